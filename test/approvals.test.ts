@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { artifactOf, collect, stateOf, statusData, statusText } from "./support/caller.js";
-import { createWorld, policy } from "./support/site.js";
+import { counsel, createWorld, policy } from "./support/site.js";
 import { agentOf, doc, readsDoc, skill } from "./support/skills.js";
 
 const paid: string[] = [];
@@ -40,7 +40,7 @@ async function start(limits = {}) {
   const site = world.site({ config: { limits } });
   const server = await site.serve(agent);
   const sam = await server.as("sam", { scope: "docs.confidential" });
-  const cleo = await server.as("cleo", { groups: ["counsel"], workload: "portal" });
+  const cleo = await server.as("cleo", { ...counsel, workload: "portal" });
   const approveNext = async () => cleo.approve((await cleo.approvals())[0].id);
   const reaches = (task, state) => expect.poll(async () => stateOf(await sam.get(task.id))).toBe(state);
   return { site, server, sam, cleo, approveNext, reaches };
@@ -81,14 +81,14 @@ test("an approver sees what is asked, approves, and the task goes on by itself o
 
 test("nobody else sees or decides a request: not the requester, another tenant or another role", async () => {
   const { site, server, cleo } = await start();
-  const counsel = { groups: ["counsel"], scope: "docs.confidential approval:counsel" };
-  const requester = await server.as("carl", counsel);
+  const claims = { groups: ["counsel"], scope: "docs.confidential approval:counsel" };
+  const requester = await server.as("carl", claims);
   const task = await requester.send("read", restricted);
   const [{ id }] = await cleo.approvals();
   const others = [
     requester,
-    await server.as("carl", { ...counsel, workload: "portal" }),
-    await server.as("gus", { ...counsel, tenant: "globex" }),
+    await server.as("carl", { ...claims, workload: "portal" }),
+    await server.as("gus", { ...claims, tenant: "globex" }),
     await server.as("fay", { groups: ["finance"] }),
   ];
   for (const other of others) {
@@ -208,7 +208,7 @@ test("a request outlives a restart, and is then judged under the policy of that 
   await server.close();
   site.writePolicy("data", `${policy.data}p, *, *, *, docs/closed, *, public, deny, -\n`);
   const next = await site.serve(agent);
-  const [owner, cleo] = [await next.as("sam"), await next.as("cleo", { groups: ["counsel"] })];
+  const [owner, cleo] = [await next.as("sam", { scope: "docs.confidential" }), await next.as("cleo", counsel)];
   for (const { id } of await cleo.approvals()) await cleo.approve(id);
   await expect
     .poll(() => Promise.all(tasks.map(async ({ id }) => stateOf(await owner.get(id)))))

@@ -4,7 +4,7 @@ import Database from "better-sqlite3";
 import { expect, test } from "vitest";
 import { statusData } from "./support/caller.js";
 import { warden } from "./support/command.js";
-import { createWorld } from "./support/site.js";
+import { counsel, createWorld } from "./support/site.js";
 import { agentOf, readsDoc, skill } from "./support/skills.js";
 
 const agent = agentOf(skill("read", (_input, task) => task.artifact("text", "canary-out"), readsDoc));
@@ -99,7 +99,7 @@ test("an approval in words names its target and role", async () => {
   const own = world.site();
   const { as } = await own.serve(agent);
   const asked = await (await as("sam")).send("read", { name: "merger", level: "restricted" });
-  await (await as("cleo", { groups: ["counsel"] })).reject(statusData(asked).approvals[0].id);
+  await (await as("cleo", counsel)).reject(statusData(asked).approvals[0].id);
   const { stdout } = await audit(["list", "--text", "--caller", "corp/cleo"], own);
   expect(stdout).toContain("read docs/merger  as counsel  rejected");
 });

@@ -8,7 +8,7 @@ import { filesOf, safeName } from "../src/cli/calling/files.js";
 import { warden, wardenCommand } from "./support/command.js";
 import { folder } from "./support/folder.js";
 import { startSdkAgent } from "./support/sdk-agent.js";
-import { createWorld } from "./support/site.js";
+import { counsel, createWorld } from "./support/site.js";
 import { agentOf, doc, skill } from "./support/skills.js";
 
 // Each test starts several processes, which takes long on a busy machine.
@@ -135,11 +135,11 @@ describe("against a server", () => {
       stderr: expect.stringContaining("waits for an answer"),
     });
     const waiting = run(["send", "--task", task.id, "--wait", "for", "rent"]);
-    const cleo = await server.as("cleo", { groups: ["counsel"] });
+    const cleo = await server.as("cleo", counsel);
     await expect.poll(() => cleo.approvals(), { timeout: 60_000 }).toHaveLength(1);
     const [{ id }] = await cleo.approvals();
 
-    const asCleo = { env: await envOf({ user: "cleo", groups: ["counsel"] }) };
+    const asCleo = { env: await envOf({ user: "cleo", ...counsel }) };
     const [shown, own] = await Promise.all([run(["approvals", "list"], asCleo), run(["approvals", "approve", id])]);
     const bound = [
       id,

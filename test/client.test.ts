@@ -13,7 +13,7 @@ import { bindings } from "../src/client/link.js";
 import { collect } from "./support/caller.js";
 import { folder } from "./support/folder.js";
 import { startProxy } from "./support/proxy.js";
-import { createWorld } from "./support/site.js";
+import { counsel, createWorld } from "./support/site.js";
 import { agentOf, doc, latches, readsDoc, skill } from "./support/skills.js";
 
 propagation.setGlobalPropagator(new core.W3CTraceContextPropagator());
@@ -76,7 +76,7 @@ https.target = Number(new URL(server.https).port);
 const sales = await world.certificateOf("sales");
 const tls = { ca: sales.caFile, cert: sales.certFile, key: sales.keyFile };
 const oidc = { issuer: world.provider.url, clientId: "sales", audience: "legal" };
-const cleo = await server.as("cleo", { groups: ["counsel"] });
+const cleo = await server.as("cleo", counsel);
 
 async function open(options = {}) {
   const client = await connect(url, { tls, oidc, ...options });

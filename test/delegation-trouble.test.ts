@@ -1,4 +1,5 @@
 /** Longer chains, calls side by side, and who is blamed when a call cannot be made. */
+
 import { createServer, type ServerResponse } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
@@ -7,6 +8,7 @@ import { createChainWorld } from "./support/chain.js";
 import { warden } from "./support/command.js";
 import { sparePort } from "./support/ports.js";
 import { startSdkAgent } from "./support/sdk-agent.js";
+import { counsel } from "./support/site.js";
 import { agentOf, doc, skill } from "./support/skills.js";
 
 const passing = (agent: string) =>
@@ -37,7 +39,7 @@ test("a question, a scope and an approval travel through a chain of three", asyn
   expect(statusData(needing).needs).toEqual(["approval:counsel", "scope:docs.confidential"]);
   const waiting = await (await first.as("sam", { scope: "docs.confidential" })).answer(task);
   expect(statusData(waiting).needs).toEqual(["approval:counsel"]);
-  await (await last.as("cleo", { groups: ["counsel"] })).approve(statusData(waiting).approvals[0].id);
+  await (await last.as("cleo", counsel)).approve(statusData(waiting).approvals[0].id);
   await expect.poll(async () => stateOf(await sam.get(task.id)), { timeout: 15_000 }).toBe("COMPLETED");
   expect(artifactOf(await sam.get(task.id), "text")).toBe("secret: audit");
   expect(worked.filter((text) => text === "secret")).toHaveLength(1);

@@ -6,6 +6,7 @@ import { artifactOf, collect, stateOf, statusData, statusText } from "./support/
 import { createChainWorld } from "./support/chain.js";
 import { sparePort } from "./support/ports.js";
 import { startSdkAgent } from "./support/sdk-agent.js";
+import { counsel } from "./support/site.js";
 import { agentOf, doc, latches, readsDoc, skill } from "./support/skills.js";
 
 const held = latches();
@@ -146,7 +147,7 @@ test("a scope and an approval travel up, and the chain goes on by itself", async
   expect(statusData(await (await server.as("sam", stepped)).answer(task)).needs).toEqual(["approval:counsel"]);
   const stream = sam.subscribe(task.id);
   await stream.next();
-  await (await legal.as("cleo", { groups: ["counsel"] })).approve(statusData(task).approvals[0].id);
+  await (await legal.as("cleo", counsel)).approve(statusData(task).approvals[0].id);
   expect(stateOf((await collect(stream)).at(-1).statusUpdate)).toBe("COMPLETED");
 });
 

@@ -1,4 +1,5 @@
 /** A plain agent on the official SDK, behind the gates by configuration alone. */
+
 import { join } from "node:path";
 import { afterAll, describe, expect, test } from "vitest";
 import { readGuard } from "../src/server/guard.js";
@@ -6,6 +7,7 @@ import { artifactOf, collect, message, stateOf, statusData, statusText } from ".
 import { createChainWorld } from "./support/chain.js";
 import { warden } from "./support/command.js";
 import { startSdkAgent } from "./support/sdk-agent.js";
+import { counsel } from "./support/site.js";
 
 const guard = `guards: plain
 name: Guarded
@@ -57,16 +59,17 @@ test("only the chosen skills are there, and only allowed targets get through", a
 });
 
 test.each(["Name", "NAME", "na_me", "ſhelf"])("%s cannot stand beside the field that the gate saw", async (twin) => {
-  await expect(sam.send("echo", { shelf: "a", name: "b", [twin]: "hr" })).rejects.toMatchObject({
+  const input = { type: "object", required: ["shelf", "name"], additionalProperties: true };
+  const targets = [{ resource: "docs/{shelf}/{name}", action: "read", classification: "public" }];
+  const site = siteOf(asking({ input, targets }));
+  const owner = await (await site.serve(readGuard(join(site.path, "guard.yaml")))).as("sam");
+  await expect(owner.send("ask", { shelf: "a", name: "b", [twin]: "hr" })).rejects.toMatchObject({
     reason: "PERMISSION_DENIED",
   });
 });
 
 test("data and files pass through, once", async () => {
-  const parts = [
-    { data: { shelf: "a", name: "b/c", more: 1 } },
-    { raw: "AAEC", mediaType: "image/png", filename: "a.png" },
-  ];
+  const parts = [{ data: { shelf: "a", name: "b/c" } }, { raw: "AAEC", mediaType: "image/png", filename: "a.png" }];
   const sent = { message: message("echo", parts) };
   const task = await sam.request(sent);
   expect(task).toMatchObject({ status: { state: "TASK_STATE_COMPLETED" }, artifacts: [{ name: "echo", parts }] });
@@ -76,7 +79,7 @@ test("data and files pass through, once", async () => {
 test("an approval comes first, then progress and chunks stream through", async () => {
   const stream = sam.stream(message("count", { to: 5 }));
   const { task } = (await stream.next()).value;
-  await (await server.as("cleo", { groups: ["counsel"] })).approve(statusData(task).approvals[0].id);
+  await (await server.as("cleo", counsel)).approve(statusData(task).approvals[0].id);
   const events = await collect(stream);
   expect(events.flatMap(({ artifactUpdate }) => artifactUpdate?.artifact.parts[0].text ?? [])).toEqual([
     "0,",
@@ -152,7 +155,12 @@ describe("an answer", () => {
   });
 
   test("may be what `answers` allows, but never moves a target", async () => {
-    const answers = { anyOf: [{ type: "string", enum: ["Sam"] }, { type: "object" }] };
+    const answers = {
+      anyOf: [
+        { type: "string", enum: ["Sam"] },
+        { type: "object", additionalProperties: true },
+      ],
+    };
     expect(await refusals({ input, targets, answers }, { doc: "a" }, [{ Doc: "hr/pay" }, "Eve", "Sam"])).toEqual({
       fields: [["Doc"], ["text"], "COMPLETED"],
       passed: [[{ text: "Sam" }]],

@@ -70,7 +70,7 @@ test("a new deny ends an open stream, and the running task takes no further step
 test("a proof that is newly needed parks a running task, and its owner is told which", async () => {
   const task = await sam.start("slow", { name: "tighter" });
   deny("tighter", "scope:extra");
-  await expect.poll(async () => (await sam.get(task.id)).metadata).toEqual({ withheld: true });
+  await expect.poll(async () => (await sam.get(task.id)).metadata).toEqual({ withheld: true, needs: ["scope:extra"] });
   held.open("tighter");
   await expect.poll(async () => stateOf(await sam.get(task.id))).toBe("AUTH_REQUIRED");
   expect(statusData(await sam.get(task.id)).needs).toEqual(["scope:extra"]);

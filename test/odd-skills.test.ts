@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { artifactOf, message, stateOf, statusData, statusText } from "./support/caller.js";
-import { createWorld, policy } from "./support/site.js";
+import { counsel, createWorld, policy } from "./support/site.js";
 import { agentOf, doc, latches, readsDoc, skill } from "./support/skills.js";
 
 const done: string[] = [];
@@ -124,7 +124,7 @@ async function start() {
   const site = world.site();
   const server = await site.serve(agent);
   const sam = await server.as("sam", { scope: "docs.confidential" });
-  const cleo = await server.as("cleo", { groups: ["counsel"] });
+  const cleo = await server.as("cleo", counsel);
   return { site, server, sam, cleo };
 }
 const { site, server, sam, cleo } = await start();

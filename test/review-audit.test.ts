@@ -5,7 +5,7 @@ import { stateOf } from "./support/caller.js";
 import { warden } from "./support/command.js";
 import { folder } from "./support/folder.js";
 import { policyFiles } from "./support/policy.js";
-import { createWorld, policy } from "./support/site.js";
+import { counsel, createWorld, policy } from "./support/site.js";
 import { agentOf, readsDoc, skill } from "./support/skills.js";
 
 const site = (await createWorld()).site();
@@ -13,7 +13,7 @@ const review = (...args: string[]) => warden(["policy", ...args], { cwd: site.pa
 
 test("what a running server decided can be explained, and replayed on another policy", async () => {
   const server = await site.serve(agentOf(skill("read", () => {}, readsDoc)));
-  const [sam, kim] = await Promise.all([server.as("sam"), server.as("kim", { groups: ["counsel"] })]);
+  const [sam, kim] = await Promise.all([server.as("sam"), server.as("kim", counsel)]);
   await sam.send("read", { name: "memo" });
   const denial = await sam.send("read", { name: "hr/pay" }).catch((error) => error);
   await sam.send("read", { name: "nothing" }).catch(() => {});

@@ -7,7 +7,7 @@ import { bindings, collect, message, stateOf, statusData } from "./support/calle
 import { projectRoot } from "./support/command.js";
 import { newTrace, type Span, startCollector } from "./support/otlp.js";
 import { startReceiver, webhooksOf } from "./support/receiver.js";
-import { createWorld } from "./support/site.js";
+import { counsel, createWorld } from "./support/site.js";
 
 const world = await createWorld();
 const [collector, searched, receiver] = await Promise.all([startCollector(), startCollector(), startReceiver()]);
@@ -111,10 +111,7 @@ test.each([
 test("a scope, an approval and a webhook from four traces make one story", async () => {
   const sam = await traced();
   const task = await sam.send("read", { name: "deal", level: "restricted" });
-  const [stepped, cleo] = [
-    await traced("sam", { scope: "docs.confidential" }),
-    await traced("cleo", { groups: ["counsel"] }),
-  ];
+  const [stepped, cleo] = [await traced("sam", { scope: "docs.confidential" }), await traced("cleo", counsel)];
   const [{ id }] = statusData(await stepped.answer(task)).approvals;
   await webhooksOf(await traced()).create({ taskId: task.id, url: `${receiver.origin}/story` });
   await cleo.approve(id);
@@ -174,10 +171,7 @@ test("a scope, an approval and a webhook from four traces make one story", async
 });
 
 test.each([
-  [
-    "rejected",
-    async (task) => (await server.as("cleo", { groups: ["counsel"] })).reject(statusData(task).approvals[0].id),
-  ],
+  ["rejected", async (task) => (await server.as("cleo", counsel)).reject(statusData(task).approvals[0].id)],
   ["canceled", async (task) => (await server.as("sam")).cancel(task.id)],
 ])("a task that is %s while it waits says so at home", async (end, act) => {
   const sam = await traced("sam", { scope: "docs.confidential" });
@@ -307,7 +301,7 @@ test("no content, token or key is in a span, a metric or the log, even at its mo
   const loud = await place.spawn({ ...searched.env, WARDEN_LOG_LEVEL: "trace" });
   const canary = "canary in the mine";
   const secrets = ["canary", readFileSync(world.pki.server.keyFile, "utf8").split("\n")[1]];
-  const cleo = await loud.as("cleo", { groups: ["counsel"] });
+  const cleo = await loud.as("cleo", counsel);
   for (const binding of bindings) {
     const sam = await loud.as("sam", { binding, scope: "docs.confidential", headers: { baggage: "note=canary" } });
     secrets.push(...sam.token.split(".").slice(1));

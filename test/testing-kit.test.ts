@@ -22,7 +22,11 @@ afterAll(() => Promise.all(opened.map((agent) => agent.close())));
 async function start(skills, options = {}) {
   const agent = await testAgent(agentOf(...[skills].flat()), { policies, ...options });
   opened.push(agent);
-  return { agent, sam: agent.as(person("sam")), cleo: agent.as(person("cleo", "counsel")) };
+  return {
+    agent,
+    sam: agent.as(person("sam")),
+    cleo: agent.as({ ...person("cleo", "counsel"), proofs: ["scope:docs.confidential"] }),
+  };
 }
 const read = skill("read", ({ name }, task) => task.artifact("text", `Text of ${name}`), readsDoc);
 async function* each(...pieces) {

@@ -28,6 +28,18 @@ const skill = defineSkill({
     typeOf(await task.ask("a", { prompt: "?" })).is<string>(true);
     typeOf(await task.ask("b", { prompt: "?", schema: z.object({ yes: z.boolean() }) })).is<{ yes: boolean }>(true);
     typeOf(await task.step("c", async () => ({ at: new Date() }))).is<{ at: string }>(true);
+    const kept = await task.step("e", () => ({ by: new Map([["a", new Date()]]), bytes: new Uint8Array(), go() {} }));
+    typeOf(kept).is<{ by: Map<string, string>; bytes: Uint8Array<ArrayBuffer> }>(true);
+    typeOf((await task.authorize(task.targets[0]!)).approvers).is<readonly string[]>(true);
+    await task.artifact("file", new Uint8Array());
+    await task.artifact("stream", numbers());
+    await task.artifact("dated", { at: new Date(), list: [{ a: null }], loose: JSON.parse("1") });
+    // @ts-expect-error: JSON has no Map
+    await task.artifact("extra", new Map<string, number>());
+    // @ts-expect-error: nor a Set, however deep
+    await task.artifact("extra", { rows: [{ tags: new Set<string>() }] });
+    // @ts-expect-error: nor bytes inside data
+    await task.artifact("extra", { bytes: new Uint8Array() });
     const called = await task.call("d", { agent: "b", skill: "b", input, artifacts: { n: z.number() } });
     typeOf(called.artifacts.n).is<number>(true);
     await task.artifact("total", 1);

@@ -3,9 +3,9 @@ import { invalidFields, WardenError } from "../core/errors.js";
 import { contentOf } from "../core/parts.js";
 import { violationsOf } from "../core/violations.js";
 import type { AgentCard, Message, Part, Task } from "../gen/lf/a2a/v1/a2a.js";
-import { Undelivered } from "./call-error.js";
+import { hasReason, Undelivered } from "./call-error.js";
 import type { CallOptions, Connection } from "./connection.js";
-import { Conversation, type ConversationOptions, type Credentials } from "./conversation.js";
+import { Conversation, type ConversationOptions, type Credentials, steppedUp } from "./conversation.js";
 import {
   type ArtifactSchemas,
   artifactValues,
@@ -18,6 +18,7 @@ import {
 import { listTasks, type TaskFilter } from "./pages.js";
 import { RemoteTask } from "./remote-task.js";
 import { retried } from "./tries.js";
+import { withheldNeeds } from "./waits.js";
 
 /** What the caller expects of a skill. Both sides of it are checked. */
 export interface Contract<Input = unknown, Artifacts extends ArtifactSchemas = ArtifactSchemas> {
@@ -48,6 +49,12 @@ type PlainOptions = Omit<CallOptions, "token">;
 
 const contractOf = <C extends Contract>(skill: string | C): Contract =>
   typeof skill === "string" ? { id: skill } : skill;
+
+function withheldError(task: Task): WardenError {
+  const needs = withheldNeeds(task).proofs.join(" ");
+  const message = `The task is complete, but its content is withheld from this caller${needs && `; it needs ${needs}`}`;
+  return new WardenError("PERMISSION_DENIED", message, needs ? { metadata: { needs } } : {});
+}
 
 /** One agent, as one caller. Any number of calls may run at once. */
 export class AgentClient {
@@ -89,8 +96,9 @@ export class AgentClient {
     return this.#finish(new RemoteTask(this.#connection, taskId), options, options);
   }
 
-  get(id: string, options?: PlainOptions): Promise<Task> {
-    return this.#retried(options, (each) => this.#connection.get({ id }, each));
+  /** If the task's content is withheld for want of a scope in `stepUp`, it is read again with that scope. */
+  async get(id: string, options?: PlainOptions): Promise<Task> {
+    return this.#opened(await this.#retried(options, (each) => this.#connection.get({ id }, each)), options);
   }
 
   cancel(id: string, options?: PlainOptions): Promise<Task> {
@@ -98,20 +106,40 @@ export class AgentClient {
   }
 
   /** The caller's tasks, the latest first, fetched a page at a time. */
-  tasks(filter: TaskFilter = {}, options?: PlainOptions): AsyncGenerator<Task> {
-    return listTasks(this.#connection, filter, this.#withToken(options));
+  async *tasks(filter: TaskFilter = {}, options?: PlainOptions): AsyncGenerator<Task> {
+    for await (const listed of listTasks(this.#connection, filter, this.#withToken(options))) {
+      const task = await this.#opened(listed, options, filter.historyLength);
+      yield task === listed || filter.includeArtifacts ? task : { ...task, artifacts: [] };
+    }
   }
 
   close(): Promise<void> {
     return this.#release();
   }
 
-  #withToken(options: PlainOptions | undefined): CallOptions {
-    return { ...options, token: this.#credentials.token(this.#credentials.scopes) };
+  #withToken(options: PlainOptions | undefined, scopes = this.#credentials.scopes): CallOptions {
+    return { ...options, token: this.#credentials.token(scopes) };
   }
 
-  #retried<T>(options: PlainOptions | undefined, call: (options: CallOptions) => Promise<T>): Promise<T> {
-    const each = this.#withToken(options);
+  /** Reads a withheld task again, if this client may ask for the scopes that it needs. */
+  async #opened(task: Task, options: PlainOptions | undefined, historyLength?: number): Promise<Task> {
+    const scopes = steppedUp(this.#credentials, this.#credentials.scopes, withheldNeeds(task));
+    if (!scopes) return task;
+    return this.#retried(options, (each) => this.#connection.get({ id: task.id, historyLength }, each), scopes).catch(
+      (error) => {
+        // The issuer would not give the scope, so the task stays withheld.
+        if (error instanceof Undelivered && hasReason(error, "PERMISSION_DENIED")) return task;
+        throw error;
+      },
+    );
+  }
+
+  #retried<T>(
+    options: PlainOptions | undefined,
+    call: (options: CallOptions) => Promise<T>,
+    scopes?: readonly string[],
+  ): Promise<T> {
+    const each = this.#withToken(options, scopes);
     return retried(this.#connection.tries, each, () => call(each));
   }
 
@@ -124,11 +152,7 @@ export class AgentClient {
     try {
       await new Conversation(remote, this.#credentials, options).finish(message);
       const { task, reply } = remote;
-      if (task?.metadata?.withheld === true)
-        throw new WardenError(
-          "PERMISSION_DENIED",
-          "The task is complete, but its content is withheld from this caller",
-        );
+      if (task?.metadata?.withheld === true) throw withheldError(task);
       const artifacts = await artifactValues(task?.artifacts ?? [], contract.artifacts);
       return {
         artifacts: artifacts as Result<Artifacts>["artifacts"],

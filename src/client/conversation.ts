@@ -9,7 +9,15 @@ import { inputPart, userMessage } from "./messages.js";
 import type { RemoteTask } from "./remote-task.js";
 import { TaskError } from "./task-error.js";
 import type { KnownTask, TaskEvent } from "./task-fold.js";
-import { awaitsApproval, type Question, questionOf, statusNeeds } from "./waits.js";
+import {
+  awaitsApproval,
+  type Proofs,
+  proofsIn,
+  type Question,
+  questionOf,
+  statusNeeds,
+  withheldNeeds,
+} from "./waits.js";
 
 export interface Credentials {
   /** Asked for from the start. */
@@ -27,6 +35,17 @@ export interface ConversationOptions extends Omit<CallOptions, "token"> {
   /** True by default. */
   readonly waitForApproval?: boolean;
   readonly acceptedOutputModes?: readonly string[];
+}
+
+/** The scopes to ask for next. Undefined unless that would bring every proof that is not an approval, and a new one. */
+export function steppedUp(
+  { stepUp }: Credentials,
+  held: readonly string[],
+  { proofs, scopes }: Proofs,
+): string[] | undefined {
+  const obtainable = (scope: string): boolean => stepUp.includes(scope) && !held.includes(scope);
+  const bringsAll = scopes.length + proofs.filter(isApproval).length === proofs.length && scopes.every(obtainable);
+  return bringsAll && scopes.length > 0 ? [...held, ...scopes] : undefined;
 }
 
 /** An `answer` that keeps giving what the agent refuses would otherwise never end. */
@@ -60,11 +79,19 @@ export class Conversation {
           await onEvent?.(event);
       } catch (error) {
         // The issuer would not give the scope, and the task still waits for it.
-        if (error instanceof Undelivered && hasReason(error, "PERMISSION_DENIED") && remote.task)
+        if (error instanceof Undelivered && hasReason(error, "PERMISSION_DENIED") && remote.task) {
+          if (remote.task.status.state === State.completed) return;
           throw new TaskError(remote.task, { cause: error });
-        throw error;
+        }
+        // A stream is cut when the task comes to hold data that its token may not read.
+        const needs = hasReason(error, "PERMISSION_DENIED") ? error.details.metadata?.needs : undefined;
+        if (!remote.task || !this.#addScopes(proofsIn(needs?.split(" ")))) throw error;
+        message = undefined;
+        continue;
       }
       const { task, reply } = remote;
+      message = undefined;
+      if (task && !reply && this.#addScopes(withheldNeeds(task))) continue;
       if (reply || !task || task.status.state === State.completed) return;
       message = await this.#followUp(task);
       if (!message) throw new TaskError(task);
@@ -86,11 +113,13 @@ export class Conversation {
 
   /** Whether a follow-up can now bring every proof that is not an approval. */
   #stepUp(task: KnownTask): boolean {
-    const { proofs, scopes, freshToken } = statusNeeds(task);
-    const obtainable = (scope: string): boolean =>
-      this.#credentials.stepUp.includes(scope) && !this.#scopes.includes(scope);
-    if (scopes.length + proofs.filter(isApproval).length < proofs.length || !scopes.every(obtainable)) return false;
-    this.#scopes = [...this.#scopes, ...scopes];
-    return scopes.length > 0 || freshToken;
+    const needs = statusNeeds(task);
+    return this.#addScopes(needs) || (needs.freshToken && needs.proofs.every(isApproval));
+  }
+
+  #addScopes(needs: Proofs): boolean {
+    const scopes = steppedUp(this.#credentials, this.#scopes, needs);
+    this.#scopes = scopes ?? this.#scopes;
+    return scopes !== undefined;
   }
 }

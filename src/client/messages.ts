@@ -3,8 +3,8 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { describeViolations } from "../core/errors.js";
 import { newId } from "../core/id.js";
-import { asJson } from "../core/json.js";
 import { contentOf, dataPart, partValue, textPart } from "../core/parts.js";
+import { toJsonData } from "../core/plain-data.js";
 import { violationsOf } from "../core/violations.js";
 import type { Artifact, Message, Part } from "../gen/lf/a2a/v1/a2a.js";
 import { invalidResponse } from "./call-error.js";
@@ -32,7 +32,7 @@ export function filePart({ filename, mediaType, content }: InputFile): Part {
 
 /** Text goes as a text part, and anything else as data. */
 export function inputPart(input: unknown): Part {
-  return typeof input === "string" ? textPart(input) : dataPart(input === undefined ? {} : (asJson(input) ?? null));
+  return typeof input === "string" ? textPart(input) : dataPart(input === undefined ? {} : toJsonData(input));
 }
 
 export function userMessage(parts: Part[], envelope: Envelope = {}): Message {

@@ -37,6 +37,8 @@ export interface RegistryEntry {
   readonly serviceLevel: { readonly tries: number; readonly timeoutSeconds: number; readonly promise?: string };
   /** The highest classification that it may be sent. */
   readonly classification: string;
+  /** The least that its answers are classified as. */
+  readonly returns?: string;
   readonly retires?: Date;
   readonly onceOnly: boolean;
 }
@@ -87,6 +89,7 @@ const entrySchema = z
       })
       .prefault({}),
     classification: word,
+    returns: word.optional(),
     retires: z
       .union([z.iso.date(), z.iso.datetime({ offset: true })], { error: "must be a date such as 2027-06-30" })
       .transform((date) => new Date(date))

@@ -31,6 +31,9 @@ export class RemoteTask {
   readonly #fold = new TaskFold();
   readonly #id: string | undefined;
 
+  /** Whether the agent's card said that it is an a2a-warden server, when it was last read. */
+  followsConventions = false;
+
   constructor(connection: Connection, id?: string) {
     this.#connection = connection;
     this.#id = id;
@@ -71,6 +74,7 @@ export class RemoteTask {
       try {
         const agent = await unlessWithdrawn(connection.describe(options.signal), withdrawn());
         onceOnly = agent.onceOnly;
+        this.followsConventions = agent.conventions !== undefined;
         const followsUp = Boolean(unsent?.taskId);
         // Other servers may open a follow-up's stream with the state that it answers, and promise no exact join
         // between a snapshot and the events after it. So there the stored task has the last word.

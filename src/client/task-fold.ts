@@ -9,6 +9,9 @@ import { mostResponseBytes } from "./link.js";
 export type TaskEvent = NonNullable<StreamResponse["payload"]>;
 export type KnownTask = Task & { status: TaskStatus };
 
+/** The keys of an event's metadata that speak of the whole task. */
+const aboutWholeTask = ["withheld", "needs", "usage", "classification", "proofs"];
+
 const copy = (artifact: Artifact): Artifact => ({ ...artifact, parts: [...artifact.parts] });
 
 /** Times are left out, since some agents stamp a status again when they store it. */
@@ -34,14 +37,14 @@ export class TaskFold {
     if (event.$case === "task") return this.#takeSnapshot(event.value);
     const { contextId } = event.value;
     this.task ??= { id, contextId, status: { state: "TASK_STATE_SUBMITTED" }, artifacts: [], history: [] };
+    const told = Object.entries(event.value.metadata ?? {}).filter(([key]) => aboutWholeTask.includes(key));
+    if (told.length > 0) this.task.metadata = { ...this.task.metadata, ...Object.fromEntries(told) };
     if (event.$case === "artifactUpdate") {
       this.#takeChunk(this.task, event.value.artifact, event.value.append);
       return [event];
     }
-    const { status, metadata } = event.value;
+    const { status } = event.value;
     if (!status) throw invalidResponse("A status update has no status");
-    if (metadata?.withheld === true) this.task.metadata = { ...this.task.metadata, withheld: true };
-    if (metadata?.usage) this.task.metadata = { ...this.task.metadata, usage: metadata.usage };
     this.task.status = status;
     return [event];
   }

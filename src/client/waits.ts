@@ -52,12 +52,25 @@ export function questionOf(task: Task): Question {
   return { prompt: statusText(task), name, fields: textsOf(fields), schema: schemaOf(schemaJson) };
 }
 
+export type Proofs = Pick<Needs, "proofs" | "scopes">;
+
+export function proofsIn(list: Json | undefined): Proofs {
+  const proofs = textsOf(list);
+  const scopes = proofs
+    .filter((proof) => proof.startsWith(scopePrefix))
+    .map((proof) => proof.slice(scopePrefix.length));
+  return { proofs, scopes };
+}
+
+/** The proofs that a token needs to read a task whose content is withheld. */
+export function withheldNeeds({ metadata }: Task): Proofs {
+  return proofsIn(metadata?.withheld === true ? metadata.needs : []);
+}
+
 export function statusNeeds(task: Task): Needs {
   const { needs, approvals, freshToken } = statusData(task);
-  const proofs = textsOf(needs);
   return {
-    proofs,
-    scopes: proofs.filter((proof) => proof.startsWith(scopePrefix)).map((proof) => proof.slice(scopePrefix.length)),
+    ...proofsIn(needs),
     approvals: listOf(approvals)
       .filter(isJsonObject)
       .map(({ id, role }) => ({ id: String(id), role: String(role) })),

@@ -21,7 +21,7 @@ export type AuditKind =
   /** A webhook was given up. */
   | "webhook";
 
-/** Evidence of one decision. It holds no content and no secret. */
+/** Evidence of one decision. It holds no secret, and no content of a task. */
 export interface AuditRecord extends Partial<Caller> {
   /** The decision id. */
   readonly id: string;
@@ -40,7 +40,13 @@ export interface AuditRecord extends Partial<Caller> {
   readonly approvalId?: string;
   readonly role?: string;
   readonly targets?: readonly Target[];
-  /** Why, in the server's words, where no check says it. */
+  /** How an approval request was closed. Absent for an attempt that was refused. */
+  readonly verdict?: "approved" | "rejected" | "expired";
+  /** Who asked for the approval. */
+  readonly requester?: Pick<Caller, "user" | "workload" | "actors">;
+  /** The SHA-256 of what the approver was shown, in its RFC 8785 form. */
+  readonly shownDigest?: string;
+  /** Why, where no check says it: in the approver's words for their decision, and otherwise in the server's. */
   readonly reason?: string;
   /** How many like refusals this record stands for, when more than one. */
   readonly count?: number;

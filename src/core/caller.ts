@@ -1,3 +1,5 @@
+import { digest } from "./id.js";
+
 /** A workload acting for a user in a tenant. Names carry their kind, as they do in policy files. */
 export interface Caller {
   readonly tenant: string;
@@ -11,6 +13,14 @@ export interface Caller {
   readonly proofs: readonly string[];
   /** The services that acted for the user (the token's `act` chain), the nearest first. */
   readonly actors: readonly string[];
+  /** A digest of the `email` claim. Two accounts with the same one belong to one person. */
+  readonly emailDigest?: string;
   /** Set when the token has no groups claim: the name of its issuer, whose groups are then unknown. */
   readonly groupsUnknownAt?: string;
+}
+
+/** What a caller keeps of an `email` claim. An absent or empty claim leaves nothing, and so matches nobody. */
+export function emailDigest(claim: unknown): Pick<Caller, "emailDigest"> {
+  const email = typeof claim === "string" ? claim.trim().normalize().toLowerCase() : "";
+  return email === "" ? {} : { emailDigest: digest(email) };
 }

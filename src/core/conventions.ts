@@ -5,6 +5,9 @@ import { type Json, type JsonObject, withoutEmpties } from "./json.js";
 
 export const conventionsUri = "urn:a2a-warden:conventions:v1";
 
+/** The key in a message's metadata that counts the agents it has come through. */
+export const depthKey = "delegationDepth";
+
 export interface SkillSchemas {
   readonly input?: JsonObject | undefined;
   /** The artifacts that a completed task has. A schema that cannot be written as JSON Schema is `undefined`. */

@@ -23,14 +23,27 @@ export interface Decision {
 export interface Check extends Decision {
   readonly gate: "skill" | "data";
   readonly target?: Target;
+  /** The skill that gate 2 was asked about, where that is not the skill of the decision. For a ban it is `*`. */
+  readonly skill?: string;
   /** The approvals that were held, beyond the caller's own proofs. */
   readonly approvals?: readonly string[];
+  /** Set where no allow was needed and no approval was asked for, as in a ban or the check of an approver. */
+  readonly deniesOnly?: true;
 }
 
 export const approvalPrefix = "approval:";
 
 export function isApproval(proof: string): boolean {
   return proof.startsWith(approvalPrefix);
+}
+
+export function isTokenProof(proof: string): boolean {
+  return proof.startsWith("scope:") || proof.startsWith("acr:");
+}
+
+/** Every proof that these decisions lack, sorted. */
+export function missingProofs(decisions: readonly Pick<Decision, "needs">[]): string[] {
+  return [...new Set(decisions.flatMap(({ needs }) => needs))].sort();
 }
 
 /** `tasks/` and `agents/` are the server's own, so a skill's target cannot borrow the rules for them. */

@@ -68,6 +68,17 @@ export function taskNotFound(): WardenError {
   return new WardenError("TASK_NOT_FOUND", "Task not found");
 }
 
+/** A denial by the policy. The caller gets the decision's id and, if a better token would do, the proofs that it needs. */
+export function permissionDenied(
+  decisionId: string,
+  needs?: readonly string[],
+  what = "Permission denied",
+): WardenError {
+  const hint = needs ? `; it takes a token with ${needs.join(" and ")}` : "";
+  const metadata = { decisionId, ...(needs && { needs: needs.join(" ") }) };
+  return new WardenError("PERMISSION_DENIED", `${what} (decision ${decisionId})${hint}`, { metadata });
+}
+
 /** Gate 1's refusal. The message goes to the caller and the audit log, so it quotes nothing from the token. */
 export function unauthenticated(message: string): WardenError {
   return new WardenError("UNAUTHENTICATED", message);

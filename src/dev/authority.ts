@@ -69,7 +69,7 @@ export class Authority {
   /** A root, or an intermediate of `parent`. */
   static async create(
     name = "warden development CA",
-    options: Validity & { parent?: Authority } = {},
+    options: Validity & Pick<Profile, "names"> & { parent?: Authority } = {},
   ): Promise<Authority> {
     const { cert, key } = await certify({ ...options, commonName: name, uses: ["ca"] }, options.parent?.signer);
     const { subjectName, publicKey } = new x509.X509Certificate(cert);

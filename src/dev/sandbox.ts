@@ -36,7 +36,15 @@ export interface Sandbox {
 type Callers = Readonly<Record<string, DevCaller>>;
 
 const tokenSeconds = 86_400;
-const claims = { tenant: "tenant", user: "sub", groups: "groups", audience: "aud", scopes: ["scope"], acr: ["acr"] };
+const claims = {
+  tenant: "tenant",
+  user: "sub",
+  groups: "groups",
+  audience: "aud",
+  email: "email",
+  scopes: ["scope"],
+  acr: ["acr"],
+};
 
 export function urlOf({ https }: Ports): string {
   return `https://localhost:${https}`;
@@ -74,7 +82,12 @@ function onLoopback(
     ...config,
     listen: { grpc: `127.0.0.1:${ports.grpc}`, https: `127.0.0.1:${ports.https}` },
     publish: { grpc: `localhost:${ports.grpc}`, https: urlOf(ports) },
-    tls: { cert: join(folder, "server.pem"), key: join(folder, "server.key"), clientCa: ca, minVersion: "TLSv1.3" },
+    tls: {
+      cert: join(folder, "server.pem"),
+      key: join(folder, "server.key"),
+      clientCa: [{ file: ca }],
+      minVersion: "TLSv1.3",
+    },
     issuers: Object.fromEntries(issuers),
     registry: registry === undefined ? config.registry : join(folder, "registry.yaml"),
   };

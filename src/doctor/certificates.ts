@@ -3,11 +3,11 @@ import type { X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
 import { createSecureContext } from "node:tls";
 import { expiryOf, readCertificates, readOwnCertificate } from "../identity/pem-file.js";
-import type { TlsSettings } from "../identity/settings.js";
+import type { ClientCa, TlsSettings } from "../identity/settings.js";
 import { Trust } from "../identity/trust.js";
 import type { Config } from "../server/config.js";
 import { type ListenerName, listeners, publishedHost, undialable } from "../server/published.js";
-import { attempt, type Fixes, finding, noteIfWorldReadable, ok, type Result } from "./result.js";
+import { attempt, type Fixes, finding, note, noteIfWorldReadable, ok, type Result } from "./result.js";
 
 export const noticeMs = 14 * 86_400_000;
 const uses = { serverAuth: "1.3.6.1.5.5.7.3.1", clientAuth: "1.3.6.1.5.5.7.3.2" };
@@ -71,8 +71,8 @@ async function publishedName(config: Config, name: ListenerName): Promise<Result
   );
 }
 
-function clientTrust(clientCa: string, crl: string | undefined): Result[] {
-  const { cas, lists } = new Trust(clientCa, crl);
+function clientTrust(clientCa: readonly ClientCa[], crl: string | undefined): Result[] {
+  const { cas, lists, domains } = new Trust(clientCa, crl);
   const found = [
     ...cas.flatMap((ca) =>
       certificateEnding("tls.clientCa", ca, "Add its successor, and move the clients over to it."),
@@ -81,9 +81,13 @@ function clientTrust(clientCa: string, crl: string | undefined): Result[] {
       .filter(({ issuedAt, expiresAt }) => isInLastTenth(issuedAt, expiresAt))
       .map(({ expiresAt }) => finding("tls.crl", `A revocation list runs out on ${dateOf(expiresAt)}`, newList)),
   ];
-  return found.length > 0
-    ? found
-    : [ok("tls.clientCa", `Current CAs: ${cas.length}. Revocation lists: ${lists.length}`)];
+  const fine = ok("tls.clientCa", `Current CAs: ${cas.length}. Revocation lists: ${lists.length}`);
+  const shared = note(
+    "tls.clientCa",
+    `${domains.general.length} roots have no trust domain, so each can issue the names of the others' workloads`,
+    "Unless all of them are your own, give each its domain: clientCa: { acme.test: acme.pem, partner.test: partner.pem }",
+  );
+  return [...(found.length > 0 ? found : [fine]), ...(domains.general.length > 1 ? [shared] : [])];
 }
 
 export async function checkCertificates(config: Config): Promise<Result[]> {

@@ -1,10 +1,12 @@
-import type { Caller } from "../core/caller.js";
+import { type Caller, emailDigest } from "../core/caller.js";
 import { unauthenticated } from "../core/errors.js";
 import { isJsonObject, type Json, type JsonObject } from "../core/json.js";
 import { isName, isTenant, maxNameLength } from "./names.js";
 import type { IssuerSettings } from "./settings.js";
 
 const maxActors = 16;
+/** Where issuers name the client that a token was issued to. */
+const clientClaims = ["client_id", "azp", "cid", "appid"];
 
 /** A claim by its name, or by a dotted path into nested claims. A name may itself hold dots, as a URL does. */
 function claimAt(claims: Json | undefined, path: string): Json | undefined {
@@ -76,14 +78,22 @@ function actorsOf(claims: JsonObject, issuer: string): string[] {
   return actors;
 }
 
+/** Okta, Keycloak and Entra ID write no `act` into an exchanged token. There, the token's client is the actor. */
+function agentClientOf(claims: JsonObject, issuer: string, { agentClients }: IssuerSettings): string[] {
+  const client = agentClients?.find((id) => clientClaims.some((claim) => claims[claim] === id));
+  return client === undefined ? [] : [`user:${issuer}/${client}`];
+}
+
 /** Who a verified token says is calling. `issuer` is the issuer's name in the configuration. */
 export function callerOf(claims: JsonObject, issuer: string, settings: IssuerSettings): Caller {
   const names = settings.claims;
+  const actors = actorsOf(claims, issuer);
   return {
     tenant: tenantOf(claims, issuer, settings),
     user: `user:${issuer}/${nameIn(claimAt(claims, names.user), names.user)}`,
     ...groupsOf(claims, issuer, names.groups),
     proofs: proofsOf(claims, names),
-    actors: actorsOf(claims, issuer),
+    actors: actors.length > 0 ? actors : agentClientOf(claims, issuer, settings),
+    ...emailDigest(claimAt(claims, names.email)),
   };
 }

@@ -6,7 +6,17 @@ export interface DerValue {
   readonly encoded: Buffer;
 }
 
-export const derTags = { integer: 0x02, bits: 0x03, utcTime: 0x17, generalizedTime: 0x18, sequence: 0x30 } as const;
+export const derTags = {
+  boolean: 0x01,
+  integer: 0x02,
+  bits: 0x03,
+  octets: 0x04,
+  objectId: 0x06,
+  utcTime: 0x17,
+  generalizedTime: 0x18,
+  sequence: 0x30,
+  extensions: 0xa3,
+} as const;
 
 /**
  * The values that follow one another in `bytes`, without descending into them. The general parsers
@@ -37,4 +47,21 @@ export function derTime({ tag, content }: DerValue): number {
   const time = Date.parse((century + text).replace(/^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)Z$/, "$1-$2-$3T$4:$5:$6Z"));
   if (Number.isNaN(time)) throw new Error("a date is malformed");
   return time;
+}
+
+export const signedPartOf = (certificate: Buffer): DerValue =>
+  derValue(derValue(certificate, derTags.sequence).content, derTags.sequence);
+
+const basicConstraintsId = Buffer.from([0x55, 0x1d, 0x13]);
+
+/** Whether a certificate has `CA:TRUE`. Node's `ca` property is false for one whose key usage forbids signing others. */
+export function claimsToBeCa(certificate: Buffer): boolean {
+  const extensions = [...derValues(signedPartOf(certificate).content)].find(({ tag }) => tag === derTags.extensions);
+  if (!extensions) return false;
+  const constraints = [...derValues(derValue(extensions.content, derTags.sequence).content)].find(({ content }) =>
+    derValue(content, derTags.objectId).content.equals(basicConstraintsId),
+  );
+  if (!constraints) return false;
+  const [isCa] = derValues(derValue(derValue(constraints.content, derTags.octets).content, derTags.sequence).content);
+  return isCa?.tag === derTags.boolean && isCa.content[0] !== 0;
 }

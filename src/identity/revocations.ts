@@ -1,6 +1,6 @@
 import { constants, verify, type X509Certificate } from "node:crypto";
 import { unusable } from "../core/file-error.js";
-import { type DerValue, derTags, derTime, derValue, derValues } from "./der.js";
+import { type DerValue, derTags, derTime, derValue, derValues, signedPartOf } from "./der.js";
 import { readBlocks, requireCurrent } from "./pem-file.js";
 
 const { integer, bits, utcTime, generalizedTime, sequence } = derTags;
@@ -15,7 +15,6 @@ const digests = Object.entries({
 
 /** The serial number comes first in a list's entry, and is the first integer of a certificate's signed part. */
 const serialIn = ({ content }: DerValue): string => derValue(content, integer).content.toString("hex");
-const signedPartOf = (der: Buffer): DerValue => derValue(derValue(der, sequence).content, sequence);
 
 /** A CRL (RFC 5280, section 5.1). It belongs to the CA whose key signed it, since two CAs may share a name. */
 export class RevocationList {

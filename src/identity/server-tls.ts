@@ -73,7 +73,8 @@ export class ServerTls {
       this.#own = own;
     });
     if (clientCa) {
-      this.#follow(crl ? [clientCa, crl] : [clientCa], () => {
+      const files = clientCa.map(({ file }) => file);
+      this.#follow(crl ? [...files, crl] : files, () => {
         const trust = new Trust(clientCa, crl);
         if (crl) requireAccepted(crl, { crl: trust.lists.map((list) => list.pem) });
         this.#trust = trust;

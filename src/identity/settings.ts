@@ -16,14 +16,21 @@ const claimsSchema = z.strictObject({
   user: word.default("sub"),
   groups: word.default("groups"),
   audience: word.default("aud"),
+  email: word.default("email"),
   scopes: oneOrMore(word).default(["scope", "scp"]),
   acr: oneOrMore(word).default(["acr", "acrs"]),
 });
 
+/** A file of client CAs. With a `domain`, they vouch only for the workloads of that trust domain. */
+export interface ClientCa {
+  readonly file: string;
+  readonly domain?: string;
+}
+
 export interface TlsSettings {
   readonly cert: string;
   readonly key: string;
-  readonly clientCa?: string;
+  readonly clientCa?: readonly ClientCa[];
   readonly crl?: string;
   readonly minVersion: "TLSv1.2" | "TLSv1.3";
 }
@@ -40,6 +47,8 @@ export interface IssuerSettings {
   readonly tenant?: string;
   /** The only tenants that it may speak for. */
   readonly tenants?: readonly string[];
+  /** The clients that are agents. A token of theirs was got by an agent, though it may have no `act` claim. */
+  readonly agentClients?: readonly string[];
   readonly requireBoundTokens: boolean;
   readonly requireTypedTokens: boolean;
   readonly refreshSeconds: number;
@@ -49,6 +58,18 @@ export interface IdentitySettings {
   readonly tls: TlsSettings;
   readonly issuers: Readonly<Record<string, IssuerSettings>>;
   readonly identity: { readonly require: "both" | "certificate" | "token"; readonly tenant?: string };
+}
+
+function clientCaSchema(path: PathSchema): z.ZodType<ClientCa[]> {
+  const error = "must be a file, or a file for each trust domain, as in { acme.test: acme.pem }";
+  return z.union([path, z.record(z.string(), path)], { error }).transform((given, context) => {
+    if (typeof given === "string") return [{ file: given }];
+    const listed = Object.entries(given).map(([domain, file]) => ({ file, domain: domain.toLowerCase() }));
+    if (listed.length === 0) context.addIssue(error);
+    for (const { domain } of listed.filter((each) => !/^[\w-]+(\.[\w-]+)*$/.test(each.domain)))
+      context.addIssue(`"${domain}" is not a trust domain; write it as acme.test, with no scheme, path or *`);
+    return listed;
+  });
 }
 
 /** The keys of `warden.yaml` that gate 1 reads. */
@@ -61,6 +82,7 @@ export function identityShape(path: PathSchema): { [Key in keyof IdentitySetting
     claims: claimsSchema.prefault({}),
     tenant: tenant.optional(),
     tenants: oneOrMore(tenant).optional(),
+    agentClients: oneOrMore(word).optional(),
     requireBoundTokens: flag.default(false),
     requireTypedTokens: flag.default(false),
     refreshSeconds: positiveNumber.pipe(z.number().max(86_400)).default(300),
@@ -71,7 +93,7 @@ export function identityShape(path: PathSchema): { [Key in keyof IdentitySetting
     tls: z.strictObject({
       cert: path,
       key: path,
-      clientCa: path.optional(),
+      clientCa: clientCaSchema(path).optional(),
       crl: path.optional(),
       minVersion: z.enum(["TLSv1.2", "TLSv1.3"]).default("TLSv1.3"),
     }),

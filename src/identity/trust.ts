@@ -1,8 +1,11 @@
 import type { X509Certificate } from "node:crypto";
 import { unusable } from "../core/file-error.js";
+import { claimsToBeCa } from "./der.js";
 import type { Peer } from "./peer.js";
 import { expiryOf, readCertificates } from "./pem-file.js";
 import { type RevocationList, readRevocations } from "./revocations.js";
+import type { ClientCa } from "./settings.js";
+import { TrustDomains } from "./trust-domains.js";
 
 /** A peer is good until this time, and is then refused for this reason. */
 interface Standing {
@@ -12,6 +15,14 @@ interface Standing {
 
 const isRoot = (ca: X509Certificate): boolean => ca.subject === ca.issuer && ca.verify(ca.publicKey);
 
+/** The current certificates in a file. A bundle often keeps a CA for a while after it has expired. */
+function readCurrentCas(file: string): X509Certificate[] {
+  const cas = readCertificates(file).filter((ca) => expiryOf(ca) > Date.now());
+  if (cas.length === 0) throw unusable(file, "every certificate in it has expired");
+  if (!cas.some(isRoot)) throw unusable(file, "holds no current root certificate; add the root of the chain");
+  return cas;
+}
+
 /**
  * One version of the client CAs and their revocation lists. TLS validates a certificate in full, but
  * only at the handshake; this answers for what can change while the connection stays open.
@@ -19,15 +30,18 @@ const isRoot = (ca: X509Certificate): boolean => ca.subject === ca.issuer && ca.
 export class Trust {
   readonly cas: readonly X509Certificate[];
   readonly lists: readonly RevocationList[];
+  readonly domains: TrustDomains;
   readonly #roots: ReadonlySet<string>;
   readonly #standings = new WeakMap<Peer, Standing>();
 
-  constructor(caFile: string, crlFile: string | undefined) {
-    // A bundle often keeps a CA for a while after its end.
-    this.cas = readCertificates(caFile).filter((ca) => expiryOf(ca) > Date.now());
-    if (this.cas.length === 0) throw unusable(caFile, "every certificate in it has expired");
-    this.#roots = new Set(this.cas.filter(isRoot).map((root) => root.fingerprint256));
-    if (this.#roots.size === 0) throw unusable(caFile, "holds no current root certificate; add the root of the chain");
+  constructor(clientCa: readonly ClientCa[], crlFile: string | undefined) {
+    const listed = clientCa.flatMap(({ file, domain }) =>
+      readCurrentCas(file).map((certificate) => ({ certificate, domain })),
+    );
+    const roots = listed.filter(({ certificate }) => isRoot(certificate));
+    this.cas = listed.map(({ certificate }) => certificate);
+    this.domains = new TrustDomains(roots);
+    this.#roots = new Set(roots.map(({ certificate }) => certificate.fingerprint256));
     this.lists = crlFile ? readRevocations(crlFile, this.cas) : [];
   }
 
@@ -41,9 +55,23 @@ export class Trust {
     return now < standing.until ? undefined : standing.reason;
   }
 
+  /**
+   * The CAs to trust when calling another agent: those that vouch for its workload, or else for its host. A host name
+   * is often in no trust domain (`localhost`, `legal.svc`), and then the roots are trusted only if all have one domain.
+   */
+  casOfCallee(workload: string | undefined, host: string): readonly X509Certificate[] {
+    const roots = this.domains.rootsFor(workload ?? host);
+    if (roots.length === 0 && workload === undefined && this.domains.count === 1) return this.cas;
+    // An intermediate vouches for nothing without its root.
+    return roots.length === 0 ? [] : this.cas.filter((ca) => roots.includes(ca) || !isRoot(ca));
+  }
+
   #judge(peer: Peer): Standing {
+    if (claimsToBeCa(peer.certificate.raw)) return { until: 0, reason: "The client certificate is a CA's (CA:TRUE)" };
     const path = this.#pathOf(peer);
     if (!path) return { until: 0, reason: "The client certificate's CA is no longer trusted" };
+    if (peer.workload && !this.#vouchesFor(path.at(-1) as X509Certificate, peer.workload))
+      return { until: 0, reason: "The client certificate's CA may not speak for the trust domain of its name" };
     const ends = path.flatMap((certificate, index): Standing[] => {
       const subject = index === 0 ? "The client certificate" : "The client certificate's CA";
       const expiry = { until: expiryOf(certificate), reason: `${subject} has expired` };
@@ -56,9 +84,14 @@ export class Trust {
     return ends.reduce((earliest, end) => (end.until < earliest.until ? end : earliest));
   }
 
+  #vouchesFor({ fingerprint256 }: X509Certificate, workload: string): boolean {
+    const roots = this.domains.rootsFor(workload.slice("workload:".length));
+    return roots.some((root) => root.fingerprint256 === fingerprint256);
+  }
+
   /** From the peer's certificate to a trusted root, by signatures. */
   #pathOf({ certificate, issuers }: Peer): X509Certificate[] | undefined {
-    const candidates = [...this.cas, ...issuers];
+    const candidates = [...this.cas, ...issuers.filter(({ ca }) => ca)];
     const path = [certificate];
     for (let last = certificate; !this.#roots.has(last.fingerprint256); path.push(last)) {
       const issuer = candidates.find((ca) => !path.includes(ca) && last.checkIssued(ca) && last.verify(ca.publicKey));

@@ -2,26 +2,64 @@ import { LRUCache } from "lru-cache";
 import type { Decision } from "../core/decision.js";
 import { deepFreeze } from "../core/json.js";
 import type { Enforce } from "./enforcer.js";
-import { isAskable, noProof, placeOf, type Rule } from "./rule.js";
+import { any, covers, type GateName, isAskable, noProof, placeOf, type Rule } from "./rule.js";
 import { type Question, RuleIndex } from "./rule-index.js";
+import { foldPattern, foldResource } from "./spellings.js";
 import type { Subject } from "./subject.js";
 
 const noRuleAllows: Decision = deepFreeze({ outcome: "deny", needs: [], rules: [] });
+const noRuleDenies: Decision = deepFreeze({ outcome: "allow", needs: [], rules: [] });
+
+const isDeny = ({ effect }: Rule): boolean => effect === "deny";
 
 /** The decision function of gates 2 and 3. The index picks the rules to look at, and Casbin decides. */
 export class Gate {
-  readonly index: RuleIndex;
+  readonly #index: RuleIndex;
+  /** The denies whose resource changes when it is folded, under the folded form. Most policies have none. */
+  readonly #foldedDenies: RuleIndex | undefined;
+  readonly #foldsSpellings: boolean;
   readonly #enforce: Enforce;
   readonly #remembered?: LRUCache<string, Decision>;
 
-  constructor(rules: readonly Rule[], enforce: Enforce, cacheSize: number) {
-    this.index = new RuleIndex(rules);
+  constructor(gate: GateName, rules: readonly Rule[], enforce: Enforce, cacheSize: number) {
+    this.#index = new RuleIndex(rules);
+    this.#foldsSpellings = gate === "data";
+    const respelled = this.#foldsSpellings
+      ? rules.filter((rule) => isDeny(rule) && foldPattern(rule.object) !== rule.object)
+      : [];
+    if (respelled.length > 0) this.#foldedDenies = new RuleIndex(respelled, foldPattern);
     this.#enforce = enforce;
     if (cacheSize > 0) this.#remembered = new LRUCache({ max: cacheSize });
   }
 
+  /** The rules that match in all but `unless`, in the order of the file. A deny matches every spelling of its resource. */
+  matching(subject: Subject, question: Question): Rule[] {
+    const asWritten = this.#index.matching(subject, question);
+    if (!this.#foldsSpellings) return asWritten;
+    const spellings = foldResource(question.object);
+    if (!this.#foldedDenies && spellings.length === 1 && spellings[0] === question.object) return asWritten;
+    const denies = spellings.flatMap((object) =>
+      [this.#index, this.#foldedDenies].flatMap((index) => index?.matching(subject, { ...question, object }) ?? []),
+    );
+    return [...new Set([...asWritten, ...denies.filter(isDeny)])].sort((one, other) => one.line - other.line);
+  }
+
   decide(subject: Subject, question: Question, holds: (proof: string) => boolean): Decision {
-    const rules = this.index.matching(subject, question);
+    return this.#decide(this.matching(subject, question), subject, question, holds);
+  }
+
+  /** The decision for a request that needs no allow, so that only a deny can stop it. */
+  decideByDenies(subject: Subject, question: Question, holds: (proof: string) => boolean): Decision {
+    const denies = this.matching(subject, question).filter(isDeny);
+    const [first] = denies;
+    if (!first) return noRuleDenies;
+    const { classification, level } = question;
+    const allow: Rule = { ...first, line: 0, effect: "allow", unless: noProof, classification, level };
+    const decision = this.#decide([allow, ...denies], subject, question, holds);
+    return decision.outcome === "allow" ? noRuleDenies : decision;
+  }
+
+  #decide(rules: readonly Rule[], subject: Subject, question: Question, holds: (proof: string) => boolean): Decision {
     const held: string[] = [];
     // Each rule matches in all but `unless`, so the verdict depends only on which they are and which are lifted.
     // No text of the caller's is in the key, so none can make two keys collide.
@@ -42,9 +80,13 @@ export class Gate {
   #ask(rules: readonly Rule[], subject: Subject, question: Question, held: string[]): Decision {
     const allows = rules.filter(({ effect }) => effect === "allow");
     if (allows.length === 0) return noRuleAllows;
-    const denies = rules.filter(({ effect }) => effect === "deny");
+    const denies = rules.filter(isDeny);
     // A second allow, or a second deny with the same proof, could not change the verdict.
-    const candidates = [...allows.slice(0, 1), ...new Map(denies.map((rule) => [rule.unless, rule])).values()];
+    const distinct = [...allows.slice(0, 1), ...new Map(denies.map((rule) => [rule.unless, rule])).values()];
+    // Casbin compares letter for letter, so it is told that a deny for another spelling covers this one.
+    const candidates = distinct.map((rule) =>
+      isDeny(rule) && !covers(rule.object, question.object) ? { ...rule, object: any } : rule,
+    );
     if (this.#enforce(candidates, subject, question, held)) return decided("allow", allows);
 
     const standing = denies.filter(({ unless }) => !held.includes(unless));

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Caller } from "../core/caller.js";
-import { type Decision, deniedBecause, isApproval, type Target } from "../core/decision.js";
+import { type Decision, deniedBecause, isApproval, isTokenProof, type Target } from "../core/decision.js";
 import { openEnforcer } from "./enforcer.js";
 import { Gate } from "./gate.js";
 import { RoleGraph } from "./roles.js";
@@ -16,10 +16,19 @@ import {
   rowText,
 } from "./rule.js";
 import type { Question } from "./rule-index.js";
+import { hidesParentSegment } from "./spellings.js";
 import { isWellNamed, type Subject, subjectOf } from "./subject.js";
 import { faultOfAction, faultOfResource } from "./values.js";
 
+/** Proofs that are held beyond those of the caller's token. */
+export interface HeldProofs {
+  includes(proof: string): boolean;
+}
+
 const noProofs: readonly string[] = [];
+
+/** For a decision in which the denies that ask for an approval play no part. */
+export const everyApproval: HeldProofs = { includes: isApproval };
 
 /** One version of the four files. It never changes, and all that it remembers goes with it. */
 export class Policy {
@@ -34,6 +43,7 @@ export class Policy {
   readonly issuersUnderDeny: ReadonlySet<string>;
   /** For a caller who cannot be judged, the denial. */
   readonly #subjects = new WeakMap<Caller, Subject | Decision>();
+  readonly #bans = new WeakMap<Caller, Decision>();
 
   /** `cacheSize`: how many verdicts each gate remembers. */
   static async of(source: PolicySource, cacheSize = 10_000): Promise<Policy> {
@@ -45,7 +55,7 @@ export class Policy {
       const distinct = new Map<string, Rule>();
       for (const rule of source.rules[gate].toReversed()) distinct.set(rowText(rule), rule);
       include(gate, distinct.keys());
-      return new Gate([...distinct.values()], await openEnforcer(gate, source.classifications), cacheSize);
+      return new Gate(gate, [...distinct.values()], await openEnforcer(gate, source.classifications), cacheSize);
     };
     const gates = { skill: await open("skill"), data: await open("data") };
     include("roles", new Set(source.links.map(rowText)));
@@ -74,6 +84,58 @@ export class Policy {
     return typeof question === "string" ? deniedBecause(question) : this.#decide("data", caller, question, extra);
   }
 
+  /** Like `skill`, where no allow is needed: only a deny can stop the caller. */
+  skillDenies(caller: Caller, skillId: string, extra: HeldProofs = noProofs): Decision {
+    return this.#decide("skill", caller, skillQuestion(skillId), extra, "decideByDenies");
+  }
+
+  /** Like `data`, where no allow is needed: only a deny can stop the caller. */
+  dataDenies(caller: Caller, target: Target, extra: HeldProofs = noProofs): Decision {
+    const question = this.dataQuestion(target);
+    if (typeof question === "string") return deniedBecause(question);
+    return this.#decide("data", caller, question, extra, "decideByDenies");
+  }
+
+  /** The denial of a caller who is denied the skill `*` with no way to lift it, and so is shut out of every route. */
+  ban(caller: Caller): Decision | undefined {
+    let decision = this.#bans.get(caller);
+    if (!decision) {
+      decision = this.skillDenies(caller, any);
+      this.#bans.set(caller, decision);
+    }
+    return decision.outcome === "deny" ? decision : undefined;
+  }
+
+  /** The denies on a skill or a target that ask this caller for a `scope:` or an `acr:`, held or not. */
+  tokenDenies(caller: Caller, asked: string | Target): Rule[] {
+    const subject = this.#subjectOf(caller);
+    const [gate, question] =
+      typeof asked === "string"
+        ? [this.gates.skill, skillQuestion(asked)]
+        : [this.gates.data, this.dataQuestion(asked)];
+    if ("outcome" in subject || typeof question === "string") return [];
+    return gate.matching(subject, question).filter(({ unless }) => isTokenProof(unless));
+  }
+
+  /** The highest of these classifications, or the lowest that there is. A name that is not known counts as the top. */
+  highest(names: Iterable<string>): string {
+    let level = 0;
+    for (const name of names) {
+      const known = this.classifications.indexOf(name);
+      level = Math.max(level, known < 0 ? this.classifications.length - 1 : known);
+    }
+    return this.classifications[level] ?? "";
+  }
+
+  /** Whether an allow names both the caller's workload and the target's action, neither of them by `*`. */
+  allowsByName(caller: Caller, target: Target): boolean {
+    const [subject, question] = [this.#subjectOf(caller), this.dataQuestion(target)];
+    if ("outcome" in subject || typeof question === "string") return false;
+    return this.gates.data
+      .matching(subject, question)
+      .some(({ effect, workload, action }) => effect === "allow" && workload !== any && action !== any);
+  }
+
   /** Whether the caller's user holds `role:<role>` in the caller's tenant, by name or through a group. */
   holds(caller: Caller, role: string): boolean {
     const subject = this.#subjectOf(caller);
@@ -90,16 +152,23 @@ export class Policy {
     if (typeof resource !== "string" || typeof action !== "string") return "the resource and the action must be text";
     const resourceFault = faultOfResource(resource);
     if (resourceFault) return `the resource ${resourceFault}`;
+    if (hidesParentSegment(resource)) return 'the resource has a segment that a store could read as ".."';
     const actionFault = faultOfAction(action);
     if (actionFault) return `the action ${actionFault}`;
     const level = this.classifications.indexOf(classification);
     return level < 0 ? "the classification is unknown" : { object: resource, action, classification, level };
   }
 
-  #decide(gate: GateName, caller: Caller, question: Question, extra: readonly string[]): Decision {
+  #decide(
+    gate: GateName,
+    caller: Caller,
+    question: Question,
+    extra: HeldProofs,
+    how: "decide" | "decideByDenies" = "decide",
+  ): Decision {
     const subject = this.#subjectOf(caller);
     if ("outcome" in subject) return subject;
-    return this.gates[gate].decide(subject, question, (proof) => holdsProof(proof, subject, caller, extra));
+    return this.gates[gate][how](subject, question, (proof) => holdsProof(proof, subject, caller, extra));
   }
 
   #subjectOf(caller: Caller): Subject | Decision {
@@ -124,7 +193,7 @@ export function skillQuestion(skillId: string): Question {
 }
 
 /** A role comes only from the policy, and an approval never from a token. */
-export function holdsProof(proof: string, subject: Subject, caller: Caller, extra: readonly string[]): boolean {
+export function holdsProof(proof: string, subject: Subject, caller: Caller, extra: HeldProofs): boolean {
   if (isRole(proof)) return subject.users.has(proof);
   return extra.includes(proof) || (!isApproval(proof) && caller.proofs.includes(proof));
 }

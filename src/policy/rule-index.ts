@@ -16,11 +16,11 @@ const scanned = 8;
 export class RuleIndex {
   readonly #byTenant = new Map<string, PatternMap<{ bucket: Bucket }>>();
 
-  /** `rules` holds no row twice. */
-  constructor(rules: readonly Rule[]) {
+  /** `rules` holds no row twice. Each is found under the pattern that `patternOf` makes of its object. */
+  constructor(rules: readonly Rule[], patternOf = (object: string): string => object) {
     for (const rule of rules) {
       const objects = getOrAdd(this.#byTenant, rule.tenant, () => new PatternMap());
-      const entry = objects.getOrAdd(rule.object, () => ({ bucket: [] }));
+      const entry = objects.getOrAdd(patternOf(rule.object), () => ({ bucket: [] }));
       entry.bucket = withRule(entry.bucket, rule, 0);
     }
   }

@@ -2,8 +2,10 @@ import type { Decision } from "../core/decision.js";
 import type { Policy } from "../policy/policy.js";
 import { gateNames } from "../policy/rule.js";
 import { type AccessChange, byKind, widens } from "./access/change.js";
+import type { Pair, Side } from "./access/clauses.js";
 import { compareAccess } from "./access/compare.js";
 import { Effort, type EffortOptions, Undecided } from "./access/effort.js";
+import { resourcesIn, withRespelledDenies } from "./access/respelled.js";
 import { type ApproverChange, approverChanges } from "./approvers.js";
 import { decide, type Request } from "./request.js";
 
@@ -32,9 +34,15 @@ export function diffPolicies(before: Policy, after: Policy, options: EffortOptio
   const effort = new Effort(options);
   let changes: WitnessedChange[] = [];
   let reason: string | undefined;
+  const spellings = [before, after].flatMap(({ source }) => resourcesIn(source));
+  const respelled = ({ roles, source }: Policy): Pair[Side] => ({
+    roles,
+    source: withRespelledDenies(source, spellings),
+  });
+  const pair: Pair = [respelled(before), respelled(after)];
   try {
     for (const gate of gateNames) {
-      const found = compareAccess([before, after], gate, effort).map(({ witness, ...change }) => ({
+      const found = compareAccess(pair, gate, effort).map(({ witness, ...change }) => ({
         ...change,
         witness: { ...witness, before: decide(before, witness), after: decide(after, witness) },
       }));

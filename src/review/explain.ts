@@ -1,5 +1,5 @@
 import type { Decision } from "../core/decision.js";
-import { holdsProof, type Policy } from "../policy/policy.js";
+import { everyApproval, holdsProof, type Policy } from "../policy/policy.js";
 import { pathTo } from "../policy/roles.js";
 import { any, covers, type GateName, isRole, placeOf, type Rule, reachesLevel } from "../policy/rule.js";
 import type { Question } from "../policy/rule-index.js";
@@ -35,7 +35,7 @@ export interface GateExplanation {
 const missesShown = 3;
 
 export function explain(policy: Policy, request: Request): GateExplanation {
-  const { caller, approvals = [], ...asked } = request;
+  const { caller, approvals = [], deniesOnly, ...asked } = request;
   const gate = gateOf(asked);
   const subject = subjectOf(policy.roles, caller);
   const workloads = policy.roles.reach(caller.tenant, [caller.workload ?? any]);
@@ -46,11 +46,11 @@ export function explain(policy: Policy, request: Request): GateExplanation {
     const rolePaths = paths.flatMap((links) =>
       links[0] ? [{ names: [links[0].member, ...links.map(({ role }) => role)], places: links.map(placeOf) }] : [],
     );
-    const lifted = holdsProof(rule.unless, subject, caller, approvals);
+    const lifted = holdsProof(rule.unless, subject, caller, deniesOnly ? everyApproval : approvals);
     return { ...cite(rule), part: rule.effect === "allow" ? "allows" : lifted ? "lifted" : "denies", rolePaths };
   });
 
-  const question = rules.some(({ part }) => part === "allows") ? undefined : questionOf(policy, asked);
+  const question = deniesOnly || rules.some(({ part }) => part === "allows") ? undefined : questionOf(policy, asked);
   const nearestMisses = question ? nearestAllows(policy.source.rules[gate], subject, question) : [];
   return { gate, asked, decision: decide(policy, request), rules, nearestMisses };
 }

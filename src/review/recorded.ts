@@ -21,11 +21,13 @@ export function requestsIn(record: AuditRecord): { request: Request; recorded: C
   const { skill, checks = [] } = record;
   if (!caller) return [];
   return checks.flatMap((recorded): { request: Request; recorded: Check }[] => {
-    const { gate, target, approvals, cause } = recorded;
-    if (gate === "skill") return skill === undefined ? [] : [{ request: { caller, approvals, skill }, recorded }];
+    const { gate, target, approvals, cause, deniesOnly } = recorded;
+    const asker = { caller, approvals, ...(deniesOnly && { deniesOnly }) };
+    const asked = recorded.skill ?? skill;
+    if (gate === "skill") return asked === undefined ? [] : [{ request: { ...asker, skill: asked }, recorded }];
     // No policy lets a skill name the server's own resources, or something that does not exist.
     if (!target || (cause && isReserved(target))) return [];
-    return [{ request: { caller, approvals, target }, recorded }];
+    return [{ request: { ...asker, target }, recorded }];
   });
 }
 

@@ -56,7 +56,7 @@ export async function replay(
       const proposed = decide(policy, request);
       const kind = kindOf(check, proposed);
       if (!kind) continue;
-      const { gate, target, approvals, ...recorded } = check;
+      const { gate, target, skill, approvals, deniesOnly, ...recorded } = check;
       const { tenant, workload, user } = request.caller;
       const key = JSON.stringify([
         tenant,

@@ -1,6 +1,6 @@
 import type { Caller } from "../core/caller.js";
 import type { Decision, Target } from "../core/decision.js";
-import { type Policy, skillQuestion } from "../policy/policy.js";
+import { everyApproval, type Policy, skillQuestion } from "../policy/policy.js";
 import type { GateName, Rule } from "../policy/rule.js";
 import type { Question } from "../policy/rule-index.js";
 import { subjectOf } from "../policy/subject.js";
@@ -12,6 +12,7 @@ export type Request = Asked & {
   readonly caller: Caller;
   /** Proofs beyond the caller's own. */
   readonly approvals?: readonly string[];
+  readonly deniesOnly?: true;
 };
 
 export function gateOf(asked: Asked): GateName {
@@ -21,6 +22,11 @@ export function gateOf(asked: Asked): GateName {
 /** Asks as the server does. */
 export function decide(policy: Policy, request: Request): Decision {
   const { caller, approvals } = request;
+  if (request.deniesOnly) {
+    return "skill" in request
+      ? policy.skillDenies(caller, request.skill, everyApproval)
+      : policy.dataDenies(caller, request.target, everyApproval);
+  }
   return "skill" in request
     ? policy.skill(caller, request.skill, approvals)
     : policy.data(caller, request.target, approvals);
@@ -36,7 +42,7 @@ export function questionOf(policy: Policy, asked: Asked): Question | undefined {
 export function matchingRules(policy: Policy, request: Request): Rule[] {
   const question = questionOf(policy, request);
   if (!question) return [];
-  return policy.gates[gateOf(request)].index.matching(subjectOf(policy.roles, request.caller), question);
+  return policy.gates[gateOf(request)].matching(subjectOf(policy.roles, request.caller), question);
 }
 
 export function sameAnswer(

@@ -6,6 +6,7 @@ import { overlapOf } from "./access/cells.js";
 import type { Access, Region } from "./access/change.js";
 import { compareAccess } from "./access/compare.js";
 import { Effort, type EffortOptions } from "./access/effort.js";
+import { resourcesIn, withRespelledDenies } from "./access/respelled.js";
 import { type Approvers, approversOf } from "./approvers.js";
 import { type CitedRule, cite } from "./cited-rule.js";
 import type { Request } from "./request.js";
@@ -69,7 +70,8 @@ function within(policy: Policy, gate: GateName, focus: Focus): Rule[] {
   const subject = caller && subjectOf(policy.roles, caller);
   const level =
     gate === "data" && focus.classification ? policy.classifications.indexOf(focus.classification) : undefined;
-  return policy.source.rules[gate].flatMap((rule) => {
+  const source = withRespelledDenies(policy.source, [...resourcesIn(policy.source), focus.object ?? any]);
+  return source.rules[gate].flatMap((rule) => {
     const object = overlapOf(rule.object, focus.object);
     const tenant = overlapOf(rule.tenant, caller?.tenant ?? focus.tenant);
     const action = gate === "data" ? overlapOf(rule.action, focus.action) : any;

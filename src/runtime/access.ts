@@ -1,29 +1,40 @@
-/** The one check behind every route to a task. */
+/** Who may see a task, and how much of it. Every route to an existing task asks here. */
 import type { Caller } from "../core/caller.js";
-import type { Check } from "../core/decision.js";
+import { type Check, isApproval, isTokenProof, missingProofs, type Target } from "../core/decision.js";
 import { sameOwner } from "../core/owner.js";
 import type { Policy } from "../policy/policy.js";
-import type { Grant } from "./entries.js";
-import { Grants, plainTarget } from "./grants.js";
+import { any, placeOf } from "../policy/rule.js";
+import { targetKey } from "./grants.js";
+import type { Holding, TaskSummary } from "./task-summary.js";
 
-/** The little of a task that decides who sees it. */
-export interface Guarded {
-  readonly skill: string;
-  readonly owner: Caller;
-  readonly grants: Iterable<Grant>;
-  /** Targets that it waits for. Anyone but its owner has to be allowed these too. */
-  readonly asked?: Iterable<Grant>;
+/** How a task's content is guarded, for the agent that called it and takes that content in. */
+export interface Guarding {
+  /** The highest classification that the task holds. */
+  readonly classification: string;
+  /** The `scope:` and `acr:` proofs that reading it takes. */
+  readonly proofs: readonly string[];
 }
 
 export interface Access {
   /** `none`: as if it did not exist. `state`: its content is withheld. */
   readonly sees: "none" | "state" | "all";
   readonly owns: boolean;
+  readonly banned?: true;
   /** What decided it. The owner's grants are listed only where they fall short. */
   readonly checks: readonly Check[];
+  /** For an owner whose content is withheld: the proofs that would open it, if a better token is all that it takes. */
+  readonly needs?: readonly string[];
+  /** For the owner of a task that another agent's call made. */
+  readonly guarding?: Guarding;
 }
 
 export type TaskAction = "read" | "cancel";
+
+/** The check that shuts a caller out of every route, if they are banned. */
+export function checkBan(policy: Policy, caller: Caller): Check | undefined {
+  const ban = policy.ban(caller);
+  return ban && { gate: "skill", skill: any, ...ban, deniesOnly: true };
+}
 
 /** Whether the policy lets `caller` at other people's tasks of this skill. */
 export function checkOversight(policy: Policy, caller: Caller, skill: string, action: TaskAction): Check {
@@ -31,20 +42,143 @@ export function checkOversight(policy: Policy, caller: Caller, skill: string, ac
   return { gate: "data", target, ...policy.data(caller, target) };
 }
 
-export function accessTo(policy: Policy, caller: Caller, task: Guarded, action: TaskAction = "read"): Access {
-  const owns = sameOwner(caller, task.owner);
+/** The target that guards a holding. What a callee returned counts as the top level if the policy does not know its own. */
+export function targetOf(policy: Policy, { how, target }: Holding): Target {
+  return how === "received" ? { ...target, classification: policy.highest([target.classification]) } : target;
+}
+
+/** The token proofs that no grant carries: those of gate 2, and those that came with other tasks' content. */
+export function proofsBeyondGrants(policy: Policy, caller: Caller, task: TaskSummary): string[] {
+  const forSkill = task.targets ? policy.tokenDenies(caller, task.skill) : [];
+  return [...forSkill.map(({ unless }) => unless), ...task.inheritedProofs];
+}
+
+/** Reading a result takes the proofs that making it took. These are the checks of `proofsBeyondGrants` that fail. */
+function checkProofs(policy: Policy, caller: Caller, task: TaskSummary): Check[] {
+  const lacks = (proof: string): boolean => !caller.proofs.includes(proof);
   const checks: Check[] = [];
+  const denies = task.targets ? policy.tokenDenies(caller, task.skill).filter(({ unless }) => lacks(unless)) : [];
+  if (denies.length > 0) {
+    const needs = [...new Set(denies.map(({ unless }) => unless))].sort();
+    checks.push({
+      gate: "skill",
+      skill: task.skill,
+      outcome: "needs",
+      needs,
+      rules: denies.map(placeOf),
+      deniesOnly: true,
+    });
+  }
+  const needs = task.inheritedProofs.filter(lacks);
+  if (needs.length > 0)
+    checks.push({
+      gate: "data",
+      outcome: "needs",
+      needs,
+      rules: [],
+      cause: "content from another task took these proofs",
+    });
+  return checks;
+}
+
+/** The owner needs only what the task was granted, and the approvals that it was granted on still count. */
+function checkOwner(policy: Policy, caller: Caller, task: TaskSummary, holdings: readonly Holding[]): Check[] {
+  return holdings.flatMap(({ how, target }): Check[] => {
+    if (how !== "granted") return [];
+    const approvals = task.grants.find(target)?.proofs.filter(isApproval);
+    const decision = policy.data(caller, target, approvals);
+    return decision.outcome === "allow" ? [] : [{ gate: "data", target, ...decision, approvals }];
+  });
+}
+
+/** Anyone else needs all that may be in the content, on their own proofs. */
+function checkOverseer(policy: Policy, caller: Caller, holdings: readonly Holding[]): Check[] {
+  const targets = holdings.map((holding) => targetOf(policy, holding));
+  const distinct = new Map(targets.map((target) => [targetKey(target), target]));
+  return Array.from(distinct.values(), (target) => ({ gate: "data", target, ...policy.data(caller, target) }));
+}
+
+function guardingOf(
+  policy: Policy,
+  caller: Caller,
+  task: TaskSummary,
+  holdings: readonly Holding[],
+  before?: Guarding,
+): Guarding {
+  const held = holdings.filter(({ how }) => how !== "asked");
+  const granted = caller.proofs.length > 0 ? held.filter(({ how }) => how === "granted") : [];
+  const forData = granted.flatMap(({ target }) => policy.tokenDenies(caller, target).map(({ unless }) => unless));
+  const levels = held.map(({ target }) => target.classification);
+  return {
+    classification: policy.highest(before ? [before.classification, ...levels] : levels),
+    proofs: [...new Set([...(before?.proofs ?? []), ...forData, ...proofsBeyondGrants(policy, caller, task)])],
+  };
+}
+
+/** A verdict that showed all, under the same policy and for the same caller, when the task had `holdings` holdings. */
+interface Earlier {
+  readonly holdings: number;
+  readonly access: Access;
+}
+
+export function accessTo(
+  policy: Policy,
+  caller: Caller,
+  task: TaskSummary,
+  action: TaskAction = "read",
+  earlier?: Earlier,
+): Access {
+  const owns = sameOwner(caller, task.owner);
+  const ban = checkBan(policy, caller);
+  if (ban) return { sees: "none", owns, banned: true, checks: [ban] };
+  const oversight: Check[] = [];
   if (!owns) {
-    if (caller.tenant !== task.owner.tenant) return { sees: "none", owns, checks };
-    checks.push(checkOversight(policy, caller, task.skill, action));
-    if (checks[0]?.outcome !== "allow") return { sees: "none", owns, checks };
-    if (action !== "read") checks.push(checkOversight(policy, caller, task.skill, "read"));
+    if (caller.tenant !== task.owner.tenant) return { sees: "none", owns, checks: [] };
+    oversight.push(checkOversight(policy, caller, task.skill, action));
+    if (oversight[0]?.outcome !== "allow") return { sees: "none", owns, checks: oversight };
+    if (action !== "read") oversight.push(checkOversight(policy, caller, task.skill, "read"));
   }
-  for (const grant of owns ? task.grants : new Grants([...task.grants, ...(task.asked ?? [])])) {
-    const approvals = owns ? grant.proofs : undefined;
-    const decision = policy.data(caller, grant, approvals);
-    if (!owns || decision.outcome !== "allow")
-      checks.push({ gate: "data", target: plainTarget(grant), ...decision, approvals });
+  const holdings = earlier ? task.holdings.slice(earlier.holdings) : task.holdings;
+  const checks = oversight.concat(
+    checkProofs(policy, caller, task),
+    owns ? checkOwner(policy, caller, task, holdings) : checkOverseer(policy, caller, holdings),
+  );
+  if (checks.every(({ outcome }) => outcome === "allow")) {
+    const tells = owns && task.opened.delegated;
+    return {
+      sees: "all",
+      owns,
+      checks,
+      guarding: tells ? guardingOf(policy, caller, task, holdings, earlier?.access.guarding) : undefined,
+    };
   }
-  return { sees: checks.every(({ outcome }) => outcome === "allow") ? "all" : "state", owns, checks };
+  const tokenWouldDo = owns && checks.every(({ outcome, needs }) => outcome === "needs" && needs.every(isTokenProof));
+  return { sees: "state", owns, checks, needs: tokenWouldDo ? missingProofs(checks) : undefined };
+}
+
+/** The access of a stream or a webhook to a task that goes on. The policy is asked only about what has changed. */
+export class OngoingAccess {
+  readonly #task: TaskSummary;
+  #last:
+    | (Earlier & { readonly policy: WeakRef<Policy>; readonly caller: Caller; readonly version: number })
+    | undefined;
+
+  constructor(task: TaskSummary) {
+    this.#task = task;
+  }
+
+  now(policy: Policy, caller: Caller): Access {
+    const task = this.#task;
+    const last = this.#last?.policy.deref() === policy && this.#last.caller === caller ? this.#last : undefined;
+    if (last?.version === task.accessVersion) return last.access;
+    const access = accessTo(policy, caller, task, "read", last?.access.sees === "all" ? last : undefined);
+    this.#last = {
+      policy: new WeakRef(policy),
+      caller,
+      version: task.accessVersion,
+      holdings: task.holdings.length,
+      access,
+    };
+    return access;
+  }
 }

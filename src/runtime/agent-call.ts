@@ -8,7 +8,8 @@ import type { CallOptions } from "../client/connection.js";
 import { userMessage } from "../client/messages.js";
 import { RemoteTask } from "../client/remote-task.js";
 import type { KnownTask, TaskEvent } from "../client/task-fold.js";
-import { awaitsApproval, questionOf, statusNeeds, statusText } from "../client/waits.js";
+import { awaitsApproval, questionOf, statusNeeds, statusText, withheldNeeds } from "../client/waits.js";
+import type { Target } from "../core/decision.js";
 import { type FieldViolation, WardenError } from "../core/errors.js";
 import { digest } from "../core/id.js";
 import { notice, textPart } from "../core/parts.js";
@@ -16,7 +17,9 @@ import { isTerminal, State, stateName } from "../core/states.js";
 import { usageIn } from "../core/usage.js";
 import type { Message, SendMessageResponse } from "../gen/lf/a2a/v1/a2a.js";
 import { type AnswerCheck, vetAnswer } from "./answers.js";
+import { describeParts } from "./approval-view.js";
 import type { CallParts } from "./calls.js";
+import { noteReturned } from "./classification.js";
 import type { CallState, Relayed } from "./entries.js";
 import { aboutTask, auditRecord } from "./evidence.js";
 import type { Peer } from "./peers.js";
@@ -30,26 +33,37 @@ type Answer = NonNullable<SendMessageResponse["payload"]>;
 /** How long a first message may still take to name its task, once there is nothing left to do but cancel it. */
 const lastWordMs = 5000;
 
+export interface CallPlan {
+  /** The name of the call's step. */
+  readonly name: string;
+  readonly peer: Peer;
+  readonly skill: string;
+  /** What the policy allowed: `call` on `agents/<name>/<skill>`. */
+  readonly target: Target;
+  readonly first: Message;
+  /** What an approver is shown of the first message. */
+  details(): object | undefined;
+  readonly relay?: Relay;
+  readonly checkAnswer?: AnswerCheck;
+}
+
 export class AgentCall {
   readonly #parts: CallParts;
+  readonly #plan: CallPlan;
   readonly #name: string;
   readonly #peer: Peer;
-  readonly #first: Message;
-  readonly #relay: Relay | undefined;
-  readonly #checkAnswer: AnswerCheck | undefined;
   readonly #remote: RemoteTask;
   #state: CallState;
   /** The scopes that the last message of this run went with. */
   #presented: string | undefined;
 
-  constructor(parts: CallParts, name: string, peer: Peer, first: Message, relay?: Relay, checkAnswer?: AnswerCheck) {
+  constructor(parts: CallParts, plan: CallPlan) {
+    const { name, peer, skill } = plan;
     this.#parts = parts;
+    this.#plan = plan;
     this.#name = name;
     this.#peer = peer;
-    this.#first = first;
-    this.#relay = relay;
-    this.#checkAnswer = checkAnswer;
-    this.#state = parts.run.record.calls.get(name) ?? { agent: peer.entry.name, sent: 0, scopes: [] };
+    this.#state = parts.run.record.calls.get(name) ?? { agent: peer.entry.name, skill, sent: 0, scopes: [] };
     this.#remote = new RemoteTask(peer.connection, this.#state.taskId);
   }
 
@@ -59,11 +73,11 @@ export class AgentCall {
     if (this.#state.agent !== this.#peer.entry.name)
       throw run.fail(`The skill has changed, and no longer fits this task's record of the call "${this.#name}"`);
     try {
-      await (this.#state.taskId === undefined
-        ? this.#send(this.#first)
-        : this.#follow((options) => this.#remote.watch(options)));
-      for (let { task } = this.#remote; task && !isTerminal(task.status.state); task = this.#remote.task) {
-        await (task.status.state === State.inputRequired ? this.#answer(task) : this.#prove(task));
+      await (this.#state.taskId === undefined ? this.#send(this.#plan.first) : this.#watch());
+      for (let { task } = this.#remote; task; task = this.#remote.task) {
+        if (this.#addScopes(withheldNeeds(task).scopes)) await this.#watch();
+        else if (isTerminal(task.status.state)) break;
+        else await (task.status.state === State.inputRequired ? this.#answer(task) : this.#prove(task));
       }
     } catch (error) {
       throw this.#errorForSkill(error);
@@ -72,17 +86,17 @@ export class AgentCall {
     return this.#conclude();
   }
 
-  #conclude(): Answer {
+  async #conclude(): Promise<Answer> {
     const { task, reply } = this.#remote;
     const state = task?.status.state ?? State.completed;
     const outcome = task?.metadata?.withheld ? "withheld" : stateName(state);
     if (outcome !== "completed") {
       const words = task ? statusText(task) : "";
-      if (this.#relay && state === State.rejected) throw this.#relay.reject(words);
+      if (this.#plan.relay && state === State.rejected) throw this.#plan.relay.reject(words);
       const error = new Error(`The task at ${this.#state.agent} is ${outcome}${words && `: ${words}`}`);
       throw Object.assign(error, { name: "CallError", code: outcome });
     }
-    this.#relay?.finish(reply ?? task?.status.message);
+    await this.#plan.relay?.finish(task?.artifacts ?? [], reply ?? task?.status.message);
     return reply
       ? { $case: "message", value: reply }
       : { $case: "task", value: { ...(task as KnownTask), history: [] } };
@@ -103,8 +117,15 @@ export class AgentCall {
     const [answer] = answerTo(this.#state.sent);
     if (!answer) throw ask();
     const earlier = Array.from({ length: this.#state.sent }, (_, nth) => answerTo(nth)).flat();
-    const vetted = vetAnswer([this.#first, ...earlier], answer, this.#checkAnswer);
+    const vetted = vetAnswer([this.#plan.first, ...earlier], answer, this.#plan.checkAnswer);
     if ("refused" in vetted) throw ask(vetted.refused);
+    const passedOn = Object.fromEntries([
+      ...earlier.map(({ parts }, index) => [this.#questionAfter(index + 1), describeParts(parts)]),
+      [this.#question, describeParts(vetted.parts)],
+    ]);
+    const question = questionOf(task).prompt.slice(0, 2000);
+    const details = (): object => ({ agent: this.#state.agent, ...this.#plan.details(), question });
+    await this.#parts.permissions.requireForAnswer(this.#plan.target, this.#question, passedOn, details);
     await this.#send(userMessage(vetted.parts)).catch((error) => {
       if (!hasReason(error, "INVALID_ARGUMENT", "CONTENT_TYPE_NOT_SUPPORTED")) throw error;
       throw ask(error.details.violations ?? [{ field: "message", description: error.message.slice(0, 200) }]);
@@ -115,11 +136,7 @@ export class AgentCall {
   async #prove(task: KnownTask): Promise<void> {
     const { run, delegations, steps, output } = this.#parts;
     const { proofs, scopes: wanted, approvals, freshToken } = statusNeeds(task);
-    // Never a scope that the user does not hold, whatever the issuer would let this server ask for.
-    const held = wanted.filter(
-      (scope) => this.#peer.entry.scopes.includes(scope) && run.record.owner.proofs.includes(`scope:${scope}`),
-    );
-    const scopes = [...new Set([...this.#state.scopes, ...held])].sort();
+    const scopes = this.#scopesWith(wanted);
     const couldHelp =
       this.#presented === undefined ? run.session !== undefined || freshToken : this.#presented !== scopes.join(" ");
     if (couldHelp && !awaitsApproval(task)) {
@@ -141,6 +158,34 @@ export class AgentCall {
       freshToken: freshToken || undefined,
     };
     throw steps.park({ kind: "proofs", shortfall });
+  }
+
+  /** Never a scope that the user does not hold, whatever the issuer would let this server ask for. */
+  #scopesWith(wanted: readonly string[]): string[] {
+    const { proofs } = this.#parts.run.record.owner;
+    const held = wanted.filter((scope) => this.#peer.entry.scopes.includes(scope) && proofs.includes(`scope:${scope}`));
+    return [...new Set([...this.#state.scopes, ...held])].sort();
+  }
+
+  /** Returns whether later calls will have a scope that earlier ones lacked. */
+  #addScopes(wanted: readonly string[]): boolean {
+    const scopes = this.#scopesWith(wanted);
+    const grew = scopes.length > this.#state.scopes.length;
+    if (grew) this.#note({ scopes });
+    return grew;
+  }
+
+  #watch(): Promise<void> {
+    return this.#follow((options) => this.#remote.watch(options));
+  }
+
+  /** Classifies all that the callee has returned so far. Only an a2a-warden server is believed about its own content. */
+  #classify(): void {
+    const { run } = this.#parts;
+    const { task, reply, followsConventions } = this.#remote;
+    const metadata = followsConventions ? (reply ?? task)?.metadata : undefined;
+    if (metadata?.withheld !== true)
+      noteReturned(run.log, run.host.policies.current, this.#peer.entry, this.#plan.target, metadata);
   }
 
   get #question(): string {
@@ -205,11 +250,15 @@ export class AgentCall {
       for await (const event of open({ ...this.#options(), signal: stop.signal })) {
         if (first) received?.();
         first = false;
-        run.proceed(true);
-        await this.#relay?.pass(event);
+        run.checkOpen();
+        this.#classify();
+        await this.#plan.relay?.pass(event);
       }
       // A follow-up that changed nothing has still arrived.
       if (first) received?.();
+      run.checkOpen();
+      // A snapshot that brought no event may still have new metadata.
+      this.#classify();
     } finally {
       signal.removeEventListener("abort", abort);
       this.#countUsage();
@@ -233,7 +282,7 @@ export class AgentCall {
       this.#state.scopes,
     );
     if (credentials) return credentials;
-    run.proceed(true);
+    run.checkOpen();
     const decisionId = this.#auditShortfall("the user's token is not at hand");
     throw steps.park({ kind: "proofs", shortfall: { decisionId, pending: [], inputComplete: true, freshToken: true } });
   }
@@ -260,6 +309,8 @@ export class AgentCall {
       run.end(State.failed, handOff(run.host, run.log, this.#peer.entry, error));
       return new Interrupted();
     }
+    // The words of a refusal reach the skill, and another kind of server may put anything in them.
+    if (!this.#remote.followsConventions && !(error instanceof Undelivered)) this.#classify();
     return Object.assign(new Error(`${agent} refused the call: ${message}`), { name: "CallError", code: reason });
   }
 

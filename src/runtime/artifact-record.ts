@@ -21,6 +21,8 @@ export class ArtifactRecord {
   readonly byName = new Map<string, WrittenArtifact>();
   /** How often each was written to its end outside a step. A replay leaves out that many writes. */
   readonly writes = new Map<string, number>();
+  /** The streamed artifacts whose source a replay runs again, although it writes nothing. */
+  readonly rerun = new Set<string>();
   bytes = 0;
   /** The names that each step has written. Most tasks write none in a step, so it is made on demand. */
   #byStep: Map<string, Set<string>> | undefined;

@@ -1,6 +1,7 @@
 /** Turns the pieces that a skill streams into parts, held to the artifact's schema if it has one. */
-import { asJson } from "../core/json.js";
+
 import { contentOf, dataPart } from "../core/parts.js";
+import { toJsonData } from "../core/plain-data.js";
 import type { Part } from "../gen/lf/a2a/v1/a2a.js";
 import type { ArtifactOptions, Schema } from "../skill/task.js";
 import { partOf } from "./content.js";
@@ -63,7 +64,7 @@ async function* loose(pieces: AsyncIterable<unknown>, options: ArtifactOptions, 
 async function* items(pieces: AsyncIterable<unknown>, options: ArtifactOptions, { schema, check }: Promised): Parts {
   const itemPart = (item: unknown): Part => ({
     ...partOf(null, options),
-    content: dataPart(asJson(item) ?? null).content,
+    content: dataPart(toJsonData(item)).content,
   });
   const all: unknown[] = [];
   let sent = 0;

@@ -6,22 +6,28 @@ import {
   deniedBecause,
   isApproval,
   isReserved,
+  missingProofs,
   type Outcome,
   outcomeOf,
   type Target,
 } from "../core/decision.js";
+import { messageOf } from "../core/errors.js";
 import type { Policy } from "../policy/policy.js";
-import type { Grant, Pending, Shown } from "./entries.js";
+import { measureShown } from "./approval-view.js";
+import { validApprovals } from "./approvers.js";
+import { type Grant, inputQuestion, type Pending, type Shown } from "./entries.js";
 import { fingerprint } from "./fingerprint.js";
 import { grantOf, plainTarget } from "./grants.js";
-import type { TaskRecord } from "./task-record.js";
+import { keepValue } from "./kept-values.js";
+import type { TaskLog } from "./task-log.js";
+import type { GivenApproval, TaskRecord } from "./task-record.js";
 
 export interface Request {
   readonly gate: Pending["gate"];
   /** Grants bring the proofs that they were made on. */
   readonly targets: readonly (Target | Grant)[];
   /** Asked for only when proofs are short, which spares most calls the hashing. */
-  bind(): Pick<Pending, "shown" | "binding" | "byRun">;
+  bind(): Pick<Pending, "shown" | "binding" | "action" | "byRun">;
 }
 
 export interface Verdict {
@@ -29,13 +35,39 @@ export interface Verdict {
   readonly checks: readonly Check[];
   /** When allowed. */
   readonly grants: readonly Grant[];
+  /** The users whose approvals it took. */
+  readonly approvers: readonly string[];
   /** When proofs are needed. */
   readonly pending?: Pending;
 }
 
 /** `call` tells apart requests that show the same. */
-export function bindTo(call: unknown, targets: readonly Target[], shown: Shown): Pick<Pending, "shown" | "binding"> {
-  return { shown, binding: fingerprint([call, targets, shown]) };
+export function bindTo(
+  { valueChanges }: TaskRecord,
+  call: unknown,
+  targets: readonly Target[],
+  shown: Shown,
+): Pick<Pending, "shown" | "binding"> {
+  // The messages never change, so only a new value made from them has to tell a request from an earlier one.
+  return { shown, binding: fingerprint([call, targets, shown, ...(valueChanges > 0 ? [valueChanges] : [])]) };
+}
+
+/** Keeps the input that approvers are about to be shown. Returns why they cannot be shown it, if so. */
+export function prepareForApprovers(
+  log: TaskLog,
+  input: unknown,
+  pending: readonly Pending[],
+  maxBytes: number,
+): string | undefined {
+  const forApprovers = pending.filter(({ needs }) => needs.some(isApproval));
+  if (forApprovers.length === 0) return undefined;
+  try {
+    if (!log.record.values.has(inputQuestion)) keepValue(log, inputQuestion, input);
+    if (forApprovers.every(({ shown }) => measureShown(log.record, shown) <= maxBytes)) return undefined;
+    return `The request is too large to show to an approver (limits.taskBytes is ${maxBytes})`;
+  } catch (error) {
+    return `The request cannot be shown to an approver: ${messageOf(error)}`;
+  }
 }
 
 export function refuseReserved(targets: readonly Target[]): Check[] {
@@ -63,31 +95,32 @@ function checkOf(
   return { gate, target, outcome, needs, rules, cause, approvals: held.length > 0 ? held : undefined };
 }
 
-/** An approval holds until it expires, and only while its giver still has the role. */
-function approvalsFor(policy: Policy, record: TaskRecord, binding: string): string[] {
-  return record.approvals
-    .filter(
-      ({ request, by, until }) => request.binding === binding && Date.now() < until && policy.holds(by, request.role),
-    )
-    .map(({ request }) => approvalPrefix + request.role);
-}
-
 export function judge(policy: Policy, record: TaskRecord, request: Request): Verdict {
   let checks = ask(policy, record, request, []);
   const bound = outcomeOf(checks) === "needs" ? request.bind() : undefined;
-  if (bound && checks.some(({ needs }) => needs.some(isApproval))) {
-    checks = ask(policy, record, request, approvalsFor(policy, record, bound.binding));
-  }
+  const wanted = missingProofs(checks);
+  const proofOf = ({ request: { role } }: GivenApproval): string => approvalPrefix + role;
+  const given = (bound ? validApprovals(policy, record, bound.binding) : []).filter((each) =>
+    wanted.includes(proofOf(each)),
+  );
+  if (given.length > 0) checks = ask(policy, record, request, given.map(proofOf));
+  const approvers = [...new Set(given.flatMap(({ by }) => by.user ?? []))];
   const outcome = outcomeOf(checks);
   if (outcome === "needs" && bound) {
     const needs = [...new Set(checks.flatMap((check) => check.needs))];
-    return { outcome, checks, grants: [], pending: { ...bound, gate: request.gate, targets: request.targets, needs } };
+    return {
+      outcome,
+      checks,
+      grants: [],
+      approvers,
+      pending: { ...bound, gate: request.gate, targets: request.targets, needs },
+    };
   }
   const allowed = outcome === "allow" ? checks : [];
   const grants = allowed.flatMap(({ target, approvals = [] }) =>
     target ? [grantOf(target, [...record.owner.proofs, ...approvals])] : [],
   );
-  return { outcome, checks, grants };
+  return { outcome, checks, grants, approvers };
 }
 
 /** What the task waited for, less the approvals that have come. */

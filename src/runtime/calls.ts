@@ -1,15 +1,17 @@
 /** `task.call`: what must hold before a task calls another agent, and what the skill gets back. */
 
-import { artifactValues, checkedContent, inputPart, userMessage } from "../client/messages.js";
-import type { Target } from "../core/decision.js";
+import { isDeepStrictEqual } from "node:util";
+import { artifactValues, inputPart, userMessage } from "../client/messages.js";
+import { depthKey } from "../core/conventions.js";
 import { digest } from "../core/id.js";
 import { ownerKey } from "../core/owner.js";
 import { contentOf } from "../core/parts.js";
-import { type Artifact, type Message, SendMessageResponse } from "../gen/lf/a2a/v1/a2a.js";
+import { type Message, SendMessageResponse } from "../gen/lf/a2a/v1/a2a.js";
 import type { ArtifactSchemas, CallRequest, CallResult } from "../skill/task.js";
 import { AgentCall } from "./agent-call.js";
 import type { AnswerCheck } from "./answers.js";
-import { attachmentPart } from "./content.js";
+import { objectionToSending } from "./classification.js";
+import { attachmentPart, describeFiles } from "./content.js";
 import type { Delegations } from "./delegations.js";
 import type { Output } from "./output.js";
 import type { Peer } from "./peers.js";
@@ -17,7 +19,6 @@ import type { Permissions } from "./permissions.js";
 import { Relay } from "./relay.js";
 import type { Run } from "./run.js";
 import type { Spending } from "./spending.js";
-import { brokenSchema } from "./statuses.js";
 import type { Steps } from "./steps.js";
 
 export interface CallParts {
@@ -35,29 +36,42 @@ export interface GuardCall extends CallRequest<ArtifactSchemas> {
   readonly guard?: { readonly checkAnswer: AnswerCheck };
 }
 
-/** The key in a message's metadata that counts the agents it has come through. */
-const depthKey = "delegationDepth";
-
 export async function call(parts: CallParts, name: string, request: GuardCall): Promise<CallResult<ArtifactSchemas>> {
   const { run, steps, output, permissions } = parts;
   const { host, record } = run;
+  if (!run.isGathering) run.proceed(steps.frame);
   const classification = host.policies.current.classifications[0] ?? "";
   const target = { resource: `agents/${request.agent}/${request.skill}`, action: "call", classification };
   const peer = host.peers?.find(request.agent);
   if (!peer) throw permissions.refuse(target, "the agent is not in the registry");
   const message = firstMessage(run, peer, request);
+  const details = (): object | undefined => detailsOf(run, message, request.input);
   // A finished call sends nothing more. Its grant was judged again when the task resumed.
-  if (!record.steps.get(name)?.result)
-    await permissions.require(
-      target,
-      request.input === run.clearance.input ? undefined : { input: request.input },
-      name,
-    );
+  if (!record.steps.get(name)?.result) await permissions.require(target, details, name);
 
   const converse = async (): Promise<string> => {
-    checkClassification(parts, peer, target);
-    const relay = request.relay ? new Relay(run, output, name) : undefined;
-    const payload = await new AgentCall(parts, name, peer, message, relay, request.guard?.checkAnswer).finish();
+    // Once the callee has the first message, only the owner's own answers follow it.
+    if (record.calls.get(name)?.taskId === undefined) {
+      const objection = objectionToSending(
+        host.policies.current,
+        record,
+        peer.entry,
+        (agent) => host.peers?.find(agent)?.entry,
+      );
+      if (objection) throw permissions.refuse(target, objection);
+    }
+    const relay = request.relay ? new Relay(run, steps, output, name, request.guard !== undefined) : undefined;
+    const plan = {
+      name,
+      peer,
+      skill: request.skill,
+      target,
+      first: message,
+      details,
+      relay,
+      checkAnswer: request.guard?.checkAnswer,
+    };
+    const payload = await new AgentCall(parts, plan).finish();
     if (relay && payload.$case === "task") payload.value.artifacts = [];
     return Buffer.from(SendMessageResponse.encode({ payload }).finish()).toString("base64");
   };
@@ -69,7 +83,6 @@ export async function call(parts: CallParts, name: string, request: GuardCall): 
   const relayed = [...record.artifacts.byName.values()]
     .filter(({ step }) => step === name)
     .map(({ artifact }) => artifact);
-  if (request.guard) await checkPromised(run, relayed);
   const words = payload?.$case === "message" ? payload.value : task?.status?.message;
   return {
     taskId: task?.id,
@@ -78,15 +91,15 @@ export async function call(parts: CallParts, name: string, request: GuardCall): 
   };
 }
 
-/** Fails the task as if the skill had written the artifact itself. One that is missing is found when the run ends. */
-async function checkPromised(run: Run, relayed: readonly Artifact[]): Promise<void> {
-  for (const [name, schema] of Object.entries(run.skill.artifacts)) {
-    const artifact = relayed.find((each) => each.name === name);
-    if (!artifact) continue;
-    await checkedContent(name, artifact, schema).catch((error) => {
-      throw run.fail(brokenSchema(name), error);
-    });
-  }
+/** What an approver is shown of the message, read from the message itself. The task's own input and files are shown anyway. */
+function detailsOf({ clearance, record }: Run, message: Message, given: unknown): object | undefined {
+  const input = contentOf(message.parts.slice(0, 1));
+  const files = describeFiles(message);
+  const details = {
+    ...(given === clearance.input ? {} : { input }),
+    ...(files.length === 0 || isDeepStrictEqual(files, describeFiles(record.firstMessage)) ? {} : { files }),
+  };
+  return Object.keys(details).length > 0 ? details : undefined;
 }
 
 /**
@@ -107,20 +120,4 @@ function firstMessage(run: Run, peer: Peer, { skill, input, files = [] }: CallRe
   const attached = files.map(attachmentPart);
   const message = userMessage([inputPart(input), ...attached], { skill, contextId: contextAt(peer, run) });
   return { ...message, metadata: { ...message.metadata, [depthKey]: depth } };
-}
-
-/** Whatever a task was granted may be in what it sends. */
-function checkClassification({ run, permissions }: CallParts, { entry }: Peer, target: Target): void {
-  const levels = run.host.policies.current.classifications;
-  const highest = levels.indexOf(entry.classification);
-  if (highest < 0) throw permissions.refuse(target, "the registry gives the agent an unknown classification");
-  for (const { classification } of run.record.grants) {
-    const level = levels.indexOf(classification);
-    if (level < 0 || level > highest) {
-      throw permissions.refuse(
-        target,
-        `the task holds ${classification} data, and the agent may be sent ${entry.classification} at most`,
-      );
-    }
-  }
 }

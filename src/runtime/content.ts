@@ -1,19 +1,19 @@
 /** Between what a skill reads and writes, and the protocol's parts. */
-import { asJson } from "../core/json.js";
+/// <reference lib="es2024.string" />
+
 import { dataPart, isFile, mediaType, mediaTypeOf, textPart } from "../core/parts.js";
+import { toJsonData } from "../core/plain-data.js";
 import type { Message, Part } from "../gen/lf/a2a/v1/a2a.js";
+import type { Attachment as ShownFile } from "../gen/warden/v1/approvals.js";
 import type { ArtifactOptions, Attachment } from "../skill/task.js";
+import { sha256 } from "./fingerprint.js";
 
 function plainPart(content: unknown): Part {
-  if (typeof content === "string") return textPart(content);
+  if (typeof content === "string") return textPart(content.toWellFormed());
   if (content instanceof Uint8Array)
     return { content: { $case: "raw", value: Buffer.from(content) }, filename: "", mediaType: mediaType.bytes };
   if (content instanceof URL) return { content: { $case: "url", value: content.href }, filename: "", mediaType: "" };
-  // JSON would turn these into `{}` without a word.
-  const kind = Object.prototype.toString.call(content).slice(8, -1);
-  const data = /^(Object|Array|Number|Boolean|Null|Date)$/.test(kind) ? asJson(content) : undefined;
-  if (data === undefined) throw new TypeError(`${kind} is not content; give text, bytes, a URL or JSON data`);
-  return dataPart(data);
+  return dataPart(toJsonData(content));
 }
 
 /** A copy, so that the skill cannot change it on its way to the store. */
@@ -35,5 +35,15 @@ export function attachmentsOf({ parts }: Message): Attachment[] {
     ...(part.content?.$case === "raw"
       ? { bytes: Buffer.from(part.content.value) }
       : { url: part.content?.value as string }),
+  }));
+}
+
+/** A message's files as an approver is shown them: each by its address or by the digest of its bytes. */
+export function describeFiles(message: Message): ShownFile[] {
+  return attachmentsOf(message).map(({ filename, mediaType, url = "", bytes }) => ({
+    filename,
+    mediaType,
+    url,
+    sha256: bytes ? sha256(bytes) : "",
   }));
 }

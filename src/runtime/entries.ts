@@ -3,10 +3,8 @@
 import type { Caller } from "../core/caller.js";
 import type { Target } from "../core/decision.js";
 import type { FieldViolation } from "../core/errors.js";
-import type { Json } from "../core/json.js";
-import { State } from "../core/states.js";
+import type { Json, JsonObject } from "../core/json.js";
 import type { ModelUsage } from "../core/usage.js";
-import type { TaskState } from "../gen/lf/a2a/v1/a2a.js";
 
 /** A target that the task was allowed, with the proofs that were held then. */
 export interface Grant extends Target {
@@ -18,6 +16,16 @@ export interface Shown {
   /** The questions answered so far. The answers are in the task's messages and, like its input, no longer change. */
   readonly answered: readonly string[];
   readonly details?: Json;
+  /** The owner's answers to another agent's questions, as they are passed on to it. */
+  readonly passedOn?: JsonObject;
+}
+
+/** What a schema made of the owner's messages: the skill's input, or the answer to a question. */
+export interface KeptValue {
+  /** As an approver is shown it. */
+  readonly value: Json;
+  /** Whether that is the very value, and not a description of something that JSON cannot hold. */
+  readonly exact: boolean;
 }
 
 /** A request to one gate that was short of proofs. */
@@ -27,6 +35,8 @@ export interface Pending {
   readonly shown: Shown;
   /** A digest of all that is shown and of the call that asked. An approval serves one binding. */
   readonly binding: string;
+  /** The same for requests that together allow one action, such as those of gates 2 and 3. By default the binding. */
+  readonly action?: string;
   readonly needs: readonly string[];
   /** Set when the skill asked while it ran; the gates find all others again by themselves. */
   readonly byRun?: true;
@@ -36,6 +46,7 @@ export interface ApprovalRequest {
   readonly id: string;
   readonly role: string;
   readonly binding: string;
+  readonly action?: string;
   readonly decisionId: string;
   readonly at: number;
   readonly until: number;
@@ -60,6 +71,8 @@ export interface Relayed {
 /** How far a call to another agent has come. */
 export interface CallState {
   readonly agent: string;
+  /** Absent in format 1, which did not record the classification of what a call returned. */
+  readonly skill?: string;
   readonly taskId?: string;
   /** Messages that are known to have arrived. The next one's id derives from this count. */
   readonly sent: number;
@@ -89,7 +102,10 @@ export interface Wait {
 export const inputQuestion = "";
 
 export type StepResult =
-  { readonly value?: Json } | { readonly error: { name: string; message: string; code?: string | number } };
+  | { readonly value?: Json }
+  /** A value that JSON cannot hold, in the format of the devalue library. */
+  | { readonly encoded: string }
+  | { readonly error: { name: string; message: string; code?: string | number } };
 
 export interface Opened {
   readonly kind: "opened";
@@ -103,6 +119,8 @@ export interface Opened {
   readonly direct: boolean;
   readonly accepts: readonly string[];
   readonly extensions: readonly string[];
+  /** Another agent's task made it, and needs to be told how its content is guarded. */
+  readonly delegated?: true;
   /** The span of the call that made it, as a `traceparent`. */
   readonly trace?: string;
 }
@@ -131,6 +149,14 @@ export type Entry =
   /** A worker let go of it, or was found dead. */
   | { readonly kind: "released"; readonly crashed: boolean }
   | { readonly kind: "granted"; readonly grants: readonly Grant[] }
+  /** The task holds what these agents returned: `read` on `agents/<name>/<skill>`, at the level of the content. */
+  | { readonly kind: "received"; readonly targets: readonly Target[] }
+  /** The task took in content that was made with these `scope:` and `acr:` proofs, so its readers need them too. */
+  | { readonly kind: "inherited"; readonly proofs: readonly string[] }
+  /** The value of the input or of an answer. One that replaces another makes all earlier approvals void. */
+  | ({ readonly kind: "value"; readonly question: string } & KeptValue)
+  /** An approval was used while this artifact was streamed, so a replay has to run its source again. */
+  | { readonly kind: "rerun"; readonly artifact: string }
   /** `progress`: how many progress reports a replay has to leave out. */
   | {
       readonly kind: "step";
@@ -147,8 +173,3 @@ export type Entry =
   /** The skill has taken the answer to this question. */
   | { readonly kind: "answered"; readonly name: string }
   | { readonly kind: "approved"; readonly approval: Approved };
-
-/** Whether a skill that replies is still out of sight once its task is in `state`. */
-export function staysDirect(state: TaskState): boolean {
-  return state === State.working || state === State.completed;
-}

@@ -25,12 +25,15 @@ const ignore = (): void => {};
 export class Failures {
   readonly #all: { readonly promise: Watched<unknown>; readonly error: unknown }[] = [];
 
-  watch(work: Promise<unknown>): Promise<unknown> {
+  /** A failure reaches the skill only once `held` has resolved. */
+  watch(work: Promise<unknown>, held: () => Promise<void> | undefined): Promise<unknown> {
     const promise: Watched<unknown> = new Watched((resolve, reject) => {
       work.then(resolve, (error) => {
         this.#all.push({ promise, error });
         Promise.prototype.then.call(promise, undefined, ignore);
-        reject(error);
+        const hold = held();
+        if (hold) void hold.then(() => reject(error));
+        else reject(error);
       });
     });
     return promise;

@@ -11,10 +11,12 @@ import { runAuthorCode } from "./author-code.js";
 import { bindTo, judge, type Request, refuseReserved, stillPending } from "./authorization.js";
 import { type Grant, inputQuestion, type Pending } from "./entries.js";
 import type { Evidence } from "./evidence.js";
+import { codeFingerprint } from "./fingerprint.js";
 import { plainTarget, targetKey } from "./grants.js";
 import type { Host } from "./host.js";
 import { readInput } from "./input.js";
-import type { TaskRecord } from "./task-record.js";
+import { settleValue } from "./kept-values.js";
+import type { TaskLog } from "./task-log.js";
 
 export interface Clearance {
   readonly outcome: "allow";
@@ -29,37 +31,47 @@ export interface Clearance {
 export type Passage =
   | Clearance
   | { readonly outcome: "deny"; readonly gate: Check["gate"] }
-  | { readonly outcome: "needs"; readonly pending: readonly Pending[]; readonly inputComplete: boolean }
-  | { readonly outcome: "missing"; readonly fields: readonly string[] }
+  | {
+      readonly outcome: "needs";
+      readonly pending: readonly Pending[];
+      readonly input: unknown;
+      readonly inputComplete: boolean;
+    }
+  | { readonly outcome: "missing"; readonly fields: readonly string[]; readonly unread?: readonly string[] }
   | { readonly outcome: "invalid"; readonly violations: readonly FieldViolation[] };
 
-export async function passGates(host: Host, record: TaskRecord, skill: Skill, evidence: Evidence): Promise<Passage> {
+export async function passGates(host: Host, log: TaskLog, skill: Skill, evidence: Evidence): Promise<Passage> {
+  const { record } = log;
   const policy = evidence.start(host.policies.current);
   const messages = record.answers.get(inputQuestion) ?? [];
   const request = (gate: Request["gate"], targets: Request["targets"], call: string): Request => ({
     gate,
     targets,
-    bind: () => bindTo([call, messages.length], targets, { answered: [] }),
+    bind: () => ({ ...bindTo(record, [call, messages.length], targets, { answered: [] }), action: "start" }),
   });
 
   // Gate 2: may this caller use the skill? Someone who may not learns nothing about its input.
   const atSkill = evidence.open("skill");
-  const use = judge(policy, record, request("skill", [], "skill"));
+  let use = judge(policy, record, request("skill", [], "skill"));
   if (use.outcome === "deny") return { outcome: evidence.close([use], "deny"), gate: "skill" };
 
   // The input. Nobody is asked to approve it until it is whole, and from then on it cannot change.
   const reading = await runAuthorCode(host, "The skill's input schema", atSkill, () =>
-    readInput(skill.input, messages),
+    readInput(skill.input, messages, { wasTaken: record.targets !== undefined }),
   );
-  const input = reading.kind === "value" ? deepFreeze(reading.value) : undefined;
+  const { valueChanges } = record;
+  const code = (): string => codeFingerprint(host.agent, skill);
+  const input = reading.kind === "value" ? deepFreeze(settleValue(log, inputQuestion, reading.value, code)) : undefined;
+  if (record.valueChanges !== valueChanges) use = judge(policy, record, request("skill", [], "skill"));
   evidence.close([use], use.outcome);
   if (reading.kind === "invalid") return { outcome: "invalid", violations: reading.violations };
   if (reading.kind === "missing" && (use.pending?.needs ?? []).every(isApproval))
-    return { outcome: "missing", fields: reading.fields };
+    return { outcome: "missing", fields: reading.fields, unread: reading.unread };
   if (use.pending) {
     // What gate 3 asked for earlier stays open, though it is not asked again until gate 2 allows.
-    const pending = [use.pending, ...stillPending(record).filter(({ gate }) => gate === "data")];
-    return { outcome: "needs", pending, inputComplete: reading.kind === "value" };
+    const earlier = record.valueChanges === valueChanges ? stillPending(record) : [];
+    const pending = [use.pending, ...earlier.filter(({ gate, byRun }) => gate === "data" || byRun)];
+    return { outcome: "needs", pending, input, inputComplete: reading.kind === "value" };
   }
 
   // Gate 3: may they touch the data?
@@ -68,7 +80,7 @@ export async function passGates(host: Host, record: TaskRecord, skill: Skill, ev
   const targets = await runAuthorCode(host, "The skill's `targets`", atData, () =>
     declared(skill.targets(input, context)),
   );
-  if (policy !== host.policies.current) return passGates(host, record, skill, evidence);
+  if (policy !== host.policies.current) return passGates(host, log, skill, evidence);
   const refused = targets ? refuseReserved(targets) : [absent];
   if (!targets || refused.length > 0) return { outcome: evidence.close([{ checks: refused }], "deny"), gate: "data" };
   const admitted = judge(policy, record, request("data", targets, "targets"));
@@ -80,13 +92,14 @@ export async function passGates(host: Host, record: TaskRecord, skill: Skill, ev
     verdicts.push(judge(policy, record, request("data", earlier, "grants")));
   }
   const grants = verdicts.flatMap((verdict) => verdict.grants);
-  for (const asked of record.wait?.pending ?? []) {
+  // If the input has changed, the run will ask again for what it then needs.
+  for (const asked of record.valueChanges === valueChanges ? (record.wait?.pending ?? []) : []) {
     if (asked.byRun) verdicts.push(judge(policy, record, { ...asked, bind: () => asked }));
   }
   const outcome = evidence.close(verdicts, outcomeOf(verdicts));
   if (outcome === "deny") return { outcome, gate: "data" };
   if (outcome === "needs")
-    return { outcome, pending: verdicts.flatMap(({ pending }) => pending ?? []), inputComplete: true };
+    return { outcome, pending: verdicts.flatMap(({ pending }) => pending ?? []), input, inputComplete: true };
   return { outcome, policy, input, targets, grants, approvals: use.checks[0]?.approvals };
 }
 

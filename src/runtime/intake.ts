@@ -1,12 +1,13 @@
 /** Takes in a message: as a new task, as a follow-up, or as one that was taken before. */
 
 import type { Context } from "@opentelemetry/api";
+import { depthKey } from "../core/conventions.js";
 import { invalidField, taskNotFound, WardenError } from "../core/errors.js";
 import { newId } from "../core/id.js";
 import { messageKey, sameOwner } from "../core/owner.js";
 import { fitsModes, isFile, measureMessage, mediaTypeOf } from "../core/parts.js";
 import { isParked, State, stateName } from "../core/states.js";
-import type { Message } from "../gen/lf/a2a/v1/a2a.js";
+import type { Message, Part } from "../gen/lf/a2a/v1/a2a.js";
 import type { Session } from "../identity/session.js";
 import type { Skill } from "../skill/skill.js";
 import { Conflict, untilWon } from "../store/conflict.js";
@@ -78,6 +79,7 @@ async function open(runtime: Runtime, submission: Submission, key: string): Prom
     direct: skill.reply !== undefined,
     accepts,
     extensions,
+    delegated: typeof message.metadata?.[depthKey] === "number" ? true : undefined,
     trace: homeOf(context),
   });
   addMessage(host, log, message);
@@ -100,7 +102,7 @@ function unsupportedMedia(message: string, supported: readonly string[]): Warden
 }
 
 function mediaMisfit(
-  { inputModes, outputModes }: Skill,
+  { inputModes, outputModes, takesPart }: Skill,
   { parts }: Message,
   accepts: readonly string[],
 ): WardenError | undefined {
@@ -111,6 +113,11 @@ function mediaMisfit(
       `message.parts[${index}] is ${mediaTypeOf(part)}; the skill takes ${inputModes.join(", ")}`,
       inputModes,
     );
+  const mislabeled = parts.findIndex((each) => !takesPart(each, parts));
+  if (mislabeled >= 0) {
+    const kind = isFile(parts[mislabeled] as Part) ? "a file" : parts[mislabeled]?.content?.$case;
+    return unsupportedMedia(`message.parts[${mislabeled}] is ${kind}, which the skill does not take here`, inputModes);
+  }
   if (accepts.length === 0 || outputModes.some((mode) => fitsModes(mode, accepts))) return undefined;
   return unsupportedMedia(
     `configuration.acceptedOutputModes has none of what the skill gives: ${outputModes.join(", ")}`,

@@ -3,6 +3,7 @@
 import { describeViolations, messageOf } from "../core/errors.js";
 import { andThen, type MaybePromise } from "../core/maybe-promise.js";
 import { agentMessage, fitsModes, measureMessage, mediaTypeOf, notice } from "../core/parts.js";
+import { UnsupportedValue } from "../core/plain-data.js";
 import { State } from "../core/states.js";
 import { violationsOf } from "../core/violations.js";
 import type { Message, Part } from "../gen/lf/a2a/v1/a2a.js";
@@ -33,9 +34,9 @@ export class Output {
 
   async status(text: string): Promise<void> {
     const run = this.#run;
-    const inStep = this.#steps.frame !== undefined;
-    run.proceed(inStep);
-    if (!inStep && ++run.progress <= run.record.progress) return;
+    const { frame } = this.#steps;
+    run.proceed(frame);
+    if (!frame && ++run.progress <= run.record.progress) return;
     run.log.setStatus(State.working, this.checked(notice(String(text))));
     await this.#pace();
   }
@@ -48,7 +49,7 @@ export class Output {
 
   /** A task that had to wait was seen as a task, so its caller looks for an artifact. */
   reply(content: unknown): Message | undefined {
-    this.#run.proceed(false);
+    this.#run.proceed(undefined);
     const parts = [this.#part("reply", content, {})];
     if (!this.#run.record.direct)
       this.#add({
@@ -62,11 +63,12 @@ export class Output {
 
   async artifact(name: string, content: unknown, options: ArtifactOptions = {}): Promise<void> {
     const run = this.#run;
-    const step = this.#steps.frame?.name ?? "";
-    run.proceed(step !== "");
+    const { frame } = this.#steps;
+    const step = frame?.name ?? "";
+    run.proceed(frame);
     if (typeof name !== "string" || name === "") throw run.fail("An artifact needs a name");
     if (this.#streaming.has(name)) throw run.fail(`The artifact "${name}" is written twice at once`);
-    if (step === "" && this.#isReplay(name)) return;
+    if (step === "" && this.#isReplay(name)) return this.#skip(name, content);
     const chunk = (parts: Part[], append: boolean, last: boolean): Chunk => ({
       artifact: {
         artifactId: name,
@@ -80,11 +82,11 @@ export class Output {
       step,
     });
     if (Symbol.asyncIterator in Object(content)) {
-      return run.track(() => this.#stream(name, content as AsyncIterable<unknown>, options, chunk));
+      return run.track(frame, () => this.#stream(name, content as AsyncIterable<unknown>, options, chunk));
     }
     const write = (value: unknown): void => this.#add(chunk([this.#part(name, value, options)], false, true));
     const valid = Object.hasOwn(run.skill.artifacts, name) ? this.#validated(name, content) : { value: content };
-    if (valid instanceof Promise) await run.track(() => valid.then(({ value }) => write(value)));
+    if (valid instanceof Promise) await run.track(frame, () => valid.then(({ value }) => write(value)));
     else write(valid.value);
     return this.#pace();
   }
@@ -114,8 +116,10 @@ export class Output {
     const parts = await partsOf(pieces, options, promised);
     try {
       for (let append = false; ; append = true) {
-        const { done = false, value } = await parts.next();
-        this.#run.proceed(true);
+        const { done = false, value } = await parts.next().catch((error) => {
+          throw this.#unsendable(name, error);
+        });
+        this.#run.carryOn(this.#steps.frame);
         await this.chunk(chunk([value].flat(), append, done));
         if (done) return;
       }
@@ -123,6 +127,26 @@ export class Output {
       this.#streaming.delete(name);
       await parts.return([]);
     }
+  }
+
+  /** Says that an approval is being used, perhaps by the source of an artifact that is being streamed. */
+  noteApprovalUsed(): void {
+    const { log, record } = this.#run;
+    if (this.#steps.frame) return;
+    for (const artifact of this.#streaming)
+      if (!record.artifacts.rerun.has(artifact)) log.note({ kind: "rerun", artifact });
+  }
+
+  /**
+   * Leaves out a write that an earlier run finished. Requests for the same thing are told apart by their order, so a source
+   * that used an approval is run again. Otherwise the skill's next request would take its place, and its approval.
+   */
+  async #skip(name: string, content: unknown): Promise<void> {
+    const run = this.#run;
+    if (!run.record.artifacts.rerun.has(name) || !(Symbol.asyncIterator in Object(content))) return;
+    await run.track(undefined, async () => {
+      for await (const _ of content as AsyncIterable<unknown>) run.carryOn(undefined);
+    });
   }
 
   #isReplay(name: string): boolean {
@@ -133,14 +157,24 @@ export class Output {
 
   #validated(name: string, content: unknown): MaybePromise<{ readonly value: unknown }> {
     return andThen((this.#run.skill.artifacts[name] as Schema)["~standard"].validate(content), (result) => {
-      this.#run.proceed(true);
+      this.#run.carryOn(this.#steps.frame);
       if (!result.issues) return result;
       throw this.#run.fail(brokenSchema(name), new Error(describeViolations(violationsOf(result.issues, name))));
     });
   }
 
   #part(name: string, content: unknown, options: ArtifactOptions): Part {
-    return this.#inModes(name, partOf(content, options));
+    try {
+      return this.#inModes(name, partOf(content, options));
+    } catch (error) {
+      throw this.#unsendable(name, error);
+    }
+  }
+
+  /** A value that JSON cannot hold fails the task by name. Any other error is returned as it is. */
+  #unsendable(name: string, error: unknown): unknown {
+    if (!(error instanceof UnsupportedValue) || !this.#run.records(this.#steps.frame)) return error;
+    return this.#run.fail(`The artifact "${name}" holds ${error.kind}, which JSON cannot hold`, error);
   }
 
   #inModes(name: string, part: Part): Part {

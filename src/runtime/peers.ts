@@ -15,9 +15,9 @@ export class Peers {
   readonly #issuers: ReadonlyMap<string, Tokens>;
 
   /** `issuers`: where each issuer's tokens are exchanged, by its name. */
-  constructor(registry: Registry, tls: TlsSource, issuers: ReadonlyMap<string, Tokens>) {
+  constructor(registry: Registry, tlsFor: (entry: RegistryEntry) => TlsSource, issuers: ReadonlyMap<string, Tokens>) {
     this.#peers = new Map(
-      Array.from(registry, ([name, entry]) => [name, { entry, connection: connectTo(entry, tls) }]),
+      Array.from(registry, ([name, entry]) => [name, { entry, connection: connectTo(entry, tlsFor(entry)) }]),
     );
     this.#issuers = issuers;
   }

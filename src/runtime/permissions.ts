@@ -1,17 +1,27 @@
 /** Gate 3 for what a skill comes across while it runs. Each answer is committed before the skill gets it. */
 
 import { context } from "@opentelemetry/api";
-import { type Check, deniedBecause, type Outcome, type Target } from "../core/decision.js";
-import { asJson, measureJson } from "../core/json.js";
-import { State } from "../core/states.js";
+import {
+  type Check,
+  type Decision,
+  deniedBecause,
+  isApproval,
+  type Outcome,
+  outcomeOf,
+  type Target,
+} from "../core/decision.js";
+import { type Json, type JsonObject, measureJson } from "../core/json.js";
+import { toJsonData, UnsupportedValue } from "../core/plain-data.js";
 import type { Task as A2aTask } from "../gen/lf/a2a/v1/a2a.js";
-import { accessTo } from "./access.js";
-import { bindTo, judge, type Request, refuseReserved } from "./authorization.js";
-import type { Grant } from "./entries.js";
+import type { Authorization } from "../skill/task.js";
+import { accessTo, proofsBeyondGrants, targetOf } from "./access.js";
+import { bindTo, judge, prepareForApprovers, type Request, refuseReserved } from "./authorization.js";
+import type { Grant, Pending, Shown } from "./entries.js";
 import { aboutTask, Evidence } from "./evidence.js";
-import { grantOf, plainTarget } from "./grants.js";
+import { grantOf, plainTarget, targetKey } from "./grants.js";
+import type { Output } from "./output.js";
 import type { Questions } from "./questions.js";
-import { Interrupted, type Run } from "./run.js";
+import type { Interrupted, Run } from "./run.js";
 import { denial } from "./statuses.js";
 import type { Steps } from "./steps.js";
 import { loadTask } from "./task-log.js";
@@ -28,47 +38,110 @@ export class Permissions {
   readonly #questions: Questions;
   /** How often this run has needed proofs for the same thing. Each time takes its own approval. */
   readonly #repeats = new Map<string, number>();
+  readonly #output: Output;
   #short = 0;
 
-  constructor(run: Run, steps: Steps, questions: Questions) {
+  constructor(run: Run, steps: Steps, questions: Questions, output: Output) {
     this.#run = run;
     this.#steps = steps;
     this.#questions = questions;
+    this.#output = output;
   }
 
-  async authorize(given: Target, { details }: { details?: unknown } = {}): Promise<void> {
+  async authorize(given: Target, { details }: { details?: unknown } = {}): Promise<Authorization> {
+    this.#begin();
     const target = plainTarget(given);
     const refused = refuseReserved([target]);
     if (refused.length > 0) throw this.#deny(this.#decide("deny", refused, []));
-    return this.require(target, details, this.#steps.frame?.name ?? "");
+    return this.require(target, () => details, this.#steps.frame?.name ?? "");
   }
 
   /** Rejects the task for a cause that no rule states, and returns what to throw. */
   refuse(target: Target, cause: string): Interrupted {
+    this.#begin();
     return this.#deny(this.#decide("deny", [{ gate: "data", target, ...deniedBecause(cause) }], []));
   }
 
   /** Like `authorize`, and open to the server's own resources. `step` is the one that an approval would serve. */
-  async require(target: Target, details: unknown, step: string): Promise<void> {
-    const run = this.#run;
-    run.proceed(run.pausing === "proofs" || this.#steps.frame !== undefined);
-    const { outcome, checks, grants, pending } = judge(run.host.policies.current, run.record, {
-      gate: "data",
-      targets: [target],
-      bind: () => this.#bind(target, details, step),
+  require(target: Target, details: () => unknown, step: string): Promise<Authorization> {
+    return this.#ask([{ gate: "data", targets: [target], bind: () => this.#bind(target, details(), step) }]);
+  }
+
+  /**
+   * An answer to another agent's question can change what that agent does. So before it is passed on, everything that
+   * took an approval for this task takes one again, from someone who sees the answer.
+   */
+  async requireForAnswer(call: Target, question: string, passedOn: JsonObject, details: () => unknown): Promise<void> {
+    const { record, clearance } = this.#run;
+    const all = [...clearance.targets, call, ...record.approvals.flatMap(({ targets }) => targets)].map(plainTarget);
+    const policy = this.#run.host.policies.current;
+    const needsApproval = ({ needs }: Decision): boolean => needs.some(isApproval);
+    const targets = [...new Map(all.map((target) => [targetKey(target), target])).values()].filter((target) =>
+      needsApproval(policy.data(record.owner, target)),
+    );
+    const shown = (): Shown => ({ ...this.#shown(details()), passedOn });
+    const request = (gate: Request["gate"], asked: readonly Target[]): Request => ({
+      gate,
+      targets: asked,
+      bind: () => ({ ...bindTo(record, [gate, question], asked, shown()), action: `answer ${question}`, byRun: true }),
     });
-    const decisionId = this.#decide(outcome, checks, grants);
+    const requests = [
+      ...(needsApproval(policy.skill(record.owner, record.skill)) ? [request("skill", [])] : []),
+      ...(targets.length > 0 ? [request("data", targets)] : []),
+    ];
+    if (requests.length > 0) await this.#ask(requests);
+  }
+
+  /** Throws unless the skill may make a request now. One that is made beside another that has just parked the task may. */
+  #begin(): void {
+    if (this.#run.isGathering) this.#run.checkOpen();
+    else this.#run.proceed(this.#steps.frame);
+  }
+
+  async #ask(requests: readonly Request[]): Promise<Authorization> {
+    const run = this.#run;
+    const { frame } = this.#steps;
+    this.#begin();
+    const verdicts = requests.map((request) => judge(run.host.policies.current, run.record, request));
+    const outcome = outcomeOf(verdicts);
+    // Beside a request that has parked the task, one that is allowed must not let its work begin.
+    if (outcome === "allow") run.proceed(frame);
+    const grants = outcome === "allow" ? verdicts.flatMap((verdict) => verdict.grants) : [];
+    const decisionId = this.#decide(
+      outcome,
+      verdicts.flatMap(({ checks }) => checks),
+      grants,
+    );
     if (outcome === "deny") throw this.#deny(decisionId);
-    if (pending && ++this.#short > mostOpenRequests)
-      throw run.fail(`More than ${mostOpenRequests} requests wait for proofs at once`);
-    if (pending)
-      throw this.#steps.park({ kind: "proofs", shortfall: { decisionId, pending: [pending], inputComplete: true } });
-    await run.commit();
+    if (outcome === "needs")
+      throw this.#park(
+        decisionId,
+        verdicts.flatMap(({ pending }) => pending ?? []),
+      );
+    const approvers = [...new Set(verdicts.flatMap((verdict) => verdict.approvers))];
+    if (approvers.length > 0) this.#output.noteApprovalUsed();
+    await this.#commit();
+    return { approvers };
+  }
+
+  #park(decisionId: string, pending: readonly Pending[]): Interrupted {
+    const run = this.#run;
+    if (++this.#short > mostOpenRequests)
+      return run.fail(`More than ${mostOpenRequests} requests wait for proofs at once`);
+    const problem = prepareForApprovers(run.log, run.clearance.input, pending, run.host.limits.taskBytes);
+    if (problem) return run.fail(problem);
+    return this.#steps.park({ kind: "proofs", shortfall: { decisionId, pending, inputComplete: true } });
+  }
+
+  /** The skill gets an answer only once it is stored, and only if the run has not begun to stop meanwhile. */
+  async #commit(): Promise<void> {
+    await this.#run.commit();
+    this.#run.carryOn(this.#steps.frame);
   }
 
   async permitted<T extends Target>(given: readonly T[]): Promise<T[]> {
     const run = this.#run;
-    run.proceed(this.#steps.frame !== undefined);
+    run.proceed(this.#steps.frame);
     const { owner } = run.record;
     const policy = run.host.policies.current;
     const checks = given
@@ -79,7 +152,7 @@ export class Permissions {
     );
     const allowed = given.filter((_target, index) => checks[index]?.outcome === "allow");
     this.#decide(allowed.length > 0 || given.length === 0 ? "allow" : "deny", checks, grants);
-    await run.commit();
+    await this.#commit();
     return allowed;
   }
 
@@ -96,18 +169,25 @@ export class Permissions {
   async #takeIn(ids: readonly string[]): Promise<A2aTask[]> {
     const run = this.#run;
     const others = await Promise.all(ids.map((id) => loadTask(run.host.store, id)));
-    run.proceed(this.#steps.frame !== undefined);
+    run.proceed(this.#steps.frame);
+    const policy = run.host.policies.current;
     const { owner } = run.record;
     const tasks: A2aTask[] = [];
     const checks: Check[] = [];
     const grants: Grant[] = [];
     for (const other of others.filter((each) => each !== undefined)) {
-      const access = accessTo(run.host.policies.current, owner, other);
+      const access = accessTo(policy, owner, other);
       for (const check of access.checks) checks.push(check);
       if (access.sees !== "all") continue;
       tasks.push(taskView(other, access));
-      for (const grant of access.owns ? other.grants : [...other.grants, ...other.asked])
-        grants.push(grantOf(grant, [...new Set([...owner.proofs, ...(access.owns ? grant.proofs : [])])]));
+      run.log.inherit(proofsBeyondGrants(policy, owner, other));
+      if (access.owns) {
+        for (const grant of other.grants) grants.push(grantOf(grant, [...new Set([...owner.proofs, ...grant.proofs])]));
+        run.log.receive(other.holdings.flatMap(({ how, target }) => (how === "received" ? [target] : [])));
+      } else {
+        // They could read someone else's task only by being allowed all that it holds, so they must stay allowed.
+        for (const holding of other.holdings) grants.push(grantOf(targetOf(policy, holding), owner.proofs));
+      }
     }
     if (ids.length === 0) return tasks;
     this.#decide(
@@ -116,23 +196,37 @@ export class Permissions {
       grants,
       `took in ${tasks.map(({ id }) => id).join(", ") || "no other task"}`,
     );
-    await run.commit();
+    await this.#commit();
     return tasks;
   }
 
-  #bind(target: Target, details: unknown, step: string): ReturnType<Request["bind"]> {
-    const shown = { answered: this.#questions.answered.toSorted(), details: asJson(details) };
+  #shown(details: unknown): Shown {
+    const shown = { answered: this.#questions.answered.toSorted(), details: this.#detailsAsJson(details) };
     if (measureJson(shown.details, "details") > mostDetailsBytes)
       throw this.#run.fail(`The details of a request are past ${mostDetailsBytes} bytes`);
-    const { binding } = bindTo(step, [target], shown);
+    return shown;
+  }
+
+  #bind(target: Target, details: unknown, step: string): ReturnType<Request["bind"]> {
+    const shown = this.#shown(details);
+    const { binding } = bindTo(this.#run.record, step, [target], shown);
     const nth = (this.#repeats.get(binding) ?? 0) + 1;
     this.#repeats.set(binding, nth);
     return { shown, binding: `${binding}:${nth}`, byRun: true };
   }
 
+  #detailsAsJson(details: unknown): Json | undefined {
+    try {
+      return details === undefined ? undefined : toJsonData(details);
+    } catch (error) {
+      const what = error instanceof UnsupportedValue ? error.kind : "something";
+      throw this.#run.fail(`The details of a request hold ${what}, which an approver cannot be shown`, error);
+    }
+  }
+
   #decide(outcome: Outcome, checks: readonly Check[], grants: readonly Grant[], reason?: string): string {
     const { host, log, record } = this.#run;
-    this.#run.proceed(true);
+    this.#run.checkOpen();
     const evidence = new Evidence(host, context.active());
     evidence.start(host.policies.current);
     evidence.open("data");
@@ -143,7 +237,6 @@ export class Permissions {
   }
 
   #deny(decisionId: string): Interrupted {
-    this.#run.end(State.rejected, denial(decisionId));
-    return new Interrupted();
+    return this.#steps.deny(denial(decisionId));
   }
 }

@@ -1,7 +1,9 @@
 import { notice, textOf } from "../core/parts.js";
 import { jsonSchemaOf } from "../skill/json-schema.js";
 import type { Schema } from "../skill/task.js";
+import { codeFingerprint } from "./fingerprint.js";
 import { type Reading, readInput } from "./input.js";
+import { keepValue, settleValue } from "./kept-values.js";
 import type { Output } from "./output.js";
 import type { Run } from "./run.js";
 import type { Steps } from "./steps.js";
@@ -24,29 +26,31 @@ export class Questions {
   async ask(name: string, { prompt, schema }: { prompt: string; schema?: Schema }): Promise<unknown> {
     const run = this.#run;
     const { frame } = this.#steps;
-    run.proceed(frame !== undefined);
+    run.proceed(frame);
     if (typeof name !== "string" || name === "") throw run.fail("A question needs a name");
     if (frame) throw run.fail(`The question "${name}" is asked inside the step "${frame.name}"; ask before the step`);
     if (this.#seen.has(name)) throw run.fail(`The question name "${name}" is used twice`);
     this.#seen.add(name);
 
     const reading = await this.#read(name, schema);
-    run.proceed(false);
+    run.proceed(undefined);
     if (reading.kind === "value") {
       this.answered.push(name);
       if (!run.record.answered.has(name)) run.log.note({ kind: "answered", name });
-      return reading.value;
+      if (!run.record.values.has(name)) keepValue(run.log, name, reading.value);
+      return settleValue(run.log, name, reading.value, () => codeFingerprint(run.host.agent, run.skill));
     }
     if (run.record.answered.has(name)) {
       throw run.fail(`The skill has changed, and no longer takes this task's answer to "${name}"`);
     }
     const refused = reading.kind === "invalid" ? reading.violations : undefined;
+    const unread = reading.kind === "missing" ? reading.unread : undefined;
     const fields = reading.kind === "missing" ? reading.fields : reading.violations.map(({ field }) => field);
     const jsonSchema = schema && jsonSchemaOf(schema, "input");
     this.#output.checked(notice(String(prompt), { schema: JSON.stringify(jsonSchema ?? null) }));
     throw this.#steps.park({
       kind: "question",
-      question: { name, prompt: String(prompt), fields, refused, schema: jsonSchema },
+      question: { name, prompt: String(prompt), fields, refused, unread, schema: jsonSchema },
     });
   }
 
@@ -56,7 +60,10 @@ export class Questions {
     if (!schema && latest && textOf(latest.parts) === undefined) {
       return { kind: "invalid", violations: [{ field: "text", description: "the answer must be text" }] };
     }
-    const reading = await readInput(schema, messages, true);
+    const reading = await readInput(schema, messages, {
+      isAnswer: true,
+      wasTaken: this.#run.record.answered.has(name),
+    });
     // A schema that requires nothing is no reason not to ask.
     return latest || reading.kind === "missing" ? reading : { kind: "missing", fields: [] };
   }

@@ -1,4 +1,4 @@
-import { invalidField, invalidFields, WardenError } from "../core/errors.js";
+import { invalidField, invalidFields, permissionDenied, type WardenError } from "../core/errors.js";
 import { State } from "../core/states.js";
 import type { Skill } from "../skill/skill.js";
 import { Conflict } from "../store/conflict.js";
@@ -30,8 +30,5 @@ export async function refuse(
   });
   if (passage.outcome === "invalid") throw invalidFields(passage.violations);
   if (passage.gate === "skill" && skill.hidden) throw unknownSkill();
-  const { decisionId } = evidence;
-  throw new WardenError("PERMISSION_DENIED", `Permission denied (decision ${decisionId})`, {
-    metadata: { decisionId },
-  });
+  throw permissionDenied(evidence.decisionId);
 }

@@ -1,7 +1,9 @@
 /**
- * One pass of a skill from the top. It ends in one of two ways. A *pause* (finishing, parking,
- * handing over) lets running steps complete first. An *end* (failure, rejection, cancel) is at once.
- * Either way it is settled here, whatever the skill then catches or returns.
+ * One run of a skill, from the top. How it ends is settled here, whatever the skill then catches or returns.
+ *
+ * A *pause* waits for the steps that have begun, and records them. The skill may have finished, or the run may be
+ * *stopping*: it parks, is denied or is handed over. A run that is stopping begins and records nothing outside those
+ * steps. An *end* (a failure, a cancel, `task.reject`) waits for nothing.
  */
 
 import { type Context, context } from "@opentelemetry/api";
@@ -28,7 +30,26 @@ export type Pause =
   | { readonly kind: "finish"; readonly reply?: Message }
   | { readonly kind: "handover" }
   | { readonly kind: "question"; readonly question: Question }
-  | { readonly kind: "proofs"; readonly shortfall: Shortfall };
+  | { readonly kind: "proofs"; readonly shortfall: Shortfall }
+  | { readonly kind: "denial"; readonly message: Message };
+
+/** Of two pauses the one that comes later here wins. */
+const pauseOrder: readonly Pause["kind"][] = ["finish", "handover", "question", "proofs", "denial"];
+
+/** The step that some code runs in. */
+export interface StepState {
+  /** It parked the task or was denied, so the run no longer waits for it and whatever it returns is not its result. */
+  readonly interrupted: boolean;
+  /** Its function has returned. Code that it left running is no longer part of it. */
+  readonly returned: boolean;
+}
+
+/** A step, or an artifact that is being written in `step` or outside any. */
+interface Work {
+  readonly step: StepState | undefined;
+}
+
+const isRunning = (step: StepState | undefined): boolean => step !== undefined && !step.interrupted && !step.returned;
 
 export interface RunStart {
   readonly host: Host;
@@ -62,7 +83,9 @@ export class Run {
   #settle!: (record: TaskRecord | undefined) => void;
   #pause: Pause | undefined;
   #over = false;
-  #busy = 0;
+  readonly #work = new Set<Work>();
+  /** Resolves when the turn of the event loop in which the run began to stop is over. */
+  #gathering: Promise<void> | undefined;
   #abort: AbortController | undefined;
   #deadline: NodeJS.Timeout | undefined;
 
@@ -93,8 +116,29 @@ export class Run {
     return this.#deadline !== undefined;
   }
 
-  get pausing(): Pause["kind"] | undefined {
-    return this.#pause?.kind;
+  get isStopping(): boolean {
+    return this.#pause !== undefined && this.#pause.kind !== "finish";
+  }
+
+  /**
+   * Whether requests for proofs may still join the pause, so that those made side by side are all named at once.
+   * The skill is told nothing until this is over, so a request that it makes after catching the exception cannot join.
+   */
+  get isGathering(): boolean {
+    return this.#gathering !== undefined && this.#pause?.kind === "proofs";
+  }
+
+  /** Resolves when the skill may be told that the run is stopping. */
+  get gathered(): Promise<void> | undefined {
+    return this.#gathering;
+  }
+
+  /**
+   * The signal for code in `step`, or outside any. One that was handed out before the run began to stop may be in use in
+   * a step, so it aborts only when the running steps have finished.
+   */
+  signalFor(step: StepState | undefined): AbortSignal {
+    return this.isStopping && !isRunning(step) ? AbortSignal.abort(new Interrupted()) : this.signal;
   }
 
   /** Made on demand: most runs never look at it, and it is not cheap. */
@@ -126,37 +170,70 @@ export class Run {
     );
   }
 
-  /** Throws unless the skill may go on. A step that is under way may, through a pause. */
-  proceed(inStep: boolean): void {
-    if (this.#over || (this.#pause && !inStep)) throw new Interrupted();
+  /** Throws if the run is over. */
+  checkOpen(): void {
+    if (this.#over) throw new Interrupted();
   }
 
-  /** A pause waits for `work`. */
-  async track<T>(work: () => Promise<T>): Promise<T> {
-    this.#busy++;
+  /** Throws unless code in `step`, or outside any, may begin something. */
+  proceed(step: StepState | undefined): void {
+    this.checkOpen();
+    if (!this.#pause || isRunning(step)) return;
+    // A skill may return without awaiting a streamed artifact, whose source still has work to do.
+    if (this.isStopping || ![...this.#work].some((work) => !work.step)) throw new Interrupted();
+  }
+
+  /** Whether what was begun in `step`, or outside any, is still recorded. */
+  records(step: StepState | undefined): boolean {
+    return !this.#over && (!this.isStopping || (step !== undefined && !step.interrupted));
+  }
+
+  /** Throws unless what was begun in `step`, or outside any, may go on. */
+  carryOn(step: StepState | undefined): void {
+    if (!this.records(step)) throw new Interrupted();
+  }
+
+  /** A run that has finished waits for `perform`. One that is stopping does so only if it belongs to a step. */
+  async track<T>(step: StepState | undefined, perform: () => Promise<T>): Promise<T> {
+    const work = { step };
+    this.#work.add(work);
     try {
-      return await work();
+      return await perform();
     } finally {
-      if (--this.#busy === 0 && this.#pause) setImmediate(() => this.#rest());
+      this.#work.delete(work);
+      // A run that is stopping closes at once, so that its signal has aborted before the skill's code goes on.
+      if (this.isStopping) this.#rest();
+      else if (this.#pause) setImmediate(() => this.#rest());
     }
   }
 
   /** Resolves once the log is committed, if the run is still this task's. */
   async commit(): Promise<void> {
     await this.writer.flush().catch(() => {});
-    this.proceed(true);
+    this.checkOpen();
   }
 
   pause(next: Pause): void {
     const before = this.#pause;
+    const wasStopping = this.isStopping;
     if (before?.kind === "proofs" && next.kind === "proofs") {
       this.#pause = { kind: "proofs", shortfall: joined(before.shortfall, next.shortfall) };
-    } else if (!before || before.kind === "finish" || next.kind === "proofs") {
+    } else if (!before || pauseOrder.indexOf(next.kind) > pauseOrder.indexOf(before.kind)) {
       this.#pause = next;
     }
-    // Requests made side by side get a turn to join in, so that every missing proof is named at once.
-    if (this.#pause?.kind === "finish") this.#rest();
-    else setImmediate(() => this.#rest());
+    if (wasStopping) setImmediate(() => this.#rest());
+    else if (this.isStopping) this.#gather();
+    else this.#rest();
+  }
+
+  #gather(): void {
+    this.#gathering = new Promise((resolve) =>
+      setImmediate(() => {
+        this.#gathering = undefined;
+        this.#rest();
+        resolve();
+      }),
+    );
   }
 
   end(state: TaskState, message?: Message): void {
@@ -194,11 +271,14 @@ export class Run {
 
   #rest(): void {
     const pause = this.#pause;
-    if (this.#over || this.#busy > 0 || !pause) return;
+    if (this.#over || !pause || this.#gathering) return;
+    for (const { step } of this.#work) if (pause.kind === "finish" || (step && !step.interrupted)) return;
     if (pause.kind === "finish") {
       this.#finish(pause.reply);
     } else if (pause.kind === "handover") {
       this.release();
+    } else if (pause.kind === "denial") {
+      this.end(State.rejected, pause.message);
     } else {
       if (pause.kind === "question") parkForInput(this.host, this.log, pause.question, this.progress);
       else parkForProofs(this.host, this.log, pause.shortfall, this.progress);

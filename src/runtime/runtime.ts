@@ -10,7 +10,7 @@ import type { Session } from "../identity/session.js";
 import type { Skill } from "../skill/skill.js";
 import { placeInTrace } from "../telemetry/home.js";
 import type { ResumeCause } from "../telemetry/task-trace.js";
-import { stillPending } from "./authorization.js";
+import { prepareForApprovers, stillPending } from "./authorization.js";
 import { Capacity } from "./capacity.js";
 import { Delegations } from "./delegations.js";
 import { inputQuestion } from "./entries.js";
@@ -163,7 +163,7 @@ export class Runtime {
     deepFreeze(record.owner);
     deepFreeze(record.firstMessage);
     const isNew = record.state === State.submitted;
-    const passage = await passGates(host, record, skill, evidence);
+    const passage = await passGates(host, log, skill, evidence);
     const fromCaller = occasion.session !== undefined && record.targets === undefined;
     if ((passage.outcome === "deny" && isNew) || (passage.outcome === "invalid" && fromCaller)) {
       return refuse(host, log, skill, passage, evidence);
@@ -172,9 +172,14 @@ export class Runtime {
 
     if (passage.outcome === "allow") return this.#start(log, skill, passage, occasion);
     if (passage.outcome === "deny") log.setStatus(State.rejected, denial(decisionId));
-    else if (passage.outcome === "needs") parkForProofs(host, log, { decisionId, ...passage });
+    else if (passage.outcome === "needs") this.#park(log, decisionId, passage);
     else if (passage.outcome === "missing" && !record.targets)
-      parkForInput(host, log, { name: inputQuestion, fields: passage.fields, schema: skill.inputSchema });
+      parkForInput(host, log, {
+        name: inputQuestion,
+        fields: passage.fields,
+        unread: passage.unread,
+        schema: skill.inputSchema,
+      });
     else this.#fail(log, "The skill has changed, and no longer takes this task's input");
     return undefined;
   }
@@ -193,6 +198,16 @@ export class Runtime {
     run.draining = this.draining;
     this.runs.add(run);
     return run;
+  }
+
+  #park(
+    log: TaskLog,
+    decisionId: string,
+    { pending, input, inputComplete }: Extract<Passage, { outcome: "needs" }>,
+  ): void {
+    const problem = inputComplete ? prepareForApprovers(log, input, pending, this.host.limits.taskBytes) : undefined;
+    if (problem) this.#fail(log, problem);
+    else parkForProofs(this.host, log, { decisionId, pending, inputComplete });
   }
 
   #fail(log: TaskLog, summary: string): undefined {

@@ -47,7 +47,7 @@ export class Spending {
 
   #note(entry: UsageEntry): void {
     const run = this.#run;
-    if (run.over) return;
+    if (!run.records(this.#steps.frame)) return;
     run.checkRecordRoom(0);
     run.log.note(entry);
     run.writer.flushSoon();

@@ -1,10 +1,10 @@
 /** How a task is parked or ended, and what its caller is told. */
 import type { RegistryEntry } from "../client/registry.js";
-import { approvalPrefix, isApproval } from "../core/decision.js";
+import { approvalPrefix, isApproval, missingProofs } from "../core/decision.js";
 import { describeViolations, type FieldViolation } from "../core/errors.js";
 import { newId } from "../core/id.js";
 import type { JsonObject } from "../core/json.js";
-import { notice } from "../core/parts.js";
+import { notice, textPart } from "../core/parts.js";
 import { State } from "../core/states.js";
 import type { Message } from "../gen/lf/a2a/v1/a2a.js";
 import { type ApprovalRequest, inputQuestion, type Pending, type Relayed, type Wait } from "./entries.js";
@@ -17,6 +17,8 @@ export interface Question {
   readonly fields: readonly string[];
   readonly schema?: JsonObject;
   readonly refused?: readonly FieldViolation[];
+  /** The fields that the caller's words may have been meant for, if the words were not read. */
+  readonly unread?: readonly string[];
 }
 
 export interface Shortfall {
@@ -34,11 +36,14 @@ const after = (seconds: number): number => Math.round(Date.now() + seconds * 100
 export function parkForInput(
   { limits }: Host,
   log: TaskLog,
-  { name, prompt, fields, schema, refused }: Question,
+  { name, prompt, fields, schema, refused, unread }: Question,
   progress = 0,
 ): void {
   const wait: Wait = { until: after(limits.parkedSeconds), question: name, refused, pending: [], requests: [] };
-  const asked = prompt ?? `More input is needed: ${fields.join(", ")}.`;
+  const request = prompt ?? `More input is needed: ${fields.join(", ")}.`;
+  const asked = unread
+    ? `${request} Your text was not read. Send what it says as data, in: ${unread.join(", ")}.`
+    : request;
   const data: JsonObject = { fields: [...fields] };
   if (name !== inputQuestion) data.question = name;
   if (schema) data.schemaJson = JSON.stringify(schema);
@@ -51,7 +56,7 @@ export function parkForInput(
 
 /** Every missing proof, here and at the agents that were called. */
 export function needsOf({ pending, relayed = [] }: Pick<Wait, "pending" | "relayed">): string[] {
-  return [...new Set([...pending, ...relayed].flatMap(({ needs }) => needs))].sort();
+  return missingProofs([...pending, ...relayed]);
 }
 
 /** The needs of requests that were made side by side. */
@@ -68,17 +73,18 @@ export function joined(one: Shortfall, other: Shortfall): Shortfall {
 export function parkForProofs({ limits }: Host, log: TaskLog, shortfall: Shortfall, progress = 0): void {
   const { decisionId, pending, inputComplete, freshToken, relayed = [], watching } = shortfall;
   const open = log.record.wait?.requests ?? [];
-  const requestFor = (binding: string, role: string): ApprovalRequest =>
+  const requestFor = ({ binding, action }: Pending, role: string): ApprovalRequest =>
     open.find((request) => request.binding === binding && request.role === role) ?? {
       id: newId(),
       role,
       binding,
+      action,
       decisionId,
       at: Date.now(),
       until: after(limits.approvalSeconds),
     };
-  const requests = (inputComplete ? pending : []).flatMap(({ binding, needs }) =>
-    needs.filter(isApproval).map((proof) => requestFor(binding, proof.slice(approvalPrefix.length))),
+  const requests = (inputComplete ? pending : []).flatMap((each) =>
+    each.needs.filter(isApproval).map((proof) => requestFor(each, proof.slice(approvalPrefix.length))),
   );
   const until = requests.reduce((first, request) => Math.min(first, request.until), after(limits.parkedSeconds));
   const needs = needsOf(shortfall);
@@ -96,7 +102,10 @@ export function parkForProofs({ limits }: Host, log: TaskLog, shortfall: Shortfa
   log.setStatus(State.authRequired, notice(describeNeeds(needs, shortfall), data));
 }
 
-function describeNeeds(needs: readonly string[], { freshToken, relayed = [] }: Shortfall): string {
+function describeNeeds(
+  needs: readonly string[],
+  { freshToken, relayed = [] }: Pick<Wait, "freshToken" | "relayed">,
+): string {
   const fromToken = needs.filter((proof) => !isApproval(proof));
   const approvals = needs.filter(isApproval);
   const sentences = ["More permission is needed."];
@@ -107,6 +116,14 @@ function describeNeeds(needs: readonly string[], { freshToken, relayed = [] }: S
   for (const { agent, words } of relayed)
     sentences.push(words ? `${agent} says: ${words}` : `The agent ${agent} asks for it.`);
   return sentences.join(" ");
+}
+
+/** A callee's own words are content, so a reader whose content is withheld gets the message without them. */
+export function withoutCalleeWords(message: Message, wait: Wait | undefined): Message {
+  if (!wait?.relayed?.some(({ words }) => words)) return message;
+  const relayed = wait.relayed.map((each) => ({ ...each, words: undefined }));
+  const text = describeNeeds(needsOf(wait), { ...wait, relayed });
+  return { ...message, parts: [textPart(text), ...message.parts.slice(1)] };
 }
 
 export function denial(decisionId: string): Message {

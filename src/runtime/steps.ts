@@ -1,27 +1,27 @@
 import type { AsyncLocalStorage } from "node:async_hooks";
 import { context } from "@opentelemetry/api";
 import type { Check } from "../core/decision.js";
-import { messageOf } from "../core/errors.js";
-import { State } from "../core/states.js";
+import { UnsupportedValue } from "../core/plain-data.js";
+import type { Message } from "../gen/lf/a2a/v1/a2a.js";
 import type { StepContext, StepOptions } from "../skill/task.js";
 import { traced } from "../telemetry/gate-span.js";
 import { type Callee, WorkSpan } from "../telemetry/work-span.js";
-import { accessTo } from "./access.js";
 import type { StepResult } from "./entries.js";
 import { aboutTask, auditRecord } from "./evidence.js";
 import { codeFingerprint } from "./fingerprint.js";
 import { ReplayOrder } from "./replay-order.js";
-import { Interrupted, type Pause, type Run } from "./run.js";
+import { Interrupted, type Pause, type Run, type StepState } from "./run.js";
 import { denial } from "./statuses.js";
+import { recordError, recordValue, replayResult } from "./step-result.js";
 
 /** A step that is running now. */
-export interface Frame {
+export interface Frame extends StepState {
   readonly run: Run;
   readonly name: string;
   readonly repeatable: boolean;
   readonly outer: Frame | undefined;
-  /** It parked the task, so whatever it goes on to return is not its result. */
   interrupted: boolean;
+  returned: boolean;
   /** Open while its work runs. */
   span?: WorkSpan;
 }
@@ -65,6 +65,13 @@ export class Steps {
     return new Interrupted();
   }
 
+  /** Rejects the task once the other running steps have finished, and returns what to throw. */
+  deny(message: Message): Interrupted {
+    for (let frame = this.frame; frame; frame = frame.outer) frame.interrupted = true;
+    this.#run.pause({ kind: "denial", message });
+    return new Interrupted();
+  }
+
   async step(
     name: string,
     work: (step: StepContext) => unknown,
@@ -73,7 +80,7 @@ export class Steps {
   ): Promise<unknown> {
     const run = this.#run;
     const outer = this.frame;
-    run.proceed(outer !== undefined);
+    run.proceed(outer);
     if (typeof name !== "string" || name === "") throw run.fail("A step needs a name");
     const recorded = run.record.steps.get(name);
     // The steps inside a finished one are not seen again, but their names stay taken.
@@ -84,15 +91,16 @@ export class Steps {
 
     if (recorded?.result) {
       await this.#order.turnOf(name);
-      return replay(recorded.result);
+      return replayResult(recorded.result);
     }
     if (recorded && !repeatable) throw run.fail(unknownOutcome(name));
     const objections = this.#objections();
     if (objections?.length) throw this.#stopForPolicy(objections);
     if (!outer && run.draining) throw this.park({ kind: "handover" });
-    return run.track(async () => {
-      if (!recorded) await this.#checkFit();
-      return this.#perform({ run, name, repeatable, outer, interrupted: false }, work, callee);
+    const frame: Frame = { run, name, repeatable, outer, interrupted: false, returned: false };
+    return run.track(frame, async () => {
+      if (!recorded) await this.#checkFit(outer);
+      return this.#perform(frame, work, callee);
     });
   }
 
@@ -104,44 +112,47 @@ export class Steps {
     const span = WorkSpan.ofStep(run.host, run.record, name, callee);
     frame.span = span;
     const step = { signal: run.signal, idempotencyKey: `${run.record.id}:${encodeURIComponent(name)}` };
-    let outcome: object;
-    let cause: unknown;
+    let outcome: { value: unknown } | { error: unknown };
     try {
       outcome = { value: await context.with(span.context, () => this.#frames.run(frame, work, step)) };
     } catch (error) {
-      cause = error;
-      outcome = { error: describe(error) };
-      // It waited on something that parked the task, which is no result of its own.
-      if (error instanceof Interrupted) frame.interrupted = true;
-      else span.threw(error);
+      outcome = { error };
+      // It waited on something that stopped the run, which is no result of its own.
+      if (run.isStopping && isInterruption(error)) frame.interrupted = true;
+      else if (!frame.interrupted && !isInterruption(error)) span.threw(error);
     }
     frame.span = undefined;
+    frame.returned = true;
     span.end(run.over || frame.interrupted);
     if (run.over || frame.interrupted) throw new Interrupted();
 
-    let text: string;
-    try {
-      text = JSON.stringify(outcome);
-    } catch (error) {
-      // Not the step's own error: a skill that caught it might try the work again.
-      throw run.fail(`The step "${name}" ran, but its result is not JSON`, error);
-    }
+    const result = "error" in outcome ? recordError(outcome.error) : this.#recordValue(name, outcome.value);
     const { stepBytes } = run.host.limits;
-    const bytes = Buffer.byteLength(text);
+    const bytes = Buffer.byteLength(JSON.stringify(result));
     if (bytes > stepBytes) throw run.fail(`The result of the step "${name}" is past limits.stepBytes (${stepBytes})`);
     run.checkRecordRoom(bytes);
-    const result = JSON.parse(text) as StepResult;
     run.log.note({ kind: "stepped", name, result });
     await run.commit();
-    return replay(result, cause);
+    return replayResult(result, "error" in outcome ? outcome.error : undefined);
+  }
+
+  #recordValue(name: string, value: unknown): StepResult {
+    try {
+      return recordValue(value);
+    } catch (error) {
+      // This is not thrown as the step's own error, because a skill that caught it might do the work again.
+      const what =
+        error instanceof UnsupportedValue ? `holds ${error.kind}, which cannot be recorded` : "cannot be recorded";
+      throw this.#run.fail(`The step "${name}" ran, but its result ${what}`, error);
+    }
   }
 
   /** Under changed code, a new step ahead of recorded ones may be one of them renamed, and would run twice. */
-  async #checkFit(): Promise<void> {
+  async #checkFit(outer: Frame | undefined): Promise<void> {
     const { host, skill, record } = this.#run;
     if (this.#ahead.size === 0 || record.opened.code === codeFingerprint(host.agent, skill)) return;
     await new Promise(setImmediate);
-    this.#run.proceed(true);
+    this.#run.carryOn(outer);
     const [skipped] = this.#ahead;
     if (skipped !== undefined)
       throw this.#run.fail(`The skill has changed, and no longer fits this task's record of the step "${skipped}"`);
@@ -164,8 +175,7 @@ export class Steps {
     // A proof cannot be waited for here, so the rule that asks for one denies.
     const denials = checks.map((check): Check => ({ ...check, outcome: "deny" }));
     traced(run.host, checks[0]?.gate ?? "data", context.active(), { ...refusal, checks: denials });
-    run.end(State.rejected, denial(refusal.id));
-    return new Interrupted();
+    return this.deny(denial(refusal.id));
   }
 
   /** What a policy that came in during the run has against it, at the first gate that would stop it. */
@@ -176,22 +186,21 @@ export class Steps {
     const { approvals } = clearance;
     const use = policy.skill(record.owner, record.skill, approvals);
     if (use.outcome !== "allow") return [{ gate: "skill", ...use, approvals }];
-    return accessTo(policy, record.owner, record).checks;
+    return Array.from(
+      record.grants,
+      ({ proofs, ...target }): Check => ({
+        gate: "data",
+        target,
+        ...policy.data(record.owner, target, proofs),
+        approvals: proofs,
+      }),
+    ).filter(({ outcome }) => outcome !== "allow");
   }
 }
 
-function describe(error: unknown): { name: string; message: string; code?: string | number } {
-  const { name, code } = Object(error) as { name?: unknown; code?: unknown };
-  return {
-    name: typeof name === "string" ? name : "Error",
-    message: messageOf(error),
-    code: typeof code === "string" || typeof code === "number" ? code : undefined,
-  };
-}
-
-/** The first run gets what a replay would, so that the skill cannot come to depend on more. */
-function replay(result: StepResult, cause?: unknown): unknown {
-  if (!("error" in result)) return result.value;
-  const { message, ...fields } = result.error;
-  throw Object.assign(new Error(message, { cause }), fields);
+/** Libraries wrap the errors that they pass on, so the causes count too. */
+function isInterruption(error: unknown, depth = 0): boolean {
+  return (
+    error instanceof Interrupted || (depth < 10 && error instanceof Error && isInterruption(error.cause, depth + 1))
+  );
 }

@@ -134,6 +134,7 @@ export class Sweeper {
         ...aboutTask(record),
         approvalId: request?.id,
         role: request?.role,
+        verdict: request && "expired",
         reason,
       });
       log.audit(audit);

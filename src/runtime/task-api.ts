@@ -17,27 +17,30 @@ import { type Frames, Steps } from "./steps.js";
 /** A class, because V8 keeps an object literal's getter, and all that it can reach, until a full collection. */
 class WithSignal {
   readonly #run: Run;
+  readonly #steps: Steps;
 
-  constructor(run: Run) {
+  constructor(run: Run, steps: Steps) {
     this.#run = run;
+    this.#steps = steps;
   }
 
   get signal(): AbortSignal {
-    return this.#run.signal;
+    return this.#run.signalFor(this.#steps.frame);
   }
 }
 
 export async function perform(run: Run, frames: Frames, delegations: Delegations): Promise<Message | undefined> {
   const { record, skill, clearance } = run;
   const { accepts, extensions } = record.opened;
-  const handled = <T>(promise: Promise<unknown>): Promise<T> => run.failures.watch(promise) as Promise<T>;
+  const handled = <T>(promise: Promise<unknown>): Promise<T> =>
+    run.failures.watch(promise, () => run.gathered) as Promise<T>;
   const steps = new Steps(run, frames);
   const output = new Output(run, steps);
   const questions = new Questions(run, steps, output);
-  const permissions = new Permissions(run, steps, questions);
+  const permissions = new Permissions(run, steps, questions, output);
   const spending = new Spending(run, steps);
 
-  const context: ReplyContext = Object.assign(new WithSignal(run), {
+  const context: ReplyContext = Object.assign(new WithSignal(run, steps), {
     contextId: record.contextId,
     caller: record.owner,
     targets: clearance.targets,
@@ -57,7 +60,7 @@ export async function perform(run: Run, frames: Frames, delegations: Delegations
     id: record.id,
     status: (text) => handled(output.status(text)),
     reject(reason): never {
-      run.proceed(steps.frame !== undefined);
+      run.proceed(steps.frame);
       run.end(State.rejected, output.checked(notice(String(reason))));
       throw new Interrupted();
     },

@@ -1,5 +1,6 @@
 import type { Context } from "@opentelemetry/api";
 import type { AuditRecord } from "../core/audit-record.js";
+import type { Target } from "../core/decision.js";
 import { isId } from "../core/id.js";
 import { ownerKey } from "../core/owner.js";
 import { slices } from "../core/slices.js";
@@ -14,6 +15,7 @@ import type { Reporter } from "../telemetry/reporter.js";
 import { TaskTrace } from "../telemetry/task-trace.js";
 import type { ApprovalRequest, Entry, Grant } from "./entries.js";
 import { TaskRecord } from "./task-record.js";
+import { entryEvent } from "./task-summary.js";
 
 export async function loadTask(store: Store, id: string): Promise<TaskRecord | undefined> {
   return isId(id) ? TaskRecord.from(id, await store.tasks.events(id)) : undefined;
@@ -74,18 +76,30 @@ export class TaskLog {
     return this.#events.length;
   }
 
-  add(event: TaskEvent, entry?: Entry): void {
-    this.record.apply(event, entry);
+  add(event: TaskEvent): void {
+    this.record.apply(event);
     this.#events.push(event);
   }
 
   note(entry: Entry): void {
-    this.add({ $case: "entry", value: JSON.stringify(entry) }, entry);
+    this.add(entryEvent(entry));
   }
 
   grant(grants: readonly Grant[]): void {
     const fresh = grants.filter((grant) => !this.record.grants.covers(grant));
     if (fresh.length > 0) this.note({ kind: "granted", grants: fresh });
+  }
+
+  /** The task is about to hold what these agents returned. */
+  receive(targets: readonly Target[]): void {
+    const fresh = targets.filter((target) => !this.record.has({ how: "received", target }));
+    if (fresh.length > 0) this.note({ kind: "received", targets: fresh });
+  }
+
+  /** The task is about to hold content that was made with these proofs. */
+  inherit(proofs: readonly string[]): void {
+    const fresh = proofs.filter((proof) => !this.record.inheritedProofs.includes(proof));
+    if (fresh.length > 0) this.note({ kind: "inherited", proofs: fresh });
   }
 
   setStatus(state: TaskState, message?: Message): void {

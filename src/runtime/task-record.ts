@@ -1,23 +1,27 @@
-import type { Caller } from "../core/caller.js";
 import type { Target } from "../core/decision.js";
 import { measureMessage } from "../core/parts.js";
-import { isParked, isTerminal, State } from "../core/states.js";
-import type { Message, TaskState, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
+import { isTerminal, State } from "../core/states.js";
+import type { Message, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
 import type { EventRun, TaskEvent } from "../store/events.js";
 import { ArtifactRecord, measureChunk } from "./artifact-record.js";
 import {
+  type ApprovalRequest,
   type Approved,
   type CallState,
   type Entry,
   inputQuestion,
-  type Opened,
+  type KeptValue,
+  type Pending,
   reportKey,
   type StepResult,
-  staysDirect,
-  type Wait,
 } from "./entries.js";
-import { Grants, grantOf } from "./grants.js";
-import { increment, UsageRecord } from "./usage-record.js";
+import { TaskSummary } from "./task-summary.js";
+import { increment } from "./usage-record.js";
+
+/** An approval, with the targets that it was given for. */
+export interface GivenApproval extends Approved {
+  readonly targets: readonly Target[];
+}
 
 export interface StepRecord {
   readonly repeatable: boolean;
@@ -27,36 +31,28 @@ export interface StepRecord {
 }
 
 /** All that is known of a task: its events, folded. */
-export class TaskRecord {
-  readonly id: string;
+export class TaskRecord extends TaskSummary {
   seq = 0;
-  opened!: Opened;
-  /** With the claims of their latest call. */
-  owner!: Caller;
-  claimsAt = 0;
-  direct = false;
-  status: TaskStatus = { state: State.submitted };
   readonly history: Message[] = [];
   readonly artifacts = new ArtifactRecord();
-  readonly grants = new Grants();
   /** The finished ones are in the order in which they finished. */
   readonly steps = new Map<string, StepRecord>();
   /** The owner's messages, by the question that they answer. */
   readonly answers = new Map<string, Message[]>();
-  readonly approvals: Approved[] = [];
+  /** What the schemas made of those messages, by question. The input is kept once an approver is to see it. */
+  readonly values = new Map<string, KeptValue>();
+  /** How often one of `values` has been replaced by another. */
+  valueChanges = 0;
+  readonly approvals: GivenApproval[] = [];
+  /** The email digests of every token that the owner has called with. */
+  readonly ownerEmails: string[] = [];
   readonly calls = new Map<string, CallState>();
   /** The digests of the follow-ups whose content was not kept, by message id. */
   readonly ignored = new Map<string, string>();
-  readonly usage = new UsageRecord();
   /** How often the skill has made each report of usage. */
   reports: Map<string, number> | undefined;
-  /** What the skill declared when it last ran; undefined until it first does. */
-  targets: readonly Target[] | undefined;
-  wait: Wait | undefined;
   /** The questions whose answers the skill has taken. */
   readonly answered = new Set<string>();
-  /** What its input named and it had to wait for. Its messages may already speak of that data. */
-  readonly asked = new Grants();
   worker = "";
   /** Crashes since it last got any further. */
   crashes = 0;
@@ -64,10 +60,6 @@ export class TaskRecord {
   storedBytes = 0;
   #historyBytes = 0;
   #progressBytes = 0;
-
-  constructor(id: string) {
-    this.id = id;
-  }
 
   /** Undefined for a task that does not exist. */
   static from(id: string, runs: readonly EventRun[]): TaskRecord | undefined {
@@ -78,18 +70,6 @@ export class TaskRecord {
       record.seq = seq;
     }
     return record;
-  }
-
-  get skill(): string {
-    return this.opened.skill;
-  }
-
-  get contextId(): string {
-    return this.opened.contextId;
-  }
-
-  get state(): TaskState {
-    return this.status.state;
   }
 
   get firstMessage(): Message {
@@ -107,12 +87,16 @@ export class TaskRecord {
     return this.#historyBytes + this.#progressBytes + this.artifacts.bytes;
   }
 
-  /** `entry` spares parsing the event's JSON, for whoever has just written it. */
-  apply(event: TaskEvent, entry?: Entry): void {
+  /** The request to a gate that an open approval request stands for. */
+  pendingOf({ binding }: ApprovalRequest): Pending | undefined {
+    return this.wait?.pending.find((pending) => pending.binding === binding);
+  }
+
+  override apply(event: TaskEvent): void {
     this.seq++;
+    super.apply(event);
     if (event.$case === "entry") {
       this.storedBytes += event.value.length;
-      this.#applyEntry(entry ?? (JSON.parse(event.value) as Entry));
     } else if (event.$case === "chunk") {
       const bytes = measureChunk(event.value);
       this.storedBytes += bytes;
@@ -135,11 +119,7 @@ export class TaskRecord {
     this.steps.set(name, { ...started, result });
   }
 
-  #applyStatus(status: TaskStatus): void {
-    const { state, message } = status;
-    this.status = status;
-    this.direct &&= staysDirect(state);
-    if (!isParked(state)) this.wait = undefined;
+  #applyStatus({ state, message }: TaskStatus): void {
     this.#progressBytes = message ? measureMessage(message) : 0;
     this.storedBytes += this.#progressBytes;
     // Progress reports come and go; questions and last words are part of the conversation.
@@ -148,24 +128,19 @@ export class TaskRecord {
     this.history.push(message);
   }
 
-  #applyEntry(entry: Entry): void {
+  protected override applyEntry(entry: Entry): void {
+    super.applyEntry(entry);
     switch (entry.kind) {
       case "opened":
-      case "claims":
-        if (entry.kind === "opened") {
-          this.opened = entry;
-          this.direct = entry.direct;
-        }
-        this.owner = entry.owner;
-        this.claimsAt = entry.at;
+      case "claims": {
+        const { emailDigest } = entry.owner;
+        if (emailDigest && !this.ownerEmails.includes(emailDigest)) this.ownerEmails.push(emailDigest);
         break;
+      }
       case "ignored":
         this.ignored.set(entry.messageId, entry.digest);
         break;
       case "run":
-        this.worker = entry.worker;
-        this.targets = entry.targets;
-        break;
       case "taken":
         this.worker = entry.worker;
         break;
@@ -173,8 +148,12 @@ export class TaskRecord {
         this.worker = "";
         if (entry.crashed) this.crashes++;
         break;
-      case "granted":
-        this.grants.add(entry.grants);
+      case "value":
+        if (this.values.has(entry.question)) this.valueChanges++;
+        this.values.set(entry.question, { value: entry.value, exact: entry.exact });
+        break;
+      case "rerun":
+        this.artifacts.rerun.add(entry.artifact);
         break;
       case "step":
         if (this.steps.has(entry.name)) this.artifacts.forget(entry.name);
@@ -186,9 +165,6 @@ export class TaskRecord {
         this.crashes = 0;
         break;
       case "parked":
-        this.wait = entry.wait;
-        for (const { targets, byRun } of entry.wait.pending)
-          if (!byRun) this.asked.add(targets.map((target) => grantOf(target, [])));
         this.progress = Math.max(this.progress, entry.progress);
         this.crashes = 0;
         if (entry.wait.refused) this.answers.get(entry.wait.question ?? inputQuestion)?.pop();
@@ -197,7 +173,6 @@ export class TaskRecord {
         this.calls.set(entry.name, entry.state);
         break;
       case "usage":
-        this.usage.apply(entry);
         if ("used" in entry) this.reports = increment(this.reports, reportKey(entry));
         break;
       case "whole":
@@ -207,7 +182,7 @@ export class TaskRecord {
         this.answered.add(entry.name);
         break;
       case "approved":
-        this.approvals.push(entry.approval);
+        this.approvals.push({ ...entry.approval, targets: this.pendingOf(entry.approval.request)?.targets ?? [] });
         break;
     }
   }

@@ -27,11 +27,6 @@ export class UsageRecord {
     else this.#own = sumUsage([...this.#own, entry.used]).models;
   }
 
-  /** For a reader that follows the task's events, and parses few of them. */
-  notice(json: string): void {
-    if (json.startsWith('{"kind":"usage"')) this.apply(JSON.parse(json));
-  }
-
   copy(): UsageRecord {
     const copy = new UsageRecord();
     copy.#own = this.#own;

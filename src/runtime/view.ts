@@ -7,16 +7,15 @@ import type { Usage } from "../core/usage.js";
 import type { Artifact, Message, StreamResponse, Task, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
 import type { TaskEvent } from "../store/events.js";
 import type { Access } from "./access.js";
+import { withoutCalleeWords } from "./statuses.js";
 import type { TaskRecord } from "./task-record.js";
-import type { UsageRecord } from "./usage-record.js";
+import type { TaskSummary } from "./task-summary.js";
 
-export interface TaskIds {
-  readonly id: string;
-  readonly contextId: string;
-}
-
-function usageView({ total }: UsageRecord): { usage: Usage } | undefined {
-  return total && { usage: total };
+/** What a reader of the content is told beside it. Undefined when there is nothing to tell. */
+function metadataOf(usage: Usage | undefined, { guarding }: Sight): object | undefined {
+  if (!usage && !guarding) return undefined;
+  const proofs = guarding?.proofs.length ? { proofs: guarding.proofs } : undefined;
+  return { ...(usage && { usage }), ...(guarding && { classification: guarding.classification, ...proofs }) };
 }
 
 export interface ViewOptions {
@@ -24,11 +23,13 @@ export interface ViewOptions {
   readonly artifacts?: boolean;
 }
 
-type Sight = Pick<Access, "sees" | "owns">;
+export type Sight = Pick<Access, "sees" | "owns" | "needs" | "guarding">;
 
-const withheld = { withheld: true };
+function withheld({ needs }: Sight): object {
+  return needs ? { withheld: true, needs } : { withheld: true };
+}
 
-function placed(message: Message, { id, contextId }: TaskIds): Message {
+function placed(message: Message, { id, contextId }: TaskSummary): Message {
   return { ...message, taskId: id, contextId };
 }
 
@@ -42,9 +43,14 @@ function isHandOff({ state, message }: TaskStatus): boolean {
   return state === State.failed && dataOf(message?.parts ?? []).some((data) => isJsonObject(data) && "handOff" in data);
 }
 
-function statusView(status: TaskStatus, task: TaskIds, { sees, owns }: Sight): TaskStatus {
+function statusView(task: TaskSummary, { sees, owns }: Sight): TaskStatus {
+  const { status, wait } = task;
   const shown = sees === "all" || (owns && isFromGate(status)) || isHandOff(status);
-  return { ...status, message: shown && status.message ? placed(status.message, task) : undefined };
+  if (!shown || !status.message) return { ...status, message: undefined };
+  return {
+    ...status,
+    message: placed(sees === "all" ? status.message : withoutCalleeWords(status.message, wait), task),
+  };
 }
 
 function artifactViews(record: TaskRecord): Artifact[] {
@@ -61,8 +67,8 @@ export function taskView(
   { historyLength, artifacts = true }: ViewOptions = {},
 ): Task {
   const { id, contextId, history } = record;
-  const status = statusView(record.status, record, sight);
-  if (sight.sees !== "all") return { id, contextId, status, artifacts: [], history: [], metadata: withheld };
+  const status = statusView(record, sight);
+  if (sight.sees !== "all") return { id, contextId, status, artifacts: [], history: [], metadata: withheld(sight) };
   const recent = historyLength === undefined ? history : history.slice(Math.max(0, history.length - historyLength));
   return {
     id,
@@ -70,33 +76,33 @@ export function taskView(
     status,
     artifacts: artifacts ? artifactViews(record) : [],
     history: recent.map((message) => placed(message, record)),
-    metadata: usageView(record.usage),
+    metadata: metadataOf(record.usage.total, sight),
   };
 }
 
 /** The answer of a skill that made no task. */
-export function replyView(record: Pick<TaskRecord, "status" | "contextId" | "usage">): Message {
-  return { ...(record.status.message as Message), contextId: record.contextId, metadata: usageView(record.usage) };
+export function replyView(task: TaskSummary, sight: Sight): Message {
+  return {
+    ...(task.status.message as Message),
+    contextId: task.contextId,
+    metadata: metadataOf(task.usage.total, sight),
+  };
 }
 
-/** Undefined for an event that this reader does not get. */
-export function eventView(
-  event: TaskEvent,
-  task: TaskIds & { readonly usage: UsageRecord },
-  sight: Sight,
-): StreamResponse | undefined {
-  const { id: taskId, contextId } = task;
-  if (event.$case === "status") {
-    const usage = event.value.state === State.working ? undefined : usageView(task.usage);
-    const metadata = sight.sees === "all" ? usage : withheld;
-    return {
-      payload: {
-        $case: "statusUpdate",
-        value: { taskId, contextId, status: statusView(event.value, task, sight), metadata },
-      },
-    };
-  }
+/** The task's present status, as an event. */
+export function statusUpdate(task: TaskSummary, sight: Sight): StreamResponse {
+  const usage = task.state === State.working ? undefined : task.usage.total;
+  const metadata = sight.sees === "all" ? metadataOf(usage, sight) : withheld(sight);
+  const value = { taskId: task.id, contextId: task.contextId, status: statusView(task, sight), metadata };
+  return { payload: { $case: "statusUpdate", value } };
+}
+
+/** The event that `task` has just applied. Undefined if this reader does not get it. */
+export function eventView(event: TaskEvent, task: TaskSummary, sight: Sight): StreamResponse | undefined {
+  if (event.$case === "status") return statusUpdate(task, sight);
   if (event.$case !== "chunk" || sight.sees !== "all") return undefined;
-  const { artifact, append, last } = event.value;
-  return { payload: { $case: "artifactUpdate", value: { taskId, contextId, artifact, append, lastChunk: last } } };
+  const { artifact, append, last: lastChunk } = event.value;
+  const metadata = metadataOf(undefined, sight);
+  const value = { taskId: task.id, contextId: task.contextId, artifact, append, lastChunk, metadata };
+  return { payload: { $case: "artifactUpdate", value } };
 }

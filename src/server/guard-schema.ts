@@ -19,6 +19,25 @@ function uncheckedKeywords(schema: unknown): string[] {
   return own.concat(inner.flatMap(uncheckedKeywords));
 }
 
+const mapValues = (object: unknown, change: (value: unknown) => unknown): object =>
+  Object.fromEntries(Object.entries(object ?? {}).map(([key, value]) => [key, change(value)]));
+
+/** The schema with every object closed to the fields that it does not declare, unless it sets `additionalProperties` itself. */
+function closed(schema: unknown): unknown {
+  if (Array.isArray(schema)) return schema.map(closed);
+  if (!isJsonObject(schema)) return schema;
+  const result: Record<string, unknown> = { ...schema };
+  for (const key of schemaMaps) if (key in schema) result[key] = mapValues(schema[key], closed);
+  for (const key of schemaLists) if (key in schema) result[key] = closed(schema[key]);
+  if (![schema.type].flat().includes("object")) return result;
+  result.additionalProperties ??= false;
+  // Zod requires only the fields that are under `properties`.
+  const required = Array.isArray(schema.required) ? schema.required : [];
+  const unlisted = required.map((field) => [field, result.additionalProperties || true]);
+  result.properties = { ...Object.fromEntries(unlisted), ...(result.properties as object | undefined) };
+  return result;
+}
+
 export interface GuardSchema {
   readonly source: Readonly<Record<string, unknown>>;
   readonly type: z.ZodType;
@@ -28,7 +47,7 @@ export const jsonSchema = z.record(z.string(), z.unknown()).transform((schema, c
   const [unchecked] = uncheckedKeywords(schema);
   if (unchecked) context.addIssue(`has ${unchecked} with no type beside it, which would not be checked`);
   try {
-    return { source: schema, type: z.fromJSONSchema(schema) };
+    return { source: schema, type: z.fromJSONSchema(closed(schema) as typeof schema) };
   } catch (error) {
     context.addIssue(`is not a JSON Schema that can be checked (${messageOf(error)})`);
     return z.NEVER;

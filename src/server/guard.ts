@@ -3,9 +3,10 @@
 import { z } from "zod";
 import type { Target } from "../core/decision.js";
 import { looseName } from "../core/field-name.js";
-import { mediaType } from "../core/parts.js";
+import { dataOf, fitsModes, isFile, mediaType, mediaTypeOf } from "../core/parts.js";
 import { flag, positiveNumber, yamlText } from "../core/settings.js";
 import { readYaml } from "../core/yaml-file.js";
+import type { Part } from "../gen/lf/a2a/v1/a2a.js";
 import type { GuardCall } from "../runtime/calls.js";
 import { type Agent, defineAgent } from "../skill/agent.js";
 import { defineSkill, type Skill } from "../skill/skill.js";
@@ -95,14 +96,13 @@ function guardedSkill(
   const fields = fieldsOf(targets);
   const input =
     declared?.type ??
-    (fields.length > 0 ? z.looseObject(Object.fromEntries(fields.map((field) => [field, z.string()]))) : undefined);
+    (fields.length > 0 ? z.strictObject(Object.fromEntries(fields.map((field) => [field, z.string()]))) : undefined);
   const artifacts = Object.fromEntries(Object.entries(promised).map(([name, { type }]) => [name, type]));
   const checkAnswer = answers
     ? fitting(answers.type)
     : extending(input ?? z.string(), [...fields, ...Object.keys(declared?.source.properties ?? {})]);
   const call: Omit<GuardCall, "input"> = { agent, skill: id, relay: true, guard: { checkAnswer } };
-  return defineSkill<unknown, typeof artifacts>({
-    // Only the input is passed on, so text beside data is refused rather than dropped.
+  const skill = defineSkill<unknown, typeof artifacts>({
     inputModes: [input ? mediaType.json : mediaType.text],
     ...described,
     id,
@@ -111,6 +111,17 @@ function guardedSkill(
     targets: (value) => (hasTwin(fields, value) ? null : fill(targets, value)),
     run: (value, task) => task.call("guarded", { ...call, input: value, files: task.files }),
   });
+  // These two modes describe the input. A file of such a type needs a range, such as `text/*`.
+  const fileModes = skill.inputModes.filter(
+    (mode) => mode.includes("*") || !fitsModes(mode, [mediaType.text, mediaType.json]),
+  );
+  const takesPart = (part: Part, message: readonly Part[]): boolean => {
+    if (isFile(part)) return fitsModes(mediaTypeOf(part), fileModes);
+    if (part.content?.$case === "data") return input !== undefined;
+    // Only the input is passed on, so text beside data is refused rather than dropped.
+    return mediaTypeOf(part).startsWith("text/") && dataOf(message).length === 0;
+  };
+  return { ...skill, takesPart };
 }
 
 export function readGuard(file: string): Agent {

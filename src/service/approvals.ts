@@ -1,9 +1,13 @@
 /** `warden.v1.ApprovalService`. */
-import type { Caller } from "../core/caller.js";
-import { invalidField, WardenError } from "../core/errors.js";
+import canonicalize from "canonicalize";
+import type { AuditRecord } from "../core/audit-record.js";
+import type { Outcome } from "../core/decision.js";
+import { invalidField, permissionDenied, WardenError } from "../core/errors.js";
 import { isId } from "../core/id.js";
-import { measureJson } from "../core/json.js";
+import { type Json, measureJson } from "../core/json.js";
 import { notice } from "../core/parts.js";
+import { describeData } from "../core/plain-data.js";
+import { jsonCodec } from "../core/proto-json.js";
 import { State } from "../core/states.js";
 import type {
   Approval,
@@ -11,13 +15,14 @@ import type {
   ListApprovalsRequest,
   ListApprovalsResponse,
 } from "../gen/warden/v1/approvals.js";
-import { attachmentsOf } from "../runtime/content.js";
+import { approvalView, lockedView } from "../runtime/approval-view.js";
+import { judgeApprover } from "../runtime/approvers.js";
+import { runAuthorCode } from "../runtime/author-code.js";
 import { type ApprovalRequest, inputQuestion } from "../runtime/entries.js";
-import { aboutTask, auditRecord } from "../runtime/evidence.js";
+import { type AuditFacts, aboutTask, auditRecord } from "../runtime/evidence.js";
 import { sha256 } from "../runtime/fingerprint.js";
-import { plainTarget } from "../runtime/grants.js";
-import type { Host } from "../runtime/host.js";
-import { givenIn } from "../runtime/input.js";
+import { findSkill, type Host } from "../runtime/host.js";
+import { givenIn, readInput } from "../runtime/input.js";
 import type { Runtime } from "../runtime/runtime.js";
 import { loadTask } from "../runtime/task-log.js";
 import type { TaskRecord } from "../runtime/task-record.js";
@@ -27,56 +32,46 @@ import { required } from "./requests.js";
 
 const pageSize = 100;
 const mostReasonLength = 2000;
+const approvalCodec = jsonCodec<Approval>("warden.v1.Approval");
 
-/** Why this caller may not decide the request, if they may not. */
-function objection(
-  { policies }: Host,
-  caller: Caller,
-  { owner }: TaskRecord,
-  request: ApprovalRequest,
-): string | undefined {
-  if (caller.tenant !== owner.tenant) return "the request is another tenant's";
-  // By user alone: the same person through another workload is still the requester.
-  if (caller.user === undefined || caller.user === owner.user) return "the requester cannot decide";
-  if (!policies.current.holds(caller, request.role)) return "the caller does not hold the role";
-  return request.until <= Date.now() ? "the request has expired" : undefined;
+/** The input that the skill will run on. A request that was stored in format 1 has none kept, so its schema is run. */
+async function inputOf(host: Host, { context }: Call, record: TaskRecord): Promise<Json> {
+  const kept = record.values.get(inputQuestion);
+  if (kept) return kept.value;
+  const messages = record.answers.get(inputQuestion) ?? [];
+  const read = async (): Promise<Json | undefined> => {
+    const reading = await readInput(findSkill(host, record.skill)?.input, messages, { wasTaken: true });
+    return reading.kind === "value" ? describeData(reading.value) : undefined;
+  };
+  // Where the schema fails, the skill will not run either, and one such request must not hide the others.
+  const value = await Promise.resolve(runAuthorCode(host, "The skill's input schema", context, read)).catch(
+    () => undefined,
+  );
+  return value ?? givenIn(messages) ?? null;
 }
 
-function approvalView(record: TaskRecord, { id, role, binding, decisionId, at, until }: ApprovalRequest): Approval {
-  const { tenant, workload = "", user = "", actors } = record.owner;
-  const { targets = [], shown } = record.wait?.pending.find((pending) => pending.binding === binding) ?? {};
-  return {
-    id,
-    taskId: record.id,
-    contextId: record.contextId,
-    role,
-    requester: { tenant, workload, user, actors: [...actors] },
-    skill: record.skill,
-    targets: targets.map(plainTarget),
-    input: givenIn(record.answers.get(inputQuestion)),
-    answers: Object.fromEntries(
-      (shown?.answered ?? []).map((name) => [name, givenIn(record.answers.get(name)) ?? null]),
-    ),
-    details: shown?.details,
-    attachments: attachmentsOf(record.firstMessage).map(({ filename, mediaType, url = "", bytes }) => ({
-      filename,
-      mediaType,
-      url,
-      sha256: bytes ? sha256(bytes) : "",
-    })),
-    requestedAt: new Date(at),
-    expiresAt: new Date(until),
-    decisionId,
-  };
+/** What this caller may see of an open request, if anything. */
+async function viewFor(
+  host: Host,
+  call: Call,
+  record: TaskRecord,
+  request: ApprovalRequest,
+): Promise<Approval | undefined> {
+  const { outcome, needs } = judgeApprover(host.policies.current, call.caller, record, request);
+  if (outcome === "deny") return undefined;
+  return outcome === "needs"
+    ? lockedView(request, needs)
+    : approvalView(record, request, await inputOf(host, call, record));
 }
 
 export async function listApprovals(
   host: Host,
-  { caller }: Call,
+  call: Call,
   { pageToken }: ListApprovalsRequest,
 ): Promise<ListApprovalsResponse> {
   const { store, policies, limits } = host;
   if (pageToken !== "" && !isId(pageToken)) throw invalidField("pageToken", "is not a token that ListApprovals gave");
+  const { caller } = call;
   const { tenant, user } = caller;
   const roles = (await store.approvals.roles(tenant)).filter((role) => policies.current.holds(caller, role));
   const rows =
@@ -86,9 +81,8 @@ export async function listApprovals(
   for (const [index, { id, task_id }] of rows.entries()) {
     const record = await loadTask(store, task_id);
     const request = record?.wait?.requests.find((open) => open.id === id);
-    const approval =
-      record && request && !objection(host, caller, record, request) ? approvalView(record, request) : undefined;
-    bytes += measureJson(approval, "approval", -4);
+    const approval = record && request && (await viewFor(host, call, record, request));
+    bytes += measureJson(approval, "approval", -8);
     if (index === pageSize || (index > 0 && bytes > limits.taskBytes))
       return { approvals, nextPageToken: rows[index - 1]?.id ?? "" };
     if (approval) approvals.push(approval);
@@ -106,18 +100,19 @@ export async function decideApproval(
   const { caller, context } = call;
   if (reason.length > mostReasonLength) throw invalidField("reason", `is longer than ${mostReasonLength} characters`);
   const open = isId(required("id", id)) ? await host.store.approvals.find(id) : undefined;
-  const audit = (result: typeof outcome, facts: object): ReturnType<typeof auditRecord> =>
+  const audit = (result: Outcome, facts: AuditFacts): AuditRecord =>
     auditRecord("approval", result, caller, context, {
       approvalId: open?.id,
       role: open?.role,
       policyHash: host.policies.current.hash,
       ...facts,
     });
-  // One answer for every cause, so that nobody learns of a request that is not theirs to decide.
-  const refuse = async (facts: object): Promise<never> => {
-    const refusal = audit("deny", facts);
+  const refuse = async (facts: AuditFacts, needs: readonly string[] = []): Promise<never> => {
+    const refusal = audit(needs.length > 0 ? "needs" : "deny", facts);
     call.span.aboutDecision(refusal.id);
     await host.store.commit({ audit: [refusal] });
+    if (needs.length > 0) throw permissionDenied(refusal.id, needs);
+    // One answer for every other cause, so that nobody learns of a request that is not theirs to decide.
     throw new WardenError("NOT_FOUND", "There is no open approval request with this id that the caller may decide");
   };
   if (!open) return refuse({ reason: "there is no such request" });
@@ -127,13 +122,21 @@ export async function decideApproval(
       const { record } = log;
       call.span.aboutTask(record);
       const request = record.wait?.requests.find((each) => each.id === id);
-      const against = request ? objection(host, caller, record, request) : "the request is closed";
-      if (!request || against) return refuse({ ...aboutTask(record), reason: against });
-      const approval = approvalView(record, request);
+      if (!request) return refuse({ ...aboutTask(record), reason: "the request is closed" });
+      const approval = approvalView(record, request, await inputOf(host, call, record));
+      const judged = judgeApprover(host.policies.current, caller, record, request);
+      if (judged.outcome !== "allow")
+        return refuse({ ...aboutTask(record), reason: judged.reason, checks: judged.checks }, judged.needs);
+
+      const verdict = outcome === "allow" ? "approved" : "rejected";
+      const { user, workload, actors } = record.owner;
       const evidence = audit(outcome, {
         ...aboutTask(record),
-        reason: outcome === "allow" ? "approved" : "rejected",
+        verdict,
+        reason: reason || verdict,
         targets: approval.targets,
+        requester: { user, workload, actors },
+        shownDigest: sha256(Buffer.from(canonicalize(approvalCodec.toJson(approval)) ?? "")),
       });
       call.span.aboutDecision(evidence.id);
       log.audit(evidence);

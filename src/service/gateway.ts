@@ -33,8 +33,10 @@ const methods = Object.fromEntries(
   ]),
 ) as Record<OperationName, Method>;
 
+type ServiceWithCards = Service & Required<Pick<Service, "cards">>;
+
 export class Gateway {
-  readonly #service: Service;
+  readonly #service: ServiceWithCards;
   readonly #host: Host;
   readonly #identity: Identity;
   readonly #operations: Operations;
@@ -42,7 +44,7 @@ export class Gateway {
   readonly #unauthenticated: RefusalTally;
   readonly #limited: RefusalTally;
 
-  constructor(service: Service, identity: Identity) {
+  constructor(service: ServiceWithCards, identity: Identity) {
     this.#service = service;
     this.#host = service.runtime.host;
     this.#identity = identity;
@@ -83,11 +85,7 @@ export class Gateway {
       const request = await read();
       if ("tenant" in request && request.tenant !== "" && request.tenant !== caller.tenant)
         await this.#refuseTenant(caller, context);
-      return await this.#operations[name](
-        { incoming, session, caller, extensions, span, context },
-        request,
-        sink as Sink,
-      );
+      return await this.#operations[name]({ incoming, session, caller, extensions, span, context }, request, sink);
     } catch (error) {
       refusal = this.#refusal(error, caller, context);
       throw refusal;

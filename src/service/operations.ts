@@ -1,4 +1,7 @@
 /** The one table of operations. Every binding translates onto it. */
+
+import type { AuditKind } from "../core/audit-record.js";
+import { WardenError } from "../core/errors.js";
 import type * as a2a from "../gen/lf/a2a/v1/a2a.js";
 import type * as warden from "../gen/warden/v1/approvals.js";
 import type { Runtime } from "../runtime/runtime.js";
@@ -6,6 +9,7 @@ import { decideApproval, listApprovals } from "./approvals.js";
 import type { Call, Sink } from "./call.js";
 import type { Cards } from "./card.js";
 import { listTasks } from "./list-tasks.js";
+import { refuseIfBanned } from "./reach.js";
 import { sendMessage, sendStreamingMessage } from "./send.js";
 import type { Streams } from "./streams.js";
 import { cancelTask, getTask, subscribeToTask } from "./tasks.js";
@@ -19,34 +23,67 @@ export type ResponseOf<Name extends OperationName> = Services[Name]["responseStr
   ? undefined
   : ReturnType<Services[Name]["responseDeserialize"]>;
 
-/** A streaming operation writes to the sink, and resolves when the stream is over. */
-export type Operations = {
-  readonly [Name in OperationName]: (call: Call, request: RequestOf<Name>, sink: Sink) => Promise<ResponseOf<Name>>;
-};
+/** A streaming operation writes to the sink, and resolves when the stream is over. The others take no sink. */
+export type Operation<Name extends OperationName> = (
+  call: Call,
+  request: RequestOf<Name>,
+  sink?: Sink,
+) => Promise<ResponseOf<Name>>;
+
+export type Operations = { readonly [Name in OperationName]: Operation<Name> };
 
 export interface Service {
   readonly runtime: Runtime;
   readonly streams: Streams;
-  readonly cards: Cards;
+  /** Absent in the test kit, which has no addresses to put on a card. */
+  readonly cards?: Cards;
   /** Absent where push is off. */
   readonly webhooks?: Webhooks;
 }
 
+/** What a banned caller's attempt is audited as. For the other operations it is `read`. */
+const auditKinds: Partial<Record<OperationName, AuditKind>> = {
+  sendMessage: "invoke",
+  sendStreamingMessage: "invoke",
+  cancelTask: "cancel",
+  listApprovals: "approval",
+  approve: "approval",
+  reject: "approval",
+};
+
+/** Each operation refuses a banned caller before it looks at the request. */
 export function createOperations(service: Service): Operations {
+  const guarded = Object.entries(unguardedOperations(service)).map(([name, operation]) => {
+    const kind = auditKinds[name as OperationName] ?? "read";
+    return [
+      name,
+      (call: Call, request: never, sink: Sink): Promise<unknown> =>
+        refuseIfBanned(service.runtime.host, call, kind) ?? operation(call, request, sink),
+    ];
+  });
+  return Object.fromEntries(guarded);
+}
+
+function requireCards(cards: Cards | undefined): Cards {
+  if (cards) return cards;
+  throw new WardenError("EXTENDED_AGENT_CARD_NOT_CONFIGURED", "This agent has no card");
+}
+
+function unguardedOperations(service: Service): Operations {
   const { runtime, streams, cards, webhooks } = service;
   const { host } = runtime;
   return {
     sendMessage: (call, request) => sendMessage(service, call, request),
-    sendStreamingMessage: (call, request, sink) => sendStreamingMessage(service, call, request, sink),
+    sendStreamingMessage: (call, request, sink) => sendStreamingMessage(service, call, request, sink as Sink),
     getTask: (call, request) => getTask(host, call, request),
     listTasks: (call, request) => listTasks(host, call, request),
     cancelTask: (call, request) => cancelTask(runtime, call, request),
-    subscribeToTask: (call, request, sink) => subscribeToTask(host, streams, call, request, sink),
+    subscribeToTask: (call, request, sink) => subscribeToTask(host, streams, call, request, sink as Sink),
     createTaskPushNotificationConfig: (call, request) => requirePush(webhooks).create(call, request),
     getTaskPushNotificationConfig: (call, request) => requirePush(webhooks).get(call, request),
     listTaskPushNotificationConfigs: (call, request) => requirePush(webhooks).list(call, request),
     deleteTaskPushNotificationConfig: (call, request) => requirePush(webhooks).delete(call, request),
-    getExtendedAgentCard: async (call) => cards.extended(call.caller),
+    getExtendedAgentCard: async (call) => requireCards(cards).extended(call.caller),
     listApprovals: (call, request) => listApprovals(host, call, request),
     approve: (call, request) => decideApproval(runtime, call, request, "allow"),
     reject: (call, request) => decideApproval(runtime, call, request, "deny"),

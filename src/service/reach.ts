@@ -1,9 +1,9 @@
 /** Gets a caller to a task, and leaves evidence unless it is simply their own. */
 
 import type { AuditRecord } from "../core/audit-record.js";
-import { taskNotFound } from "../core/errors.js";
+import { permissionDenied, taskNotFound, type WardenError } from "../core/errors.js";
 import { isId } from "../core/id.js";
-import { type Access, accessTo, type TaskAction } from "../runtime/access.js";
+import { type Access, accessTo, checkBan, type TaskAction } from "../runtime/access.js";
 import { aboutTask, auditRecord } from "../runtime/evidence.js";
 import type { Host } from "../runtime/host.js";
 import { loadTask } from "../runtime/task-log.js";
@@ -15,15 +15,42 @@ export function isPlain({ owns, sees }: Access): boolean {
   return owns && sees === "all";
 }
 
+const bannedReason = "the caller is banned";
+
+/** The refusal of someone who may not know of the task. */
+export function noAccess({ banned }: Access, decisionId: string): WardenError {
+  return banned ? permissionDenied(decisionId) : taskNotFound();
+}
+
+/** Refuses a banned caller, and audits the attempt. Every operation begins with this. */
+export function refuseIfBanned(
+  host: Host,
+  { caller, context }: Call,
+  kind: AuditRecord["kind"],
+): Promise<never> | undefined {
+  const policy = host.policies.current;
+  const ban = checkBan(policy, caller);
+  if (!ban) return undefined;
+  const record = auditRecord(kind, "deny", caller, context, {
+    checks: [ban],
+    reason: bannedReason,
+    policyHash: policy.hash,
+  });
+  return host.store
+    .commit({ audit: [traced(host, "skill", context, record)] })
+    .then(() => Promise.reject(permissionDenied(record.id)));
+}
+
 export function accessRecord(
   host: Host,
   { caller, context }: Pick<Call, "caller" | "context">,
   task: Parameters<typeof aboutTask>[0],
-  { sees, checks }: Access,
+  { sees, checks, banned }: Access,
   action: TaskAction = "read",
 ): AuditRecord {
   const allowed = action === "read" ? sees === "all" : sees !== "none";
-  const reason = allowed ? undefined : sees === "none" ? "the task is someone else's" : "the content is withheld";
+  const cause = banned ? bannedReason : sees === "none" ? "the task is someone else's" : "the content is withheld";
+  const reason = allowed ? undefined : cause;
   return auditRecord(action, allowed ? "allow" : "deny", caller, context, {
     ...aboutTask(task),
     checks,
@@ -59,7 +86,7 @@ export async function reach(
   if (action === "read" ? !isPlain(access) : access.sees === "none") {
     const decision = accessRecord(host, call, record, access, action);
     await host.store.commit({ audit: [traced(host, "data", call.context, decision)] });
+    if (access.sees === "none") throw noAccess(access, decision.id);
   }
-  if (access.sees === "none") throw taskNotFound();
   return { record, access };
 }

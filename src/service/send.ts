@@ -102,6 +102,7 @@ async function rested({ host }: Runtime, streams: Streams, call: Call, progress:
 }
 
 function answer(record: TaskRecord, access: Access, options: ViewOptions): SendMessageResponse {
-  if (record.direct && access.sees === "all") return { payload: { $case: "message", value: replyView(record) } };
+  if (record.direct && access.sees === "all")
+    return { payload: { $case: "message", value: replyView(record, access) } };
   return { payload: { $case: "task", value: taskView(record, access, options) } };
 }

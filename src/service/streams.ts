@@ -2,7 +2,6 @@
 
 import { unavailable } from "../core/errors.js";
 import { isTerminal, State } from "../core/states.js";
-import type { Policy } from "../policy/policy.js";
 import type { Access } from "../runtime/access.js";
 import { addToCount, exhausted } from "../runtime/capacity.js";
 import type { Host } from "../runtime/host.js";
@@ -17,7 +16,7 @@ import { TaskStream } from "./task-stream.js";
 
 interface Follower {
   readonly receive: EventListener;
-  review?(policy: Policy): void;
+  review?(): void;
 }
 
 const discard: Sink = { write: () => true, onDrain: () => {} };
@@ -33,7 +32,7 @@ export class Streams {
   constructor(host: Host) {
     this.#host = host;
     host.policies.onChange(() => {
-      for (const follower of this.#open.values()) follower.review?.(host.policies.current);
+      for (const follower of this.#open.values()) follower.review?.();
     });
   }
 
@@ -49,13 +48,13 @@ export class Streams {
 
   /** Sends the task as it stands, then each later event, until it ends or asks for input. */
   open(call: Call, { record, run }: Progress, access: Access, sink: Sink, options: ViewOptions): Promise<undefined> {
-    const { policies, store } = this.#host;
+    const { store } = this.#host;
     // Calls that came together all found room before their tasks were read. One that starts a run has limits of its own.
     if (!run) this.checkRoom(call);
     const over = this.#follow(call, record, sink, (outlet) => {
       const stream = new TaskStream(this.#host, call, record, access, outlet);
       // The policy may have changed while the read was being audited.
-      stream.review(policies.current);
+      stream.review();
       outlet.push({ payload: { $case: "task", value: taskView(record, access, options) } });
       if (isTerminal(record.state)) outlet.finish();
       return stream;

@@ -1,79 +1,67 @@
-import { taskNotFound, WardenError } from "../core/errors.js";
+import { permissionDenied } from "../core/errors.js";
 import { isTerminal, State } from "../core/states.js";
-import type { TaskState } from "../gen/lf/a2a/v1/a2a.js";
-import type { Policy } from "../policy/policy.js";
-import { type Access, accessTo, type Guarded } from "../runtime/access.js";
-import type { Entry, Grant } from "../runtime/entries.js";
-import { Grants } from "../runtime/grants.js";
+import { type Access, OngoingAccess } from "../runtime/access.js";
 import type { Host } from "../runtime/host.js";
-import type { TaskRecord } from "../runtime/task-record.js";
-import type { UsageRecord } from "../runtime/usage-record.js";
-import { eventView, type TaskIds } from "../runtime/view.js";
+import type { TaskSummary } from "../runtime/task-summary.js";
+import { eventView, type Sight, statusUpdate } from "../runtime/view.js";
 import type { TaskEvent } from "../store/events.js";
 import type { Call } from "./call.js";
 import type { Outlet } from "./outlet.js";
-import { accessRecord } from "./reach.js";
+import { accessRecord, noAccess } from "./reach.js";
 
-/** One reader's view of a task as it goes on. It keeps what decides access, and none of the content. */
+/** One reader's view of a task as it goes on. */
 export class TaskStream {
   readonly #host: Host;
   readonly #call: Call;
   readonly #outlet: Outlet;
-  readonly #task: TaskIds & Guarded & { readonly grants: Grants; readonly usage: UsageRecord };
-  readonly #access: Pick<Access, "sees" | "owns">;
-  #state: TaskState;
+  readonly #task: TaskSummary;
+  readonly #access: OngoingAccess;
+  #sight: Sight;
+  #over = false;
 
-  constructor(host: Host, call: Call, record: TaskRecord, { sees, owns }: Access, outlet: Outlet) {
-    const { id, contextId, skill, owner, grants, state } = record;
+  constructor(host: Host, call: Call, task: TaskSummary, access: Access, outlet: Outlet) {
     this.#host = host;
     this.#call = call;
     this.#outlet = outlet;
-    this.#task = { id, contextId, skill, owner, grants: new Grants(grants), usage: record.usage.copy() };
-    this.#access = { sees, owns };
-    this.#state = state;
+    this.#task = task.copySummary();
+    this.#access = new OngoingAccess(this.#task);
+    this.#sight = access;
   }
 
   receive(events: readonly TaskEvent[]): void {
     for (const event of events) {
-      if (event.$case === "entry") this.#notice(event.value);
-      const shown = eventView(event, this.#task, this.#access);
+      this.#task.apply(event);
+      if (event.$case === "entry" || event.$case === "message") continue;
+      this.review();
+      const shown = eventView(event, this.#task, this.#sight);
       if (shown) this.#outlet.push(shown);
       if (event.$case !== "status") continue;
-      this.#state = event.value.state;
-      this.#call.span.aboutState(this.#state);
-      if (isTerminal(this.#state) || this.#state === State.inputRequired) this.#outlet.finish();
+      const { state } = event.value;
+      this.#call.span.aboutState(state);
+      if (isTerminal(state) || state === State.inputRequired) this.#outlet.finish();
     }
+    this.review();
   }
 
   /** Ends the stream if the reader may now see less than it began with. */
-  review(policy: Policy, grants: Iterable<Grant> = this.#task.grants): void {
-    const access = accessTo(policy, this.#call.caller, { ...this.#task, grants });
-    if (access.sees === "all" || access.sees === this.#access.sees) return;
+  review(): void {
+    if (this.#over) return;
+    const access = this.#access.now(this.#host.policies.current, this.#call.caller);
+    if (access.sees === this.#sight.sees) this.#sight = access;
+    // A stream that began without the content stays so, because it has missed the start of it.
+    else if (access.sees === "all") this.#sight = { sees: "state", owns: access.owns };
+    else this.#cut(access);
+  }
+
+  #cut(access: Access): void {
+    this.#over = true;
     const record = accessRecord(this.#host, this.#call, this.#task, access);
     this.#host.store.commit({ audit: [record] }).catch(() => {});
     if (access.sees === "none") {
-      this.#outlet.cut(taskNotFound());
+      this.#outlet.cut(noAccess(access, record.id));
       return;
     }
-    const status = eventView(
-      { $case: "status", value: { state: this.#state, timestamp: new Date() } },
-      this.#task,
-      access,
-    );
-    if (status) this.#outlet.push(status);
-    const message = `The task's content is now withheld (decision ${record.id})`;
-    this.#outlet.cut(new WardenError("PERMISSION_DENIED", message, { metadata: { decisionId: record.id } }));
-  }
-
-  #notice(json: string): void {
-    this.#task.usage.notice(json);
-    // Step results are entries too, and can be large.
-    if (!json.startsWith('{"kind":"granted"')) return;
-    const { grants } = JSON.parse(json) as Extract<Entry, { kind: "granted" }>;
-    this.#task.grants.add(grants);
-    this.review(
-      this.#host.policies.current,
-      grants.map((grant) => this.#task.grants.find(grant) ?? grant),
-    );
+    this.#outlet.push(statusUpdate(this.#task, access));
+    this.#outlet.cut(permissionDenied(record.id, access.needs, "The task's content is now withheld"));
   }
 }

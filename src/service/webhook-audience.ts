@@ -5,52 +5,34 @@ import type { Caller } from "../core/caller.js";
 import { sameOwner } from "../core/owner.js";
 import { State } from "../core/states.js";
 import type { StreamResponse } from "../gen/lf/a2a/v1/a2a.js";
-import type { Policy } from "../policy/policy.js";
 import type { Audience } from "../push/audience.js";
 import type { Registration } from "../push/registration.js";
-import { type Access, accessTo } from "../runtime/access.js";
-import { type Entry, type Opened, staysDirect } from "../runtime/entries.js";
+import { type Access, OngoingAccess } from "../runtime/access.js";
 import { aboutTask, auditRecord } from "../runtime/evidence.js";
-import { Grants } from "../runtime/grants.js";
 import type { Host } from "../runtime/host.js";
-import { UsageRecord } from "../runtime/usage-record.js";
+import { TaskSummary } from "../runtime/task-summary.js";
 import { eventView, replyView } from "../runtime/view.js";
 import type { TaskEvent } from "../store/events.js";
 import { placeInTrace } from "../telemetry/home.js";
 import { accessRecord } from "./reach.js";
 
-/** Step results are entries too, and can be large. */
-const decidesAccess = /^\{"kind":"(opened|claims|granted)"/;
-
-/** Keeps what decides a webhook's access to its task, and none of the content. */
+/** One webhook's view of its task, for whoever registered it. */
 export class WebhookAudience implements Audience {
   readonly #host: Host;
-  readonly #id: string;
-  readonly #grants = new Grants();
-  readonly #usage = new UsageRecord();
-  #opened!: Opened;
-  #claims!: { owner: Caller; at: number };
-  #direct = false;
+  readonly #task: TaskSummary;
+  readonly #ongoing: OngoingAccess;
   #withholding = false;
-  /** The last verdict. It ends with the policy, the claims or the grants that it was reached on. */
-  #verdicts = new WeakMap<Policy, { readonly caller: Caller; readonly access: Access }>();
+  /** A registration is decrypted anew for each event. While it names the same caller, the verdict on that one is reused. */
+  #caller: Caller | undefined;
 
   constructor(host: Host, taskId: string) {
     this.#host = host;
-    this.#id = taskId;
+    this.#task = new TaskSummary(taskId);
+    this.#ongoing = new OngoingAccess(this.#task);
   }
 
   learn(event: TaskEvent): void {
-    if (event.$case === "status") this.#direct &&= staysDirect(event.value.state);
-    if (event.$case === "entry") this.#usage.notice(event.value);
-    if (event.$case !== "entry" || !decidesAccess.test(event.value)) return;
-    const entry = JSON.parse(event.value) as Entry;
-    this.#verdicts = new WeakMap();
-    if (entry.kind === "granted") this.#grants.add(entry.grants);
-    if (entry.kind === "opened" || entry.kind === "claims") this.#claims = entry;
-    if (entry.kind !== "opened") return;
-    this.#opened = entry;
-    this.#direct = entry.direct;
+    this.#task.apply(event);
   }
 
   async show(event: TaskEvent, to: Registration): Promise<StreamResponse | "nothing" | "barred"> {
@@ -61,47 +43,34 @@ export class WebhookAudience implements Audience {
       await this.#host.store.commit({ audit: [accessRecord(this.#host, call, this.#task, access)] });
     }
     this.#withholding = access.sees === "state";
-    if (!this.#direct || this.#withholding) return eventView(event, this.#task, access) ?? "nothing";
+    if (!this.#task.direct || this.#withholding) return eventView(event, this.#task, access) ?? "nothing";
     // A skill that replies makes no task, so its reply is all that there is to tell.
     const reply = event.$case === "status" && event.value.state === State.completed && event.value.message;
-    return reply
-      ? { payload: { $case: "message", value: replyView({ ...this.#task, status: event.value }) } }
-      : "nothing";
+    return reply ? { payload: { $case: "message", value: replyView(this.#task, access) } } : "nothing";
   }
 
   context({ trace }: Registration): Context {
-    return placeInTrace(this.#host.telemetry, this.#opened.trace, propagation.extract(ROOT_CONTEXT, trace)).parent;
+    return placeInTrace(this.#host.telemetry, this.#task.opened.trace, propagation.extract(ROOT_CONTEXT, trace)).parent;
   }
 
   givenUp(to: Registration, reason: string): AuditRecord {
     return auditRecord("webhook", "deny", to.caller, this.context(to), { ...aboutTask(this.#task), reason });
   }
 
-  get #task(): { id: string; contextId: string; skill: string; usage: UsageRecord } {
-    return { id: this.#id, contextId: this.#opened.contextId, skill: this.#opened.skill, usage: this.#usage };
-  }
-
   /** Recorded claims serve for as long as they do for a task that resumes with no call. */
   #access(to: Registration): Access {
     const { policies, limits } = this.#host;
-    const { owner } = this.#claims;
-    const isNewer = sameOwner(to.caller, owner) && this.#claims.at > to.at;
-    const [caller, at] = isNewer ? [owner, this.#claims.at] : [to.caller, to.at];
-    const access = this.#judge(policies.current, caller);
-    if (Date.now() - at <= limits.claimsSeconds * 1000) return access;
+    const { caller, at } = this.#claimsOf(to);
+    if (!isDeepStrictEqual(this.#caller, caller)) this.#caller = caller;
+    const access = this.#ongoing.now(policies.current, this.#caller as Caller);
+    if (Date.now() - at <= limits.claimsSeconds * 1000 || access.sees === "none") return access;
     return { ...access, sees: access.owns ? "state" : "none" };
   }
 
-  /** Asks about the grants once, and not for each of a stream's chunks. */
-  #judge(policy: Policy, caller: Caller): Access {
-    const known = this.#verdicts.get(policy);
-    if (known && isDeepStrictEqual(known.caller, caller)) return known.access;
-    const access = accessTo(policy, caller, {
-      skill: this.#opened.skill,
-      owner: this.#claims.owner,
-      grants: this.#grants,
-    });
-    this.#verdicts.set(policy, { caller, access });
-    return access;
+  /** The registrant's latest claims. A weaker token must not be able to listen in on what a step-up opens. */
+  #claimsOf(to: Registration): { caller: Caller; at: number } {
+    const { owner, claimsAt } = this.#task;
+    if (!sameOwner(to.caller, owner) || claimsAt <= to.at) return to;
+    return { caller: to.keepsProofs ? { ...owner, proofs: to.caller.proofs } : owner, at: claimsAt };
   }
 }

@@ -79,7 +79,7 @@ export class Webhooks {
     let accepted: TaskRecord | undefined;
     const progress = await submit((record) => {
       accepted = record;
-      return [this.#put(call, record, config)];
+      return [this.#put(call, record, config, taskId === "")];
     });
     const { record } = progress;
     if (record === accepted) return progress;
@@ -146,11 +146,19 @@ export class Webhooks {
       throw exhausted(`This caller already has ${others} webhooks on the task`, "webhooksPerTask");
   }
 
-  #put(call: Call, record: TaskRecord, { id, url, token, authentication }: Config): Query {
+  #put(call: Call, record: TaskRecord, { id, url, token, authentication }: Config, opensTask = false): Query {
     const key = keyOf(call, record.id, id);
     const trace = {};
     propagation.inject(propagation.deleteBaggage(call.context), trace);
-    const registration = { url, token, authentication, caller: call.caller, at: Date.now(), trace };
+    const registration = {
+      url,
+      token,
+      authentication,
+      caller: call.caller,
+      at: Date.now(),
+      trace,
+      keepsProofs: opensTask ? undefined : (true as const),
+    };
     return this.#host.store.webhooks.put({
       ...key,
       receiver: receiverOf(key.registrant, new URL(url)),

@@ -2,8 +2,8 @@ import { z } from "zod";
 import type { Caller } from "../core/caller.js";
 import type { Target } from "../core/decision.js";
 import type { JsonObject } from "../core/json.js";
-import { mediaType } from "../core/parts.js";
-import type { Message } from "../gen/lf/a2a/v1/a2a.js";
+import { isFile, mediaType, mediaTypeOf } from "../core/parts.js";
+import type { Message, Part } from "../gen/lf/a2a/v1/a2a.js";
 import { jsonSchemaOf } from "./json-schema.js";
 import { callable, checkShape } from "./shape.js";
 import type { ArtifactSchemas, Content, ReplyContext, Schema, Task } from "./task.js";
@@ -62,6 +62,8 @@ export interface Skill extends Described<unknown> {
   /** Whether the author named the output modes; only then are artifacts held to them. */
   readonly declaresOutput: boolean;
   readonly hidden: boolean;
+  /** Whether it takes this kind of part, given that the part's media type is among `inputModes`. */
+  readonly takesPart: (part: Part, message: readonly Part[]) => boolean;
   readonly artifacts: ArtifactSchemas;
   readonly inputSchema: JsonObject | undefined;
   readonly artifactSchemas: Readonly<Record<string, JsonObject | undefined>>;
@@ -113,6 +115,11 @@ export function defineSkill<Input = string, Artifacts extends ArtifactSchemas = 
     outputModes: definition.outputModes ?? modesOf(Object.values(artifactSchemas)),
     declaresOutput: definition.outputModes !== undefined,
     hidden: definition.hidden ?? false,
+    takesPart(part): boolean {
+      // A caller chooses the media type, so a label alone must not get a file or data past the default modes.
+      if (isFile(part)) return definition.inputModes !== undefined;
+      return part.content?.$case !== "data" || input !== undefined || !mediaTypeOf(part).startsWith("text/");
+    },
     artifacts,
     inputSchema: input && jsonSchemaOf(input, "input"),
     artifactSchemas,

@@ -24,12 +24,37 @@ export interface ArtifactOptions {
   readonly description?: string;
 }
 
+type NotJson =
+  ReadonlyMap<unknown, unknown> | ReadonlySet<unknown> | ArrayBufferView | ArrayBuffer | RegExp | bigint | symbol;
+
+/** The members of `T` that JSON cannot hold, down to six levels. */
+type NotJsonIn<T, Depth extends unknown[] = []> = unknown extends T
+  ? never
+  : T extends NotJson
+    ? T
+    : T extends { toJSON(): unknown } | Method
+      ? never
+      : Depth["length"] extends 6
+        ? never
+        : T extends readonly (infer Item)[]
+          ? NotJsonIn<Item, [...Depth, 0]>
+          : T extends object
+            ? NotJsonIn<T[keyof T], [...Depth, 0]>
+            : never;
+
+/** Makes the compiler refuse data that has a Map, a Set, a bigint or bytes in it. Bytes by themselves are a file. */
+export type Sendable<T> = [NotJsonIn<Exclude<T extends AsyncIterable<infer Piece> ? Piece : T, Uint8Array>>] extends [
+  never,
+]
+  ? unknown
+  : "JSON cannot hold a Map, a Set, a bigint or bytes";
+
 /** A promised text streams as pieces of text, and a promised list as its items. */
 type Streamed<Whole> = AsyncIterable<Whole extends readonly (infer Item)[] ? Item : Whole>;
 
-type ArtifactContent<Artifacts extends ArtifactSchemas, Name> = Name extends keyof Artifacts
+type ArtifactContent<Artifacts extends ArtifactSchemas, Name, Given> = Name extends keyof Artifacts
   ? StandardSchemaV1.InferInput<Artifacts[Name]> | Streamed<StandardSchemaV1.InferInput<Artifacts[Name]>>
-  : Content;
+  : Given & Content & Sendable<NoInfer<Given>>;
 
 export interface StepContext {
   readonly signal: AbortSignal;
@@ -66,6 +91,11 @@ export interface CallResult<Artifacts extends ArtifactSchemas> {
   readonly reply: unknown;
 }
 
+export interface Authorization {
+  /** The users whose approvals allowed it, as `user:corp/cleo`. Empty where the policy asked for none. */
+  readonly approvers: readonly string[];
+}
+
 export interface UsageReport {
   /** Up to 100 letters, digits and `_.:/@+-`. Any other name is counted as `_OTHER`. */
   readonly model: string;
@@ -73,14 +103,26 @@ export interface UsageReport {
   readonly outputTokens?: number;
 }
 
-/** What a value is once it has been through JSON. */
+type Method = (...args: never[]) => unknown;
+
+/** What a step's result is once it has been recorded. A value with `toJSON`, such as a Date, becomes that form. */
 export type Recorded<T> = unknown extends T
   ? T
-  : T extends { toJSON(): infer Json }
-    ? Json
-    : T extends object
-      ? { [Key in keyof T]: Recorded<T[Key]> }
-      : T;
+  : T extends ArrayBufferView | ArrayBuffer | RegExp
+    ? T
+    : T extends { toJSON(): infer Json }
+      ? Json
+      : T extends ReadonlyMap<infer Key, infer Item>
+        ? Map<Recorded<Key>, Recorded<Item>>
+        : T extends ReadonlySet<infer Item>
+          ? Set<Recorded<Item>>
+          : T extends readonly unknown[]
+            ? { [Index in keyof T]: Recorded<T[Index]> }
+            : T extends Method
+              ? never
+              : T extends object
+                ? { [Key in keyof T as T[Key] extends Method ? never : Key]: Recorded<T[Key]> }
+                : T;
 
 /** What `reply` is handed, and the part of a task that has no side effects. */
 export interface ReplyContext {
@@ -93,12 +135,12 @@ export interface ReplyContext {
   readonly files: readonly Attachment[];
   /** The URIs of the agent's extensions that the caller asked for. */
   readonly extensions: readonly string[];
-  /** Aborts on cancel, at the deadline, and when another replica has taken the task over. */
+  /** Aborts when this run is over: the task has parked, been denied or canceled, or passed its deadline. */
   readonly signal: AbortSignal;
   /** Whether the caller takes output of this media type. */
   accepts(mediaType: string): boolean;
   /** The data gate for a target found on the way: returns, parks the task, or rejects it. */
-  authorize(target: Target, options?: { readonly details?: unknown }): Promise<void>;
+  authorize(target: Target, options?: { readonly details?: unknown }): Promise<Authorization>;
   /** The allowed ones among many. Never parks or rejects. */
   permitted<T extends Target>(targets: readonly T[]): Promise<T[]>;
   /** Reports what one request to a model used. A replay of the same report is not counted again. */
@@ -117,9 +159,9 @@ export interface Task<Artifacts extends ArtifactSchemas = any> extends ReplyCont
   /** Declines the work. The caller sees `reason`. */
   reject(reason: string): never;
   /** Writes an artifact, in place of any of that name. An async iterable is streamed. */
-  artifact<Name extends (keyof Artifacts & string) | (string & {})>(
+  artifact<Name extends (keyof Artifacts & string) | (string & {}), Given = Content>(
     name: Name,
-    content: ArtifactContent<Artifacts, Name>,
+    content: ArtifactContent<Artifacts, Name, Given>,
     options?: ArtifactOptions,
   ): Promise<void>;
   /** Parks the task until the caller answers. Without a schema the answer is text. */

@@ -34,6 +34,8 @@ const migrations: readonly ((types: Driver["types"]) => string[])[] = [
     "create index audit_by_task on audit (task_id) where task_id is not null",
     `create table workers (slot integer primary key, id ${key} not null, lease_until bigint not null)`,
   ],
+  // Format 2 has new kinds of entries, which guard a task's content. A server that ignores them must not open it.
+  () => [],
 ];
 
 async function readMeta(db: Kysely<Schema>, name: string): Promise<string | undefined> {

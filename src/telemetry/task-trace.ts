@@ -156,14 +156,13 @@ export class TaskTrace {
     this.#reporter.metrics.waited(this.#task.skill, state, Math.max(0, end.getTime() - startTime.getTime()) / 1000);
   }
 
-  #reportApproval(askedAt: number, { id, outcome, approvalId, role, reason, user }: AuditRecord): void {
-    const expired = outcome === "deny" && reason !== "rejected";
+  #reportApproval(askedAt: number, { id, approvalId, role, verdict, user }: AuditRecord): void {
     const attributes = {
       [attribute.approvalId]: approvalId,
       [attribute.approvalRole]: role,
       [attribute.decisionId]: id,
-      [attribute.outcome]: expired ? "expired" : reason,
-      [attribute.userId]: expired ? undefined : user,
+      [attribute.outcome]: verdict,
+      [attribute.userId]: verdict === "expired" ? undefined : user,
     };
     this.#open("approval", { startTime: new Date(askedAt), attributes }, true).span.end();
   }

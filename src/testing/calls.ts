@@ -2,7 +2,7 @@
 import { context } from "@opentelemetry/api";
 import { z } from "zod";
 import { inputPart, userMessage } from "../client/messages.js";
-import type { Caller } from "../core/caller.js";
+import { type Caller, emailDigest } from "../core/caller.js";
 import { deepFreeze } from "../core/json.js";
 import { ownerKey } from "../core/owner.js";
 import type { SendMessageRequest } from "../gen/lf/a2a/v1/a2a.js";
@@ -24,13 +24,15 @@ const claimsShape = z
     user: named("user").optional(),
     groups: z.array(named("group")).optional(),
     proofs: z.array(named("scope", "acr")).optional(),
+    email: z.string().optional(),
+    actors: z.array(named("user")).optional(),
   })
   .refine(({ workload, user }) => workload ?? user, "needs a workload, a user or both");
 
 export function callerOf(claims: Claims): Caller {
   checkShape("The caller", claimsShape, claims);
-  const { groups = [], proofs = [] } = claims;
-  return deepFreeze({ ...claims, groups: [...groups], proofs: [...proofs], actors: [] });
+  const { groups = [], proofs = [], actors = [], email, ...names } = claims;
+  return deepFreeze({ ...names, groups: [...groups], proofs: [...proofs], actors: [...actors], ...emailDigest(email) });
 }
 
 export function callBy(host: Reporter, caller: Caller, extensions: readonly string[] = []): Call {

@@ -60,11 +60,12 @@ export class StandIns extends Peers {
   readonly #peers = new Map<string, Peer>();
 
   constructor(agents: Readonly<Record<string, StandIn>>) {
-    super(new Map(), {}, new Map());
+    super(new Map(), () => ({}), new Map());
     for (const [name, standIn] of Object.entries(agents)) {
       const where = { line: 0, url, hosts: [], scopes: [], team: "tests", contact: "tests" };
       const serviceLevel = { tries: 1, timeoutSeconds: 60 };
-      const entry = { name, ...where, serviceLevel, classification: standIn.classification, onceOnly: true };
+      const { classification, returns } = standIn;
+      const entry = { name, ...where, serviceLevel, classification, returns, onceOnly: true };
       this.#peers.set(name, { entry, connection: new StandInConnection(standIn) });
     }
   }

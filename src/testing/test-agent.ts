@@ -13,7 +13,6 @@ import { deriveKeys } from "../store/keys.js";
 import { openInMemory } from "../store/sqlite.js";
 import { Store } from "../store/store.js";
 import { Metrics } from "../telemetry/metrics.js";
-import { callerOf } from "./calls.js";
 import { crashes } from "./crashes.js";
 import { errorLog } from "./error-log.js";
 import { StandIns } from "./stand-ins.js";
@@ -57,7 +56,7 @@ export async function testAgent(agent: Agent | string, options: TestOptions = {}
   };
 
   return {
-    as: (claims) => testCaller({ runtime, streams, errors, records }, callerOf(claims)),
+    as: (claims) => testCaller({ runtime, streams, errors, records }, claims),
     crashAt: crashes(runtime, sweeper),
     audit: (task) => records({ taskId: task?.id }),
     close: () => (closing ??= close()),

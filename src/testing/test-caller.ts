@@ -1,5 +1,4 @@
 import type { AuditRecord } from "../core/audit-record.js";
-import type { Caller } from "../core/caller.js";
 import { WardenError } from "../core/errors.js";
 import { State } from "../core/states.js";
 import type { SendMessageRequest, Task } from "../gen/lf/a2a/v1/a2a.js";
@@ -8,18 +7,16 @@ import { findSkill } from "../runtime/host.js";
 import type { Runtime } from "../runtime/runtime.js";
 import { loadTask } from "../runtime/task-log.js";
 import type { TaskRecord } from "../runtime/task-record.js";
-import { decideApproval, listApprovals } from "../service/approvals.js";
 import type { Call } from "../service/call.js";
 import { activateExtensions } from "../service/negotiation.js";
-import { sendMessage } from "../service/send.js";
+import { createOperations } from "../service/operations.js";
 import type { Streams } from "../service/streams.js";
-import { cancelTask, getTask } from "../service/tasks.js";
 import type { AuditFilter } from "../store/audit-reader.js";
 import { callBy, callerOf, requestOf } from "./calls.js";
 import { whyDenied } from "./denial.js";
 import type { Errors } from "./error-log.js";
 import { plainReply, plainTask } from "./test-task.js";
-import type { TaskId, TestCaller, TestTask } from "./types.js";
+import type { Claims, TaskId, TestCaller, TestTask } from "./types.js";
 
 interface Rig {
   readonly runtime: Runtime;
@@ -29,9 +26,11 @@ interface Rig {
 }
 
 /** Calls the operations that every binding calls, from just behind gate 1. */
-export function testCaller(rig: Rig, caller: Caller): TestCaller {
+export function testCaller(rig: Rig, claims: Claims): TestCaller {
+  const caller = callerOf(claims);
   const { runtime, streams, errors } = rig;
   const { host } = runtime;
+  const operations = createOperations(rig);
   const call = callBy(runtime.host, caller);
   const recordOf = async ({ id }: TaskId): Promise<TaskRecord> => (await loadTask(host.store, id)) as TaskRecord;
   const plain = async (task: Task): Promise<TestTask> =>
@@ -46,7 +45,7 @@ export function testCaller(rig: Rig, caller: Caller): TestCaller {
   }
 
   async function send(by: Call, request: SendMessageRequest): Promise<TestTask> {
-    const { payload } = await sendMessage(rig, by, request).catch(async (error) => {
+    const { payload } = await operations.sendMessage(by, request).catch(async (error) => {
       if (error instanceof WardenError) error.cause ??= await causeOf(error);
       throw error;
     });
@@ -55,7 +54,7 @@ export function testCaller(rig: Rig, caller: Caller): TestCaller {
 
   async function atRest(by: Call, { id }: TaskId): Promise<TestTask> {
     for (;;) {
-      const task = await getTask(host, by, { tenant: "", id });
+      const task = await operations.getTask(by, { tenant: "", id });
       if (task.status?.state !== State.working) return plain(task);
       const record = await recordOf(task);
       if (record.state === State.working) await streams.untilRest(by, record);
@@ -63,15 +62,18 @@ export function testCaller(rig: Rig, caller: Caller): TestCaller {
   }
 
   async function approvals(pageToken = ""): Promise<Approval[]> {
-    const page = await listApprovals(host, call, { pageToken });
+    const page = await operations.listApprovals(call, { pageToken });
     return page.nextPageToken ? [...page.approvals, ...(await approvals(page.nextPageToken))] : page.approvals;
   }
 
   async function decide(task: TaskId, outcome: "allow" | "deny", reason = ""): Promise<TestTask> {
-    const open = (await approvals()).filter(({ taskId }) => taskId === task.id);
+    const asked = (await recordOf(task))?.wait?.requests.map(({ id }) => id) ?? [];
+    const open = (await approvals()).filter(({ id }) => asked.includes(id));
     if (open.length === 0) throw new WardenError("NOT_FOUND", "The task has no request that this caller may decide");
-    for (const { id } of outcome === "allow" ? open : open.slice(0, 1)) {
-      await decideApproval(runtime, call, { id, reason }, outcome);
+    for (const [index, { id }] of (outcome === "allow" ? open : open.slice(0, 1)).entries()) {
+      // Giving one approval of an action takes the others of that action out of the approver's list.
+      if (index > 0 && !(await approvals()).some((each) => each.id === id)) continue;
+      await operations[outcome === "allow" ? "approve" : "reject"](call, { id, reason });
     }
     return atRest(callBy(runtime.host, (await recordOf(task)).owner), task);
   }
@@ -84,14 +86,13 @@ export function testCaller(rig: Rig, caller: Caller): TestCaller {
     },
     answer: ({ id }, answer) => send(call, requestOf({ taskId: id }, answer)),
     async stepUp({ id }, ...proofs): Promise<TestTask> {
-      const { actors: _, ...claims } = caller;
       const better = callerOf({ ...claims, proofs: [...caller.proofs, ...proofs] });
       return send(callBy(runtime.host, better), requestOf({ taskId: id }, ""));
     },
     approvals: () => approvals(),
     approve: (task, reason) => decide(task, "allow", reason),
     reject: (task, reason) => decide(task, "deny", reason),
-    cancel: async ({ id }) => plain(await cancelTask(runtime, call, { tenant: "", id })),
+    cancel: async ({ id }) => plain(await operations.cancelTask(call, { tenant: "", id })),
     get: (task) => atRest(call, task),
   };
 }

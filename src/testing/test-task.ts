@@ -21,7 +21,11 @@ export function plainTask(task: Task, skill: Skill | undefined, errors: Errors):
   const parts = task.status?.message?.parts ?? [];
   const state = task.status?.state ?? State.working;
   const told = state === State.completed ? {} : dataOf(parts)[0];
-  const { fields = [], needs = [], errorId }: { fields?: string[]; needs?: string[]; errorId?: string } = Object(told);
+  const {
+    fields = [],
+    needs = task.metadata?.needs ?? [],
+    errorId,
+  }: { fields?: string[]; needs?: string[]; errorId?: string } = Object(told);
   const artifacts = Object.fromEntries(task.artifacts.map((each) => [each.name, artifactValue(each, skill)]));
   return {
     id: task.id,

@@ -14,6 +14,8 @@ export interface TestOptions {
 export interface StandIn {
   /** The highest that it may be sent, as in the registry. */
   readonly classification: string;
+  /** The classification of what it returns, as in the registry. By default `classification`. */
+  readonly returns?: string;
   /** By id: from the input to the artifacts, by name. One that throws fails the callee's task. */
   readonly skills: Readonly<Record<string, (input: never) => object | Promise<object>>>;
 }
@@ -29,6 +31,10 @@ export interface Claims {
   readonly groups?: readonly string[];
   /** What the token proves: `scope:<name>` and `acr:<value>`. */
   readonly proofs?: readonly string[];
+  /** Two users with one email address are one person, who cannot approve their own request. */
+  readonly email?: string;
+  /** The agents that got this token by exchange, as `user:corp/sales-agent`. */
+  readonly actors?: readonly string[];
 }
 
 export interface SendOptions {
@@ -62,7 +68,7 @@ export interface TestTask {
   readonly reply?: unknown;
   /** The fields that it asks for. */
   readonly fields: readonly string[];
-  /** The proofs that it waits for. */
+  /** The proofs that it waits for, or that its withheld content takes. */
   readonly needs: readonly string[];
   /** What the skill threw. A real caller never gets this. */
   readonly error?: unknown;

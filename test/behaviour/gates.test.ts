@@ -151,7 +151,7 @@ describe.each(bindings)("on %s", (binding) => {
     expect([error.reason, error.message.includes("swordfish"), ran.includes("broken")]).toEqual([reason, false, false]);
   });
 
-  test("a missing scope parks the task; an open stream sees it step up and complete", async () => {
+  test("a missing scope parks the task; a stream with the scope sees it complete, and one without is cut", async () => {
     const [sam, input] = [await as("sam"), fresh("confidential")];
     const stream = sam.stream(message("read", input));
     const { task } = (await stream.next()).value;
@@ -160,13 +160,22 @@ describe.each(bindings)("on %s", (binding) => {
     await expect((await as("eve", confidential)).answer(task)).rejects.toMatchObject({ reason: "TASK_NOT_FOUND" });
     expect(ran).not.toContain(input.name);
 
-    const done = await (await as("sam", confidential)).answer(task, { name: "hr/pay" });
+    const stronger = await as("sam", confidential);
+    const strongStream = stronger.subscribe(task.id);
+    await strongStream.next();
+    const done = await stronger.answer(task, { name: "hr/pay" });
     expect(artifactOf(done, "text")).toBe(`secret of ${input.name}`);
     expect(JSON.stringify(done)).not.toMatch(/honestly|hr\/pay/);
-    expect(stateOf((await collect(stream)).at(-1).statusUpdate)).toBe("COMPLETED");
-    expect(await sam.get(task.id)).toEqual(done);
+    expect(stateOf((await collect(strongStream)).at(-1).statusUpdate)).toBe("COMPLETED");
+    await expect(collect(stream)).rejects.toMatchObject({
+      reason: "PERMISSION_DENIED",
+      metadata: { needs: "scope:docs.confidential" },
+    });
+    expect(await stronger.get(task.id)).toEqual(done);
     expect(
-      (await site.audit({ taskId: task.id })).filter(({ user }) => !user.includes("eve")).map(({ outcome }) => outcome),
+      (await site.audit({ taskId: task.id }))
+        .filter(({ user, kind }) => !user.includes("eve") && kind !== "read")
+        .map(({ outcome }) => outcome),
     ).toEqual(["needs", "needs", "allow"]);
   });
 
@@ -269,12 +278,16 @@ describe.each(bindings)("on %s", (binding) => {
     expect(artifactOf(await eve.send("recall", ...referring), "recalled")).toEqual({ texts: [] });
     expect(artifactOf(await eve.send("recall", { from: "context" }, { contextId }), "recalled")).toEqual({ texts: [] });
 
-    const sam = await as("sam");
+    const weaker = await as("sam");
+    expect(artifactOf(await weaker.send("recall", ...referring), "recalled")).toEqual({ texts: [] });
+
+    const sam = await as("sam", confidential);
     for (const copy of [
       await sam.send("recall", ...referring),
       await sam.send("recall", { from: "context" }, { contextId }),
     ]) {
       expect(artifactOf(copy, "recalled")).toEqual({ texts: ["secret of plan"] });
+      expect((await weaker.get(copy.id)).metadata).toEqual({ withheld: true, needs: ["scope:docs.confidential"] });
       expect((await (await as("otto", { groups: ["operators"] })).get(copy.id)).metadata).toEqual({ withheld: true });
     }
   });

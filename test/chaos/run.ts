@@ -1,16 +1,17 @@
 /** Puts load on servers while it kills, freezes and restarts them, and gathers the history. */
-import { hash } from "node:crypto";
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { vi } from "vitest";
 import { groupBy } from "../../src/core/get-or-add.js";
 import { jsonCodec } from "../../src/core/proto-json.js";
-import { UsageRecord } from "../../src/runtime/usage-record.js";
+import { TaskSummary } from "../../src/runtime/task-summary.js";
 import { eventView } from "../../src/runtime/view.js";
 import { readConfig } from "../../src/server/config.js";
 import { openAudit } from "../../src/server/open-audit.js";
 import { openReadOnly } from "../../src/store/location.js";
 import { TaskReader } from "../../src/store/task-reader.js";
 import type { Caller } from "../support/caller.js";
+import { dice } from "../support/dice.js";
 import type { durableSite } from "../support/durable.js";
 import type { Postgres } from "../support/postgres.js";
 import type { startReceiver } from "../support/receiver.js";
@@ -31,12 +32,6 @@ const clients = 48;
 const streamResponse = jsonCodec("lf.a2a.v1.StreamResponse");
 
 /** The seed fixes the tasks and the faults. Where each fault lands is up to the machine. */
-function dice(seed: number) {
-  let rolls = 0;
-  const below = (bound: number) => hash("sha256", `${seed} ${rolls++}`, "buffer").readUInt32BE() % bound;
-  return { below, pick: <T>(choices: readonly T[]) => choices[below(choices.length)] };
-}
-
 export async function runChaos({ seed, tasks, faults, site, receiver, postgres }: Plan) {
   const { below, pick } = dice(seed);
   const start = async () => {
@@ -147,8 +142,10 @@ async function gather(site: Plan["site"], stories: Story[], anyone: () => Caller
       update: body,
     }));
     story.log = [];
+    const summary = new TaskSummary(task.id);
     for await (const [event, seq] of reader.eventsAfter(task.id, 0)) {
-      const shown = eventView(event, { ...task, usage: new UsageRecord() }, { sees: "all", owns: true });
+      summary.apply(event);
+      const shown = eventView(event, summary, { sees: "all", owns: true });
       if (shown) story.log.push({ seq, update: streamResponse.toJson(shown) });
     }
   }

@@ -12,7 +12,10 @@ export type Credentials = Pki["server"];
  * A CA with a server certificate; with `parent`, an intermediate CA. Every certificate comes as
  * PEM text (`cert`, `key`, `ca`) and as files (`certFile`, `keyFile`, `caFile`).
  */
-export async function createPki(name = "Test CA", options: Validity & { parent?: Authority } = {}) {
+export async function createPki(
+  name = "Test CA",
+  options: Validity & Pick<Profile, "names"> & { parent?: Authority } = {},
+) {
   const authority = await Authority.create(name, options);
   const ca = options.parent?.cert ?? authority.cert;
   const caFile = join(folder({ "ca.pem": ca }), "ca.pem");

@@ -36,6 +36,9 @@ p, *, *, role:operators, tasks/*, *, public, allow, -
   classifications: "g2, internal, public\ng2, confidential, internal\ng2, restricted, confidential\n",
 };
 
+/** An approver. The policy asks for the scope on every action of a confidential document, so approving takes it too. */
+export const counsel = { groups: ["counsel"], scope: "docs.confidential" };
+
 export interface Credentials extends TokenOptions {
   /** The last part of the certificate's SPIFFE id; `sales` by default. */
   workload?: string;

@@ -1,11 +1,13 @@
 import { listApprovals } from "../../client/pages.js";
 import { printableLine } from "../../core/printable.js";
 import { jsonCodec } from "../../core/proto-json.js";
+import type { Message } from "../../gen/lf/a2a/v1/a2a.js";
 import type { Approval } from "../../gen/warden/v1/approvals.js";
 import { report } from "../output.js";
 import { withConnection } from "./caller.js";
 import type { CallerFlags } from "./flags.js";
 import { type Row, rows } from "./layout.js";
+import { messageCodec } from "./outcome.js";
 
 const codec = jsonCodec<Approval>("warden.v1.Approval");
 
@@ -17,8 +19,14 @@ function visible(text: string): string {
 const json = (value: unknown): string | undefined => JSON.stringify(value, null, 2);
 const line = (label: string, value: string | undefined): Row => [label, value && printableLine(value)];
 
+/** The skill can read all of the message. Only what other rows show already is left out. */
+function restOf(message: Message): object {
+  const { role, contextId, taskId, ...rest } = messageCodec.toJson(message);
+  return rest;
+}
+
 function inWords(heading: string, approval: Approval): string {
-  const { id, requester, targets, attachments, answers = {} } = approval;
+  const { id, requester, targets, attachments, message, needs, answers = {} } = approval;
   const lines = rows([
     line("role", approval.role),
     line("user", requester?.user),
@@ -34,6 +42,13 @@ function inWords(heading: string, approval: Approval): string {
     ["details", json(approval.details)],
     ...attachments.map(({ filename, mediaType, url, sha256 }) =>
       line("file", `${JSON.stringify(filename)} (${mediaType}) ${url || `SHA-256 ${sha256}`}`),
+    ),
+    ["message", message && json(restOf(message))],
+    line("extensions", approval.extensions.join(", ")),
+    line("accepts", approval.acceptedOutputModes.join(", ")),
+    line(
+      "needs",
+      needs.length > 0 ? `${needs.join(" and ")} on your token, to see and decide this request` : undefined,
     ),
     line("task", approval.taskId),
     line("context", approval.contextId),

@@ -1,6 +1,6 @@
 /** What to run when a task waits. */
 import type { KnownTask } from "../../client/task-fold.js";
-import { awaitsApproval, type Needs, questionOf, statusData, statusNeeds } from "../../client/waits.js";
+import { awaitsApproval, type Needs, questionOf, statusData, statusNeeds, withheldNeeds } from "../../client/waits.js";
 import { isJsonObject } from "../../core/json.js";
 import { printableLine } from "../../core/printable.js";
 import { State } from "../../core/states.js";
@@ -60,7 +60,17 @@ function toPermit(task: KnownTask, flags: CallerFlags): string[] {
   return [how, commandLine(flags, ["send", "--task", task.id], scopes), ...approving];
 }
 
+function toRead(task: KnownTask, flags: CallerFlags): string[] {
+  const { proofs, scopes } = withheldNeeds(task);
+  const how = flags.as ? "To read it:" : "To read it, put such a token in WARDEN_TOKEN and run:";
+  return [
+    printableLine(`The content needs ${proofs.join(" and ")}. ${how}`),
+    commandLine(flags, ["tasks", "get", task.id], scopes),
+  ];
+}
+
 export function nextStep(task: KnownTask, flags: CallerFlags): string[] {
+  if (task.status.state !== State.authRequired && withheldNeeds(task).proofs.length > 0) return toRead(task, flags);
   if (task.status.state === State.inputRequired) return toAnswer(task, flags);
   return task.status.state === State.authRequired ? toPermit(task, flags) : [];
 }

@@ -18,7 +18,7 @@ export interface OutcomeFlags extends CallerFlags {
 type Outcome = Pick<RemoteTask, "task" | "reply">;
 
 export const taskCodec = jsonCodec<Task>("lf.a2a.v1.Task");
-const messageCodec = jsonCodec<Message>("lf.a2a.v1.Message");
+export const messageCodec = jsonCodec<Message>("lf.a2a.v1.Message");
 
 export async function showEvents(
   events: AsyncIterable<TaskEvent> | Iterable<TaskEvent>,

@@ -57,7 +57,7 @@ function outweighing(policy: Policy, rule: Rule, removed: ReadonlySet<Rule>): Ru
   const levels = rule.gate === "skill" ? [0] : [...policy.classifications.keys()];
   const found = new Set<Rule>();
   for (const level of levels.toReversed().filter((each) => reachesLevel(rule, each))) {
-    const others = policy.gates[rule.gate].index.matching(subject, { ...rule, level }).filter(settles);
+    const others = policy.gates[rule.gate].matching(subject, { ...rule, level }).filter(settles);
     const other = others.find(({ effect }) => effect === "deny") ?? others[0];
     if (!other) return undefined;
     found.add(other);

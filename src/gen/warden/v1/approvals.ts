@@ -17,6 +17,7 @@ import {
 } from "@grpc/grpc-js";
 import { Struct, Value } from "../../../core/struct.js";
 import { Timestamp } from "../../google/protobuf/timestamp.js";
+import { Message } from "../../lf/a2a/v1/a2a.js";
 
 export const protobufPackage = "warden.v1";
 
@@ -37,6 +38,10 @@ export interface Approval {
   requestedAt?: Date | undefined;
   expiresAt?: Date | undefined;
   decisionId: string;
+  message?: Message | undefined;
+  extensions: string[];
+  acceptedOutputModes: string[];
+  needs: string[];
 }
 
 export interface Requester {
@@ -89,6 +94,10 @@ function createBaseApproval(): Approval {
     requestedAt: undefined,
     expiresAt: undefined,
     decisionId: "",
+    message: undefined,
+    extensions: [],
+    acceptedOutputModes: [],
+    needs: [],
   };
 }
 
@@ -135,6 +144,18 @@ export const Approval: MessageFns<Approval> = {
     }
     if (message.decisionId !== "") {
       writer.uint32(114).string(message.decisionId);
+    }
+    if (message.message !== undefined) {
+      Message.encode(message.message, writer.uint32(122).fork()).join();
+    }
+    for (const v of message.extensions) {
+      writer.uint32(130).string(v!);
+    }
+    for (const v of message.acceptedOutputModes) {
+      writer.uint32(138).string(v!);
+    }
+    for (const v of message.needs) {
+      writer.uint32(146).string(v!);
     }
     return writer;
   },
@@ -264,6 +285,38 @@ export const Approval: MessageFns<Approval> = {
             message.decisionId = reader.string();
             continue;
           }
+          case 15: {
+            if (tag !== 122) {
+              break;
+            }
+
+            message.message = Message.decode(reader, reader.uint32());
+            continue;
+          }
+          case 16: {
+            if (tag !== 130) {
+              break;
+            }
+
+            message.extensions.push(reader.string());
+            continue;
+          }
+          case 17: {
+            if (tag !== 138) {
+              break;
+            }
+
+            message.acceptedOutputModes.push(reader.string());
+            continue;
+          }
+          case 18: {
+            if (tag !== 146) {
+              break;
+            }
+
+            message.needs.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -297,6 +350,12 @@ export const Approval: MessageFns<Approval> = {
     message.requestedAt = object.requestedAt ?? undefined;
     message.expiresAt = object.expiresAt ?? undefined;
     message.decisionId = object.decisionId ?? "";
+    message.message = (object.message !== undefined && object.message !== null)
+      ? Message.fromPartial(object.message)
+      : undefined;
+    message.extensions = object.extensions?.map((e) => e) || [];
+    message.acceptedOutputModes = object.acceptedOutputModes?.map((e) => e) || [];
+    message.needs = object.needs?.map((e) => e) || [];
     return message;
   },
 };
