@@ -206,7 +206,7 @@ test("a request outlives a restart, and is then judged under the policy of that 
   const { site, server, sam } = await start();
   const tasks = [await sam.send("read", restricted), await sam.send("read", { ...restricted, name: "closed" })];
   await server.close();
-  site.writePolicy("data", `${policy.data}p, *, *, *, docs/closed, *, public, deny, -\n`);
+  site.writePolicy("data", `${policy.data}p, *, *, user:corp/sam, docs/closed, *, public, deny, -\n`);
   const next = await site.serve(agent);
   const [owner, cleo] = [await next.as("sam", { scope: "docs.confidential" }), await next.as("cleo", counsel)];
   for (const { id } of await cleo.approvals()) await cleo.approve(id);

@@ -37,11 +37,13 @@ test("a question, a scope and an approval travel through a chain of three", asyn
   expect(statusText(task)).toBe("Why secret?");
   const needing = await sam.answer(task, { why: "audit" });
   expect(statusData(needing).needs).toEqual(["approval:counsel", "scope:docs.confidential"]);
-  const waiting = await (await first.as("sam", { scope: "docs.confidential" })).answer(task);
+  const stepped = await first.as("sam", { scope: "docs.confidential" });
+  const waiting = await stepped.answer(task);
   expect(statusData(waiting).needs).toEqual(["approval:counsel"]);
   await (await last.as("cleo", counsel)).approve(statusData(waiting).approvals[0].id);
   await expect.poll(async () => stateOf(await sam.get(task.id)), { timeout: 15_000 }).toBe("COMPLETED");
-  expect(artifactOf(await sam.get(task.id), "text")).toBe("secret: audit");
+  expect(artifactOf(await stepped.get(task.id), "text")).toBe("secret: audit");
+  expect((await sam.get(task.id)).metadata).toEqual({ withheld: true, needs: ["scope:docs.confidential"] });
   expect(worked.filter((text) => text === "secret")).toHaveLength(1);
 });
 

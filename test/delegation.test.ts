@@ -144,8 +144,9 @@ test("a scope and an approval travel up, and the chain goes on by itself", async
     needs: ["approval:counsel", "scope:docs.confidential"],
     approvals: [{ agent: "legal", role: "counsel" }],
   });
-  expect(statusData(await (await server.as("sam", stepped)).answer(task)).needs).toEqual(["approval:counsel"]);
-  const stream = sam.subscribe(task.id);
+  const stronger = await server.as("sam", stepped);
+  expect(statusData(await stronger.answer(task)).needs).toEqual(["approval:counsel"]);
+  const stream = stronger.subscribe(task.id);
   await stream.next();
   await (await legal.as("cleo", counsel)).approve(statusData(task).approvals[0].id);
   expect(stateOf((await collect(stream)).at(-1).statusUpdate)).toBe("COMPLETED");

@@ -113,7 +113,10 @@ test("a scope, an approval and a webhook from four traces make one story", async
   const task = await sam.send("read", { name: "deal", level: "restricted" });
   const [stepped, cleo] = [await traced("sam", { scope: "docs.confidential" }), await traced("cleo", counsel)];
   const [{ id }] = statusData(await stepped.answer(task)).approvals;
-  await webhooksOf(await traced()).create({ taskId: task.id, url: `${receiver.origin}/story` });
+  await webhooksOf(await traced("sam", { scope: "docs.confidential" })).create({
+    taskId: task.id,
+    url: `${receiver.origin}/story`,
+  });
   await cleo.approve(id);
   const spans = await collector.shaped(
     sam.traceId,

@@ -10,7 +10,7 @@ export const documents = ["menu", "plan", "PLAN.", "merger", "hr/pay", "HR/pay"]
 
 const kindOf = (name: string) => name.toLowerCase().replace(/[./].*/, "");
 const targetOf = (name: string) => doc(name, levels[kindOf(name)]);
-const own = (kind: string, { caller }) => marker(kind, caller.user.replace(/.*\//, ""));
+const own = (kind: string, { caller }) => marker(kind, `${caller.tenant}_${caller.user.replace(/.*\//, "")}`);
 const Name = z.object({ name: z.string() });
 
 export function modelAgents(effects: Effect[]) {

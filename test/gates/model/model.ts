@@ -1,7 +1,7 @@
 /**
  * What the policy of the model-based test means, written again without any of the server's code.
  *
- * Each piece of guarded data carries a marker, `§<kind>:<user>§`, which names what it is and whose task made it.
+ * Each piece of guarded data carries a marker, `§<kind>:<tenant>_<user>§`, which names what it is and whose task made it.
  */
 export interface Person {
   readonly user: string;
@@ -60,8 +60,14 @@ function isDenied(person: Person, kind: string, on: Switches) {
 }
 
 export function mayRead(person: Person, { kind, owner }: { kind: string; owner: string }, on: Switches) {
-  const owns = person.user === owner;
-  if (person.tenant || isBanned(person, on) || isDenied(person, kind, on) || !(owns || isIn(person, "operators")))
+  const tenant = person.tenant ?? "acme";
+  const owns = `${tenant}_${person.user}` === owner;
+  if (
+    !owner.startsWith(tenant) ||
+    isBanned(person, on) ||
+    isDenied(person, kind, on) ||
+    !(owns || isIn(person, "operators"))
+  )
     return false;
   if (kind === "mfa") return Boolean(person.acr);
   if (kind === "vault") return Boolean(person.scope) && (owns || Boolean(on.shareVault));
