@@ -41,7 +41,7 @@ describe.skipIf(!hasPostgres)("PostgreSQL", () => {
     await store.commit(first);
     await postgres.crash();
     await expect(store.commit(second)).rejects.toMatchObject({ reason: "UNAVAILABLE" });
-    const refusal = await store.tasks.events(first.id).catch((error) => error);
+    const refusal = await entriesOf(store, first.id).catch((error) => error);
     expect(refusal).toMatchObject({ reason: "UNAVAILABLE" });
     await postgres.start();
     expect(await entriesOf(store, first.id)).toEqual(["a"]);
@@ -83,7 +83,11 @@ describe.skipIf(!hasPostgres)("PostgreSQL", () => {
     const store = await openStore(url);
     const write = change(["a"]);
     const heard: string[] = [];
-    store.feed.follow(write.id, 0, () => heard.push("event"));
+    store.feed.follow(
+      write.id,
+      { seq: 0, writer: 0 },
+      { receive: () => heard.push("event"), broken: () => heard.push("broken") },
+    );
     const listener = { stalled: () => heard.push("stalled"), lost: () => heard.push("lost") };
     armed = true;
     await new RunWriter(store, { take: () => write } as any, listener).flush();

@@ -5,6 +5,7 @@ import { CompiledQuery, type Kysely } from "kysely";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { newId } from "../src/core/id.js";
 import { AuditReader } from "../src/store/audit-reader.js";
+import { Compaction } from "../src/store/compaction.js";
 import { Conflict } from "../src/store/conflict.js";
 import { Expiry } from "../src/store/expiry.js";
 import { openKeys } from "../src/store/keys.js";
@@ -52,7 +53,7 @@ describe.each(storeKinds)("on %s", (kind) => {
     const store = await openStore(name);
     const id = newId();
     const writes = [
-      ...["a", "b", "c"].map((entry) => change([entry], { id })),
+      ...["a", "b", "c"].map((entry) => change([entry], { id, writer: entry.charCodeAt(0) })),
       ...["d", "e"].map((entry) => change([entry], { messageKey: "once" })),
       change(["f"]),
     ];
@@ -63,7 +64,22 @@ describe.each(storeKinds)("on %s", (kind) => {
     expect(await store.tasks.taskOfMessage("once")).toBe(writes[3].id);
     expect(await store.lists.total(sam, { states })).toBe(3);
     expect(await new AuditReader(await beside(name), keys).verify()).toMatchObject({ records: 3, problems: [] });
-    expect(await Promise.all(writes.slice(0, 2).map(({ task }) => store.tasks.holds(task)))).toEqual([true, false]);
+    expect(await Promise.all(writes.slice(0, 2).map(({ task }) => store.tasks.holds(id, task)))).toEqual([true, false]);
+  });
+
+  test("a write must follow the very event that ends the log", async () => {
+    const store = await openStore(await fresh());
+    const { id } = change([]);
+    await store.commit(change(["a", "b"], { id }));
+    const strays = [
+      change(["after a gap"], { id, follows: 3 }),
+      change(["after another writer's event of that number"], { id, follows: 2, followsWriter: 2 }),
+      change(["to a task that is gone"], { follows: 2 }),
+    ];
+    for (const stray of strays) await expect(store.commit(stray)).rejects.toThrow(Conflict);
+    await store.commit(change(["c"], { id, follows: 2 }));
+    expect(await entriesOf(store, id)).toEqual(["a", "b", "c"]);
+    expect(await entriesOf(store, strays[2].id)).toEqual([]);
   });
 
   test("a write that fails halfway leaves nothing, and the next one works", async () => {
@@ -83,11 +99,11 @@ describe.each(storeKinds)("on %s", (kind) => {
   test("events can be read from any point, across rows and pages", async () => {
     const store = await openStore(await fresh());
     const id = newId();
-    for (let n = 0; n < 140; n += 2) await store.commit(change([`${n + 1}`, `${n + 2}`], { id, follows: n }));
+    for (let n = 0; n < 140; n += 2)
+      await store.commit(change([`${n + 1}`, `${n + 2}`.padEnd(50_000)], { id, follows: n }));
     for (const after of [0, 1, 2, 11, 12, 139, 140]) {
-      const seen: unknown[] = [];
-      for await (const [{ value }, seq] of store.tasks.eventsAfter(id, after)) seen.push([value, seq]);
-      expect(seen).toEqual(Array.from({ length: 140 - after }, (_, n) => [`${after + n + 1}`, after + n + 1]));
+      const seen = await entriesOf(store, id, { seq: after, writer: 1 });
+      expect(seen.map(Number)).toEqual(Array.from({ length: 140 - after }, (_, n) => after + n + 1));
     }
   });
 
@@ -143,8 +159,9 @@ describe.each(storeKinds)("on %s", (kind) => {
     await alter(
       name,
       `with recursive each(n) as (select 1 union all select n + 1 from each where n < 20000)
-       insert into tasks select 'z' || n, 'acme', case n % 2 when 0 then 'sam' else 'pat' end, 'echo', 'c' || n, 3, n, 1, null, null from each;
-       insert into events select id, 0, 1, 0, '' from tasks;
+       insert into tasks (id, tenant, owner, skill, context_id, state, status_at, seq, to_compact)
+       select 'z' || n, 'acme', case n % 2 when 0 then 'sam' else 'pat' end, 'echo', 'c' || n, 3, n, 1, 0 from each;
+       insert into events (task_id, follows, seq, kind, body) select id, 0, 1, 0, '' from tasks;
        insert into webhooks select id, 'sam', 'a', 'r', '', 1, 0, null, 0, null, 0 from tasks;
        ${kind === "postgres" ? "analyze" : ""}`,
     );
@@ -170,7 +187,12 @@ describe.each(storeKinds)("on %s", (kind) => {
       }
     }
     await Promise.all([tasks.workers(), tasks.runBy("w"), tasks.due(5, 100), tasks.earlier("sam", "c2", "zz", 10)]);
-    await Promise.all([webhooks.scan("", 2000), webhooks.behind(["z1"]), tasks.eventsAfter("none", 3).next()]);
+    await Promise.all([webhooks.scan("", 2000), webhooks.behind(["z1"]), entriesOf({ tasks } as any, "z1")]);
+    await Promise.all([
+      tasks.heads(["z1"], [0, 1]),
+      tasks.rowsOf(["z1"], [0, 1]),
+      new Compaction({ db } as any).due(100),
+    ]);
     await new Expiry(db).find(new Date(), "", 100);
     await store.close();
 
@@ -180,7 +202,9 @@ describe.each(storeKinds)("on %s", (kind) => {
       const { rows } = await plain.executeQuery(CompiledQuery.raw(`${explain} ${sql}`, [...parameters]));
       const plan = JSON.stringify(rows);
       if (kind === "sqlite") {
-        expect(plan, sql).not.toMatch(/SCAN (tasks|events|webhooks)(?! USING (COVERING )?INDEX (tasks_by_w|open_))/);
+        expect(plan, sql).not.toMatch(
+          /SCAN (tasks|events|webhooks)(?! USING (COVERING )?INDEX (tasks_by_w|tasks_to_|open_))/,
+        );
         expect(plan, sql).not.toMatch(/\((owner|tenant)=\?( AND skill=\?)?\)"(?<!counts.{0,40})/);
         if (sql.includes('"context_id" =')) expect(plan, sql).not.toMatch(/tasks_by_(owner|skill)/);
       } else {

@@ -8,9 +8,11 @@ import { newId } from "../../src/core/id.js";
 import { ownerKey } from "../../src/core/owner.js";
 import { State } from "../../src/core/states.js";
 import type { Entry } from "../../src/runtime/entries.js";
-import { loadTask, TaskLog } from "../../src/runtime/task-log.js";
+import { fullDetail, loadTask } from "../../src/runtime/task-loader.js";
+import { TaskLog } from "../../src/runtime/task-log.js";
 import { TaskRecord } from "../../src/runtime/task-record.js";
 import { type Config, readConfig } from "../../src/server/config.js";
+import { loadAgent } from "../../src/server/load-agent.js";
 import { openAudit } from "../../src/server/open-audit.js";
 import type { TaskEvent } from "../../src/store/events.js";
 import { readKeys } from "../../src/store/keys.js";
@@ -45,16 +47,22 @@ const kinds = {
   parked: { skill: "converse", state: State.inputRequired },
 };
 
-async function readOriginals(config: Config, store: Store, ids: readonly string[]): Promise<Original[]> {
+async function readOriginals(
+  config: Config,
+  host: Reporter & { store: Store },
+  ids: readonly string[],
+): Promise<Original[]> {
   const reader = await openAudit(config);
   const records: AuditRecord[] = [];
   for await (const record of reader.list()) records.push(record);
   await reader.close();
   return Promise.all(
     ids.map(async (id) => {
-      const record = await loadTask(store, id);
+      const record = await loadTask(host, id, fullDetail);
       ok(record, `Task ${id} was not stored`);
-      const events = (await store.tasks.events(id)).flatMap((run) => run.events);
+      const events: TaskEvent[] = [];
+      for await (const run of host.store.tasks.eventsAfter(id, { seq: 0, writer: 0 }, fullDetail))
+        events.push(...run.events);
       return {
         owner: ownerKey(record.owner),
         events: events.map((event) => ({
@@ -73,7 +81,7 @@ function commitCopy(host: Reporter & { store: Store }, { owner, events, audit }:
   for (const { event, entry } of events) {
     if (entry?.kind === "opened") log.note({ ...entry, contextId: id });
     else if (event.$case === "status") log.setStatus(event.value.state, event.value.message);
-    else log.add(event, entry);
+    else log.add(event);
   }
   // Real message keys are digests. Ordered ones go in faster, and no measured read looks at them.
   log.accept(id);
@@ -93,16 +101,22 @@ async function seed(rig: Rig, kind: keyof typeof kinds, count: number): Promise<
   await server.stop();
 
   const config = readConfig(server.configFile);
+  const agent = await loadAgent(config.agent);
   const telemetry = {
     tracer: trace.getTracer(""),
     meter: metrics.getMeter(""),
     log: pino({ level: "warn" }, pino.destination(2)),
   };
-  const store = await Store.open(config.store, readKeys(config.keys), telemetry);
-  const host = { store, telemetry, agent: { name: "" }, metrics: new Metrics(telemetry.meter, []) };
+  const store = await Store.open(config.store, {
+    keys: readKeys(config.keys),
+    owner: { name: agent.name },
+    blockedSeconds: config.limits.blockedSeconds,
+    telemetry,
+  });
+  const host = { store, telemetry, agent, metrics: new Metrics(telemetry.meter, []) };
   try {
     const taskIds = tasks.map(({ id }) => id);
-    const originals = await readOriginals(config, store, taskIds);
+    const originals = await readOriginals(config, host, taskIds);
     const copy = (n: number): Promise<void> => {
       const id = newId();
       taskIds[n] = id;

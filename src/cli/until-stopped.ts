@@ -1,8 +1,12 @@
 import { errorInWords, loggedError } from "../telemetry/errors.js";
-import { warn } from "./output.js";
+import { exitCode, warn } from "./output.js";
 
-/** Runs a server until SIGTERM or SIGINT, then drains it. A second signal ends the process at once. */
+/**
+ * Runs a server until SIGTERM or SIGINT, then drains it. A second signal ends the process at once. An exception that is
+ * no task's may have left the process in any state, so that drains it too.
+ */
 export async function untilStopped(start: () => Promise<{ close(): Promise<void> }>): Promise<never> {
+  const { blameAgent, isFromAgent } = await import("../runtime/skill-scope.js");
   const signals = ["SIGTERM", "SIGINT"] as const;
   const stopped = new Promise<void>((resolve) => {
     const stop = (): void => {
@@ -10,9 +14,19 @@ export async function untilStopped(start: () => Promise<{ close(): Promise<void>
       resolve();
     };
     for (const signal of signals) process.on(signal, stop);
+    process.on("uncaughtException", (error) => {
+      if (isFromAgent(error)) return;
+      warn(`An exception that belongs to no task stops the server: ${errorInWords(loggedError(error))}`);
+      process.exitCode = exitCode.finding;
+      resolve();
+    });
   });
-  // One skill's forgotten promise is no reason to cut off every other task.
-  process.on("unhandledRejection", (reason) => warn(`Unhandled rejection: ${errorInWords(loggedError(reason))}`));
+  // A promise that was forgotten has interrupted nothing, so it is no reason to stop.
+  process.on("unhandledRejection", (reason) => {
+    if (!blameAgent(reason)) warn(`Unhandled rejection: ${errorInWords(loggedError(reason))}`);
+  });
+  // A full disk or a closed pipe must cost output, and not the process.
+  for (const stream of [process.stdout, process.stderr]) stream.removeAllListeners("error").on("error", () => {});
   // This process ends itself, so an export may take the standard time and outlast a collector's restart.
   process.env.OTEL_EXPORTER_OTLP_TIMEOUT ||= "10000";
   const server = await start();

@@ -1,8 +1,8 @@
 /** A task as its events leave it. A later snapshot is turned into the events that were missed. */
 import { isDeepStrictEqual } from "node:util";
-import { measureParts } from "../core/parts.js";
+import { joinTextParts, measureParts, textPart } from "../core/parts.js";
 import { isTerminal } from "../core/states.js";
-import type { Artifact, Message, StreamResponse, Task, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
+import type { Artifact, Message, Part, StreamResponse, Task, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
 import { invalidResponse } from "./call-error.js";
 import { mostResponseBytes } from "./link.js";
 
@@ -13,6 +13,20 @@ export type KnownTask = Task & { status: TaskStatus };
 const aboutWholeTask = ["withheld", "needs", "usage", "classification", "proofs"];
 
 const copy = (artifact: Artifact): Artifact => ({ ...artifact, parts: [...artifact.parts] });
+
+/** What `all` has after `seen`; undefined if it does not begin with them. A server may join the chunks of a long text. */
+function partsAfter(seen: readonly Part[], all: readonly Part[]): Part[] | undefined {
+  const startsWith = (whole: readonly Part[], start: readonly Part[]): boolean =>
+    start.every((part, index) => isDeepStrictEqual(part, whole[index]));
+  if (startsWith(all, seen)) return all.slice(seen.length);
+  const [known, whole] = [joinTextParts(seen), joinTextParts(all)];
+  const [had, has] = [known.pop()?.content, whole[known.length]];
+  if (had?.$case !== "text" || has?.content?.$case !== "text")
+    return startsWith(whole, joinTextParts(seen)) ? whole.slice(known.length + 1) : undefined;
+  if (!startsWith(whole, known) || !has.content.value.startsWith(had.value)) return undefined;
+  const rest = has.content.value.slice(had.value.length);
+  return [...(rest === "" ? [] : [{ ...has, content: textPart(rest).content }]), ...whole.slice(known.length + 1)];
+}
 
 /** Times are left out, since some agents stamp a status again when they store it. */
 export function sameStatus(one: TaskStatus, other: TaskStatus): boolean {
@@ -66,8 +80,8 @@ export class TaskFold {
     const missed: TaskEvent[] = before ? [] : [{ $case: "task", value: snapshot }];
     for (const artifact of before ? snapshot.artifacts : []) {
       const seen = this.#artifacts.get(artifact.artifactId)?.parts;
-      const append = seen?.every((part, index) => isDeepStrictEqual(part, artifact.parts[index])) ?? false;
-      const parts = artifact.parts.slice(append ? seen?.length : 0);
+      const added = seen && partsAfter(seen, artifact.parts);
+      const [append, parts] = [added !== undefined, added ?? artifact.parts];
       if (append && parts.length === 0) continue;
       const lastChunk = isTerminal(status.state) && artifact.metadata?.partial !== true;
       const value = { taskId, contextId, artifact: { ...artifact, parts }, append, lastChunk };

@@ -1,4 +1,6 @@
+import { getHeapStatistics } from "node:v8";
 import { z } from "zod";
+import { WardenError } from "./errors.js";
 import { positiveNumber } from "./settings.js";
 
 const mebibyte = 1024 * 1024;
@@ -21,6 +23,13 @@ export const limitsSchema = z.strictObject({
   parkedTasks: limit(10_000, "Tasks of one caller that wait for input or permission"),
   openStreams: limit(10_000, "Streams that one caller has open"),
   queuedTasks: limit(10_000, "Tasks of all callers that run at once, or wait for their first commit"),
+  memoryBytes: positiveNumber
+    .optional()
+    .describe("Requests, running tasks and unread answers of all callers; by default a third of the heap"),
+  tenantShare: positiveNumber
+    .refine((share) => share <= 1, "must be at most 1")
+    .default(0.75)
+    .describe("How much one tenant may take of the queuedTasks and memoryBytes that the others leave"),
   messageBytes: limit(2 * mebibyte, "One request"),
   requestSeconds: limit(10, "How long a request may take to arrive"),
   // Just under the 4 MiB that a gRPC client accepts unless told otherwise.
@@ -39,7 +48,25 @@ export const limitsSchema = z.strictObject({
   webhooksPerTask: limit(10, "Webhooks of one caller on one task"),
   webhookSeconds: timer(10, "How long a webhook's receiver has to answer"),
   webhookAttempts: limit(30, "Failed attempts at one event before its webhook is given up"),
+  blockedSeconds: limit(300, "How long a replica whose event loop is blocked keeps its tasks"),
   drainSeconds: timer(20, "How long running steps get to finish at shutdown"),
 });
 
 export type Limits = z.infer<typeof limitsSchema>;
+
+/** The rest of the heap is for the copies that decoding makes, for the skills' own data and for the server itself. */
+export function memoryBytesOf({ memoryBytes }: Limits): number {
+  return memoryBytes ?? Math.round(getHeapStatistics().heap_size_limit / 3);
+}
+
+export function exhausted(
+  what: string,
+  limit: keyof Limits,
+  retryAfterMs = 1000,
+  metadata?: Record<string, string>,
+): WardenError {
+  return new WardenError("RESOURCE_EXHAUSTED", `${what} (limits.${limit})`, {
+    retryAfterMs,
+    metadata: { limit, ...metadata },
+  });
+}

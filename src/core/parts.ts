@@ -92,3 +92,21 @@ export function contentOf(parts: readonly Part[]): unknown {
   if (all("raw")) return Buffer.concat(parts.map(partValue) as Buffer[]);
   return parts.length === 1 ? partValue(parts[0] as Part) : parts.map(partValue);
 }
+
+/** The parts with each run of texts joined into one, where they differ in nothing else. */
+export function joinTextParts(parts: readonly Part[]): Part[] {
+  const isPlainText = (part: Part): boolean => part.content?.$case === "text" && !part.metadata;
+  const joined: Part[] = [];
+  for (const part of parts) {
+    const last = joined.at(-1);
+    const continues =
+      last &&
+      isPlainText(last) &&
+      isPlainText(part) &&
+      last.mediaType === part.mediaType &&
+      last.filename === part.filename;
+    if (continues) last.content = { $case: "text", value: `${partValue(last)}${partValue(part)}` };
+    else joined.push({ ...part });
+  }
+  return joined;
+}

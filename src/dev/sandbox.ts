@@ -89,6 +89,7 @@ function onLoopback(
       minVersion: "TLSv1.3",
     },
     issuers: Object.fromEntries(issuers),
+    renamedFrom: true,
     registry: registry === undefined ? config.registry : join(folder, "registry.yaml"),
   };
 }
@@ -110,7 +111,12 @@ export async function startSandbox(callers: Callers): Promise<Sandbox> {
       "server.pem": server.cert,
       "server.key": server.key,
       // As it is served, for the commands that take `--config`.
-      "warden.yaml": stringify({ ...served, store: store.kind === "sqlite" ? `sqlite:${store.file}` : undefined }),
+      "warden.yaml": stringify({
+        ...served,
+        tls: { ...served.tls, clientCa: "ca.pem" },
+        store: store.kind === "sqlite" ? `sqlite:${store.file}` : undefined,
+        renamedFrom: undefined,
+      }),
       ...(placement.registry && { "registry.yaml": placement.registry }),
     };
     const listed: Record<string, { cert: string; key: string }> = {};

@@ -14,7 +14,7 @@ import { checkStorage } from "./storage.js";
 
 const mostNotes = 5;
 
-async function checkAgentAndPolicy(config: Config): Promise<{ results: Result[]; policy?: Policy }> {
+async function checkAgentAndPolicy(config: Config): Promise<{ results: Result[]; agent?: Agent; policy?: Policy }> {
   let agent: Agent | undefined;
   let policy: Policy | undefined;
   const load = async (): Promise<Result[]> => {
@@ -39,7 +39,7 @@ async function checkAgentAndPolicy(config: Config): Promise<{ results: Result[];
       [/no such policy folder|cannot be read/, "Point `policies` at a folder that has all four .csv files."],
     ])),
   ];
-  return { results, policy };
+  return { results, agent, policy };
 }
 
 function checkListen({ listen: { grpc, https } }: Config): Result[] {
@@ -52,9 +52,9 @@ export async function examine(configFile: string): Promise<Result[]> {
   const config = readConfig(configFile);
   // Before the network is tried: loading holds the thread, and would use up the time that a peer has to answer.
   const certificates = await checkCertificates(config);
-  const { results, policy } = await checkAgentAndPolicy(config);
+  const { results, agent, policy } = await checkAgentAndPolicy(config);
   const reached = await Promise.all([
-    checkStorage(config),
+    checkStorage(config, agent?.name),
     ...Object.entries(config.issuers).map(([name, settings]) => checkIssuer(name, settings)),
     config.registry ? checkRegistry(config.registry, config, policy) : [],
   ]);

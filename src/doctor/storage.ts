@@ -5,7 +5,7 @@ import type { Config } from "../server/config.js";
 import { cardKeysFile, readCardKeys } from "../store/card-keys.js";
 import { keyFile, readKeys } from "../store/keys.js";
 import { openReadOnly, type StoreLocation } from "../store/location.js";
-import { checkStore } from "../store/migrations.js";
+import { checkOwner, checkStore, type StoreOwner } from "../store/migrations.js";
 import { attempt, noteIfWorldReadable, ok, type Result, requireWritable } from "./result.js";
 
 const restore = "Restore store.key from the backup of this store, or point `keys` at the other replicas' folder.";
@@ -34,7 +34,7 @@ function unmade(file: string): Result[] {
 }
 
 /** 0 for a store that no server has set up. */
-async function formatOf(location: StoreLocation, keys: string): Promise<number> {
+async function formatOf(location: StoreLocation, keys: string, owner: StoreOwner | undefined): Promise<number> {
   if (location.kind === "sqlite") {
     for (const path of [location.file, dirname(location.file)]) requireWritable(path);
     if (!existsSync(location.file)) return 0;
@@ -43,15 +43,16 @@ async function formatOf(location: StoreLocation, keys: string): Promise<number> 
   const db = await openReadOnly(location);
   try {
     if (!(await db.introspection.getTables()).some(({ name }) => name === "meta")) return 0;
+    if (owner) await checkOwner(db, owner);
     return await checkStore(db, existsSync(keyFile(keys)) ? readKeys(keys).id : "");
   } finally {
     await db.destroy();
   }
 }
 
-export async function checkStorage({ store, keys }: Config): Promise<Result[]> {
+export async function checkStorage({ store, keys, renamedFrom }: Config, agentName?: string): Promise<Result[]> {
   const work = async (): Promise<Result[]> => {
-    const format = await formatOf(store, keys);
+    const format = await formatOf(store, keys, agentName === undefined ? undefined : { name: agentName, renamedFrom });
     return [
       ok("store", format > 0 ? `Answers, has format ${format}, and fits the keys` : "Empty: a first start sets it up"),
     ];
@@ -66,6 +67,7 @@ export async function checkStorage({ store, keys }: Config): Promise<Result[]> {
     ...(await attempt("keys", () => checkCardKeys(keys), restoreCard, [[unwritable, permit]])),
     ...(await attempt("store", work, otherwise, [
       [/this store's keys|store\.key/, restore],
+      [/belongs to the agent/, "Point `store` at this agent's own store, or set `renamedFrom`."],
       [/newer a2a-warden/, "Upgrade a2a-warden on this machine."],
       [unwritable, permit],
     ])),

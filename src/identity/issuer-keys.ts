@@ -2,6 +2,7 @@ import type { Counter } from "@opentelemetry/api";
 import { compactVerify, type JWK, type ProtectedHeaderParameters } from "jose";
 import type { Logger } from "pino";
 import { causesOf, unauthenticated, unavailable } from "../core/errors.js";
+import { withinTime } from "../core/patient-timeout.js";
 import { attribute } from "../telemetry/names.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
 import { fetchKeys, type PublishedKeys } from "./key-source.js";
@@ -9,6 +10,8 @@ import type { IssuerSettings } from "./settings.js";
 
 /** Tokens that no known key verifies can cause this many fetches at once, and then one in each interval. */
 const demand = { burst: 3, intervalMs: 10_000 };
+/** How long a call waits for a fetch. The fetch itself goes on. */
+const patienceMs = 1500;
 const retry = { firstMs: 1000, longestMs: 30_000 };
 
 export interface SigningKey {
@@ -60,9 +63,14 @@ export class IssuerKeys {
       return undefined;
     };
     // A fetch under way may have begun before the key was published, so it does not stand in for a new one.
-    const key = (await search()) ?? (await this.#fetching?.then(search)) ?? (await this.#demand()?.then(search));
-    if (key) return key;
-    if (this.#issuer === undefined) throw unavailable(`The keys of the issuer ${this.#name} cannot be fetched`);
+    const fetched = async (): Promise<SigningKey | undefined> =>
+      (await this.#fetching?.then(search)) ?? this.#demand()?.then(search);
+    const key = (await search()) ?? (await withinTime(fetched(), patienceMs, () => "late" as const));
+    if (typeof key === "object") return key;
+    // The token may be good, and signed with a key that the issuer has had no chance to show.
+    const mayBeNew = (key === "late" || this.#failures > 0) && (header.kid === undefined || tried.size === 0);
+    if (mayBeNew || this.#issuer === undefined)
+      throw unavailable(`The keys of the issuer ${this.#name} cannot be fetched`);
     throw unauthenticated(`The token is not signed by a known key of the issuer ${this.#name}`);
   }
 

@@ -7,8 +7,9 @@ import type { Limits } from "../core/limits.js";
 import { jsonCodec } from "../core/proto-json.js";
 import { isTerminal } from "../core/states.js";
 import type { StreamResponse } from "../gen/lf/a2a/v1/a2a.js";
-import type { TaskEvent } from "../store/events.js";
+import type { Place, TaskEvent } from "../store/events.js";
 import type { Store } from "../store/store.js";
+import { BrokenLog } from "../store/task-reader.js";
 import { type Backlog, type DeliveryState, nameOf, type WebhookRow } from "../store/webhook-table.js";
 import { traceIds } from "../telemetry/log.js";
 import { attribute } from "../telemetry/names.js";
@@ -28,9 +29,9 @@ export interface PushParts {
 }
 
 /** How far an audience has followed its task. */
-interface Place {
+interface Progress {
   readonly audience: Audience;
-  seq: number;
+  place: Place;
 }
 
 const payload = jsonCodec<StreamResponse>("lf.a2a.v1.StreamResponse");
@@ -45,7 +46,7 @@ export class Courier {
   readonly #parts: PushParts;
   readonly #sender: Sender;
   /** Spares reading a task from its start for each new chunk. */
-  readonly #places = latest<Place>(20_000);
+  readonly #places = latest<Progress>(20_000);
   #stopped = false;
 
   constructor(parts: PushParts) {
@@ -58,22 +59,46 @@ export class Courier {
     if (this.#stopped) return undefined;
     const { store, audienceOf } = this.#parts;
     await store.commit({ queries: [store.webhooks.claim(seen, store.replica.worker)] });
-    let row = await this.#held(seen);
+    const row = await this.#held(seen);
     if (!row) return undefined;
     const kept = this.#places.get(nameOf(row));
-    const place = kept && kept.seq <= row.sent ? kept : { audience: audienceOf(row.task_id), seq: 0 };
-    this.#places.set(nameOf(row), place);
-
-    for await (const [event, seq] of store.tasks.eventsAfter(row.task_id, place.seq)) {
-      place.audience.learn(event);
-      if (seq > row.sent && (event.$case === "status" || event.$case === "chunk")) {
-        const next = await this.#deliverEvent(row, place.audience, event, seq);
-        if (typeof next !== "object") return next;
-        row = next;
-      }
-      place.seq = seq;
+    const progress =
+      kept && kept.place.seq <= row.sent ? kept : { audience: audienceOf(row.task_id), place: { seq: 0, writer: 0 } };
+    this.#places.set(nameOf(row), progress);
+    try {
+      return await this.#deliverFrom(row, progress);
+    } catch (error) {
+      if (!(error instanceof BrokenLog)) throw error;
+      this.#places.delete(nameOf(row));
+      // What was learned earlier may have been undone by a failover, so the log is given up only when read from its start.
+      if (progress === kept) return 0;
+      this.#parts.telemetry.log.warn(
+        { taskId: row.task_id },
+        "A webhook was given up, because its task's log is damaged",
+      );
+      return this.#close(row, {});
     }
-    await this.#save(row, { sent: place.seq, worker: null });
+  }
+
+  async #deliverFrom(held: WebhookRow, progress: Progress): Promise<number | undefined> {
+    let row = held;
+    for await (const { follows, seq: end, writer, events } of this.#parts.store.tasks.eventsAfter(
+      row.task_id,
+      progress.place,
+    )) {
+      for (const [index, event] of events.entries()) {
+        const seq = follows + index + 1;
+        progress.audience.learn(event);
+        if (seq > row.sent && (event.$case === "status" || event.$case === "chunk")) {
+          const next = await this.#deliverEvent(row, progress.audience, event, seq);
+          if (typeof next !== "object") return next;
+          row = next;
+        }
+        progress.place = { seq, writer };
+      }
+      progress.place = { seq: end, writer };
+    }
+    await this.#save(row, { sent: progress.place.seq, worker: null });
     return undefined;
   }
 

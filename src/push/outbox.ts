@@ -32,7 +32,7 @@ export class Outbox {
     this.#parts = parts;
     this.#courier = new Courier(parts);
     this.#stopScanning = repeat(scanMs, () => this.#scan(), this.#postpone);
-    parts.store.onCommit = (taskId): void => this.wake(taskId);
+    parts.store.onCommit(({ row }) => this.wake(row.id));
     const description = "How long the longest-waiting webhook has had an event to deliver";
     const lag = (): number => this.#lagMs() / 1000;
     this.#stopReporting = gauge(parts.telemetry.meter, "warden.outbox.lag", { unit: "s", description }, lag);

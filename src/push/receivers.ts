@@ -1,7 +1,7 @@
 /** Shares out the requests under way, so that neither a slow address nor a slow origin takes all of a registrant's. */
 import { digest } from "../core/id.js";
+import { Lanes } from "../core/lanes.js";
 import type { Backlog } from "../store/webhook-table.js";
-import { Lanes } from "./lanes.js";
 
 /** Past this a backlog stays in the store, for the scan to find again. */
 const mostWaiting = 10_000;

@@ -24,7 +24,7 @@ import type { CallState, Relayed } from "./entries.js";
 import { aboutTask, auditRecord } from "./evidence.js";
 import type { Peer } from "./peers.js";
 import type { Relay } from "./relay.js";
-import { Interrupted } from "./run.js";
+import { Interrupted } from "./skill-scope.js";
 import { handOff } from "./statuses.js";
 import { unknownOutcome } from "./steps.js";
 

@@ -8,6 +8,8 @@ export interface WrittenArtifact {
   readonly artifact: Artifact;
   readonly step: string;
   whole: boolean;
+  /** How many chunks it came in. */
+  chunks: number;
   bytes: number;
 }
 
@@ -27,7 +29,7 @@ export class ArtifactRecord {
   /** The names that each step has written. Most tasks write none in a step, so it is made on demand. */
   #byStep: Map<string, Set<string>> | undefined;
 
-  apply(chunk: Chunk, bytes: number): void {
+  apply(chunk: Chunk, bytes: number, chunks: number): void {
     const artifact = chunk.artifact as Artifact;
     const name = artifact.artifactId;
     const before = this.byName.get(name);
@@ -35,12 +37,14 @@ export class ArtifactRecord {
       for (const part of artifact.parts) before.artifact.parts.push(part);
       before.whole = chunk.last;
       before.bytes += bytes;
+      before.chunks += chunks;
     } else {
       this.bytes -= before?.bytes ?? 0;
       this.byName.set(name, {
         artifact: { ...artifact, parts: [...artifact.parts] },
         step: chunk.step,
         whole: chunk.last,
+        chunks,
         bytes,
       });
       if (chunk.step !== "") this.#namesOf(chunk.step).add(name);

@@ -1,9 +1,11 @@
 import { type Context, context } from "@opentelemetry/api";
 import { WardenError } from "../core/errors.js";
 import { newId } from "../core/id.js";
+import { withinTime } from "../core/patient-timeout.js";
 import { markFailed } from "../telemetry/gate-span.js";
 import { traceIds } from "../telemetry/log.js";
 import type { Host } from "./host.js";
+import { outsideAnyRun } from "./skill-scope.js";
 
 /**
  * Runs an author's code that comes before the skill itself: `route`, a schema or `targets`. If it
@@ -23,8 +25,10 @@ export function runAuthorCode<T>(
     throw new WardenError(reason, `${what} failed (error id ${errorId})`, { metadata: { errorId } });
   };
   try {
-    const result = context.with(within, code);
-    return result instanceof Promise ? withinTime(result, host.limits.targetsSeconds).catch(refuse) : result;
+    const result = outsideAnyRun(host.telemetry.log, () => context.with(within, code));
+    if (!(result instanceof Promise)) return result;
+    const seconds = host.limits.targetsSeconds;
+    return withinTime(result, seconds * 1000, () => tooSlow(seconds)).catch(refuse);
   } catch (error) {
     return refuse(error);
   }
@@ -32,9 +36,6 @@ export function runAuthorCode<T>(
 
 class TooSlow extends Error {}
 
-function withinTime<T>(work: Promise<T>, seconds: number): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(new TooSlow(`it took more than ${seconds} s`)), seconds * 1000);
-    work.then(resolve, reject).then(() => clearTimeout(timer));
-  });
+function tooSlow(seconds: number): never {
+  throw new TooSlow(`it took more than ${seconds} s`);
 }

@@ -6,7 +6,7 @@ import { depthKey } from "../core/conventions.js";
 import { digest } from "../core/id.js";
 import { ownerKey } from "../core/owner.js";
 import { contentOf } from "../core/parts.js";
-import { type Message, SendMessageResponse } from "../gen/lf/a2a/v1/a2a.js";
+import { type Message, type Part, SendMessageResponse } from "../gen/lf/a2a/v1/a2a.js";
 import type { ArtifactSchemas, CallRequest, CallResult } from "../skill/task.js";
 import { AgentCall } from "./agent-call.js";
 import type { AnswerCheck } from "./answers.js";
@@ -82,7 +82,8 @@ export async function call(parts: CallParts, name: string, request: GuardCall): 
   const task = payload?.$case === "task" ? payload.value : undefined;
   const relayed = [...record.artifacts.byName.values()]
     .filter(({ step }) => step === name)
-    .map(({ artifact }) => artifact);
+    // The skill may change what it is given, and the record must stay as it was stored.
+    .map(({ artifact }) => ({ ...artifact, parts: artifact.parts.map(copyPart) }));
   const words = payload?.$case === "message" ? payload.value : task?.status?.message;
   return {
     taskId: task?.id,
@@ -90,6 +91,8 @@ export async function call(parts: CallParts, name: string, request: GuardCall): 
     reply: words && contentOf(words.parts),
   };
 }
+
+const copyPart = (part: Part): Part => (part.content?.$case === "data" ? structuredClone(part) : part);
 
 /** What an approver is shown of the message, read from the message itself. The task's own input and files are shown anyway. */
 function detailsOf({ clearance, record }: Run, message: Message, given: unknown): object | undefined {

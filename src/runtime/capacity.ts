@@ -1,52 +1,50 @@
-import { WardenError } from "../core/errors.js";
 import { latest } from "../core/latest.js";
+import { exhausted } from "../core/limits.js";
 import { State } from "../core/states.js";
 import { taskStateToNumber } from "../gen/lf/a2a/v1/a2a.js";
 import type { Host } from "./host.js";
-
-export function exhausted(what: string, limit: keyof Host["limits"], retryAfterMs = 1000): WardenError {
-  return new WardenError("RESOURCE_EXHAUSTED", `${what} (limits.${limit})`, { retryAfterMs, metadata: { limit } });
-}
-
-/** An owner whose count falls to zero is forgotten. */
-export function addToCount(counts: Map<string, number>, owner: string, change: number): void {
-  const count = (counts.get(owner) ?? 0) + change;
-  if (count > 0) counts.set(owner, count);
-  else counts.delete(owner);
-}
+import { Memory, outOfMemory } from "./memory.js";
+import { type Holder, Shares } from "./shares.js";
 
 const parkedStates = [State.inputRequired, State.authRequired].map(taskStateToNumber);
 
-/** How much work each caller has under way, so that one cannot crowd out the rest. */
+/** How much work each caller and each tenant has under way, so that one cannot crowd out the rest. */
 export class Capacity {
+  readonly memory: Memory;
   readonly #host: Host;
-  readonly #running = new Map<string, number>();
+  readonly #running: Shares;
   /** For owners whose tasks have parked here: how many more may before the store has to be asked. */
   readonly #parkingRoom = latest<number>(100_000);
-  #total = 0;
 
   constructor(host: Host) {
     this.#host = host;
+    this.#running = new Shares(host.limits.queuedTasks, host.limits.tenantShare);
+    this.memory = new Memory(host.limits);
   }
 
   get running(): number {
-    return this.#total;
+    return this.#running.total;
   }
 
-  /** Refuses a call that would start more work than its owner, or the server, may have. */
-  check(owner: string): void {
-    const { runningTasks, queuedTasks } = this.#host.limits;
-    const own = this.#running.get(owner) ?? 0;
-    if (own >= runningTasks) throw exhausted(`This caller already has ${own} tasks running`, "runningTasks");
-    // The last tenth is kept for callers who have nothing running.
-    if (this.#total >= (own > 0 ? Math.ceil(0.9 * queuedTasks) : queuedTasks))
-      throw exhausted("The server is full", "queuedTasks");
+  /** Refuses a call that would start more work than its owner or their tenant may have. */
+  check(holder: Holder): void {
+    const own = this.#running.ofOwner(holder.owner);
+    if (own >= this.#host.limits.runningTasks)
+      throw exhausted(`This caller already has ${own} tasks running`, "runningTasks");
+    if (this.#running.room(holder) <= 0)
+      throw exhausted("The server is full, or this tenant has its share of it", "queuedTasks");
+    if (!this.memory.hasRoom(holder)) throw outOfMemory();
+  }
+
+  /** Whether a task of this holder's may be recovered now. */
+  hasRoom(holder: Holder): boolean {
+    return this.#running.room(holder) > 0 && this.memory.hasRoom(holder);
   }
 
   /** Takes a place. Returns the function that gives it back. */
-  enter(owner: string): () => void {
-    this.#count(owner, 1);
-    return () => this.#count(owner, -1);
+  enter(holder: Holder): () => void {
+    this.#running.add(holder, 1);
+    return () => this.#running.add(holder, -1);
   }
 
   parked(owner: string): void {
@@ -66,10 +64,5 @@ export class Capacity {
     this.#parkingRoom.set(owner, Math.min(limits.parkedTasks - parked, 50));
     if (parked >= limits.parkedTasks)
       throw exhausted(`This caller already has ${parked} tasks waiting`, "parkedTasks", 10_000);
-  }
-
-  #count(owner: string, change: number): void {
-    this.#total += change;
-    addToCount(this.#running, owner, change);
   }
 }

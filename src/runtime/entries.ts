@@ -170,6 +170,8 @@ export type Entry =
   | { readonly kind: "call"; readonly name: string; readonly state: CallState }
   /** These artifacts came from a callee that has completed, whether or not it marked their last chunks. */
   | { readonly kind: "whole"; readonly names: readonly string[] }
+  /** Stands in for an event that a failover lost, so that its number is not given to another. */
+  | { readonly kind: "lost" }
   /** The skill has taken the answer to this question. */
   | { readonly kind: "answered"; readonly name: string }
   | { readonly kind: "approved"; readonly approval: Approved };

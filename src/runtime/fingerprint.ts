@@ -20,7 +20,14 @@ export function messageFingerprint({ parts, ...rest }: Message): string {
   return fingerprint([rest, parts.map(short)]);
 }
 
+const codeDigests = new WeakMap<Skill, { readonly version: string; readonly digest: string }>();
+
 /** Changes with the skill's own function, and with the agent's version for all that it calls. */
-export function codeFingerprint(agent: Agent, skill: Skill): string {
-  return digest(`${agent.version}\n${skill.run}`);
+export function codeFingerprint({ version }: Agent, skill: Skill): string {
+  let known = codeDigests.get(skill);
+  if (known?.version !== version) {
+    known = { version, digest: digest(`${version}\n${skill.run}`) };
+    codeDigests.set(skill, known);
+  }
+  return known.digest;
 }

@@ -207,6 +207,7 @@ export class Output {
     if (record.shownBytes - freed + bytes > taskBytes)
       throw this.#run.fail(`The task's output is past limits.taskBytes (${taskBytes})`);
     this.#run.checkRecordRoom(bytes);
+    this.#run.checkMemory(bytes - freed);
   }
 
   #pace(): Promise<void> | undefined {

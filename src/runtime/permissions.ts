@@ -21,10 +21,12 @@ import { aboutTask, Evidence } from "./evidence.js";
 import { grantOf, plainTarget, targetKey } from "./grants.js";
 import type { Output } from "./output.js";
 import type { Questions } from "./questions.js";
-import type { Interrupted, Run } from "./run.js";
+import type { Run } from "./run.js";
+import type { Interrupted } from "./skill-scope.js";
 import { denial } from "./statuses.js";
 import type { Steps } from "./steps.js";
-import { loadTask } from "./task-log.js";
+import { loadTasks, shownDetail } from "./task-loader.js";
+import type { TaskRecord } from "./task-record.js";
 import { taskView } from "./view.js";
 
 const mostContextTasks = 100;
@@ -168,14 +170,14 @@ export class Permissions {
   /** The content of other tasks comes with their grants, so that it is guarded here as it was there. */
   async #takeIn(ids: readonly string[]): Promise<A2aTask[]> {
     const run = this.#run;
-    const others = await Promise.all(ids.map((id) => loadTask(run.host.store, id)));
+    const others = await this.#load(ids);
     run.proceed(this.#steps.frame);
     const policy = run.host.policies.current;
     const { owner } = run.record;
     const tasks: A2aTask[] = [];
     const checks: Check[] = [];
     const grants: Grant[] = [];
-    for (const other of others.filter((each) => each !== undefined)) {
+    for (const other of others) {
       const access = accessTo(policy, owner, other);
       for (const check of access.checks) checks.push(check);
       if (access.sees !== "all") continue;
@@ -198,6 +200,25 @@ export class Permissions {
     );
     await this.#commit();
     return tasks;
+  }
+
+  /** The last of these tasks that together fit `limits.recordBytes`, in order. */
+  async #load(ids: readonly string[]): Promise<TaskRecord[]> {
+    const run = this.#run;
+    const loaded: TaskRecord[] = [];
+    let bytes = 0;
+    for await (const other of loadTasks(
+      run.host,
+      ids.toReversed().map((id) => ({ id })),
+      shownDetail(),
+    )) {
+      bytes += other.shownBytes;
+      if (bytes > run.host.limits.recordBytes) break;
+      run.checkMemory(bytes);
+      loaded.push(other);
+    }
+    run.loadedBytes = Math.max(run.loadedBytes, run.record.unloadedBytes + bytes);
+    return loaded.reverse();
   }
 
   #shown(details: unknown): Shown {

@@ -6,7 +6,8 @@ import { State } from "../core/states.js";
 import type { Artifact, Message, Part } from "../gen/lf/a2a/v1/a2a.js";
 import { partOf } from "./content.js";
 import type { Output } from "./output.js";
-import type { Interrupted, Run } from "./run.js";
+import type { Run } from "./run.js";
+import type { Interrupted } from "./skill-scope.js";
 import { brokenSchema } from "./statuses.js";
 import type { Steps } from "./steps.js";
 

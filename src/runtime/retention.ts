@@ -4,7 +4,7 @@ import { messageKey, ownerKey } from "../core/owner.js";
 import { repeat } from "../core/repeat.js";
 import type { Position } from "../store/task-reader.js";
 import type { Host } from "./host.js";
-import { loadListed } from "./task-log.js";
+import { loadTasks, shownDetail } from "./task-loader.js";
 import type { TaskRecord } from "./task-record.js";
 
 /** Few, because calls wait behind the transaction that deletes them. */
@@ -16,12 +16,18 @@ function messageKeysOf({ owner, history, ignored }: TaskRecord): string[] {
   return [...sent, ...ignored.keys()].map((messageId) => messageKey(key, messageId));
 }
 
-async function remove({ store }: Host, tasks: readonly Position[]): Promise<void> {
-  const keys: string[] = [];
-  // The keys are worked out again here, which spares every call an index from tasks to their messages.
-  for await (const record of loadListed(store, tasks, false)) if (record) keys.push(...messageKeysOf(record));
+async function remove(host: Host, tasks: readonly Position[]): Promise<void> {
+  const { store } = host;
   const ids = tasks.map(({ id }) => id);
-  await store.commit({ queries: store.expiry.remove(ids, keys, store.replica.slot) });
+  const keys: string[] = [];
+  const unread = new Set(ids);
+  // The keys are worked out again here, which spares every call an index from tasks to their messages.
+  for await (const record of loadTasks(host, tasks, shownDetail({ artifacts: false }))) {
+    for (const key of messageKeysOf(record)) keys.push(key);
+    if (!record.damaged) unread.delete(record.id);
+  }
+  const damaged = unread.size > 0 ? [store.expiry.removeMessagesOf([...unread])] : [];
+  await store.commit({ queries: [...store.expiry.remove(ids, keys, store.replica.slot), ...damaged] });
 }
 
 /** Returns the function that stops it. */

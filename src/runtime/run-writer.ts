@@ -55,11 +55,13 @@ export class RunWriter {
     this.#abandoned = true;
   }
 
-  #write(): Promise<void> | undefined {
+  async #write(): Promise<void> {
     this.#next = undefined;
     if (this.#abandoned) throw new Conflict();
     const write = this.#log.take();
-    return write && this.#store.commit(write).catch((error) => this.#persist(write, error));
+    if (!write) return;
+    await this.#store.commit(write).catch((error) => this.#persist(write, error));
+    this.#log.committedSeq = write.task?.seq ?? this.#log.committedSeq;
   }
 
   async #persist(write: Write, first: unknown): Promise<void> {
@@ -82,7 +84,8 @@ export class RunWriter {
       await this.#store.commit(write);
     } catch (error) {
       // The rival may be this very write, whose acknowledgement was lost.
-      if (!(error instanceof Conflict && write.task && (await this.#store.tasks.holds(write.task)))) throw error;
+      if (!(error instanceof Conflict && write.task && (await this.#store.tasks.holds(write.task.row.id, write.task))))
+        throw error;
       this.#store.feed.catchUp(write.task.row.id);
     }
   }

@@ -15,16 +15,12 @@ import { WorkSpan } from "../telemetry/work-span.js";
 import { Failures } from "./failures.js";
 import type { Clearance } from "./gates.js";
 import type { Host } from "./host.js";
+import type { Reservation } from "./memory.js";
 import { RunWriter } from "./run-writer.js";
+import { Interrupted, onlyLogged, type Scope, scopes } from "./skill-scope.js";
 import { failure, joined, parkForInput, parkForProofs, type Question, type Shortfall } from "./statuses.js";
 import type { TaskLog } from "./task-log.js";
 import type { TaskRecord } from "./task-record.js";
-
-/** Thrown into a skill whose run is over. Catching it changes nothing. */
-export class Interrupted extends Error {
-  override readonly name: string = "Interrupted";
-  override readonly message: string = "This run of the task is over";
-}
 
 export type Pause =
   | { readonly kind: "finish"; readonly reply?: Message }
@@ -59,6 +55,7 @@ export interface RunStart {
   readonly context: Context;
   /** The owner's call that started it, if one did. */
   readonly session: Session | undefined;
+  readonly memory: Reservation;
 }
 
 export class Run {
@@ -68,6 +65,9 @@ export class Run {
   readonly skill: Skill;
   readonly clearance: Clearance;
   readonly session: Session | undefined;
+  readonly memory: Reservation;
+  /** The scope of the skill's code outside any step. */
+  readonly scope: Scope<StepState> = { owner: { current: this } };
   readonly writer: RunWriter;
   readonly failures = new Failures();
   /** The task as this run left it; undefined if someone else changed it first. It never rejects. */
@@ -77,6 +77,8 @@ export class Run {
   span: WorkSpan | undefined;
   /** Set at shutdown: no further step begins. */
   draining = false;
+  /** The size of what it has loaded beside its record: step results to replay, and other tasks. */
+  loadedBytes = 0;
   /** Progress reports so far, outside steps. */
   progress = 0;
   readonly #onStall: ((error: unknown) => void)[] = [];
@@ -89,7 +91,8 @@ export class Run {
   #abort: AbortController | undefined;
   #deadline: NodeJS.Timeout | undefined;
 
-  constructor({ host, log, skill, clearance, context, session }: RunStart) {
+  constructor({ host, log, skill, clearance, context, session, memory }: RunStart) {
+    this.memory = memory;
     this.host = host;
     this.log = log;
     this.record = log.record;
@@ -164,10 +167,12 @@ export class Run {
     this.span = WorkSpan.ofSkill(this.host, this.record, this.context);
     this.context = this.span.context;
     this.log.trace.setActive(this.context);
-    context.with(this.context, perform, undefined, this).then(
-      (reply) => this.pause({ kind: "finish", reply }),
-      (error) => this.#pause ?? this.fail("The skill failed", error),
-    );
+    scopes
+      .run(this.scope, () => context.with(this.context, perform, undefined, this))
+      .then(
+        (reply) => this.pause({ kind: "finish", reply }),
+        (error) => this.#pause ?? this.fail("The skill failed", error),
+      );
   }
 
   /** Throws if the run is over. */
@@ -248,6 +253,19 @@ export class Run {
     return new Interrupted();
   }
 
+  /** An exception from the skill's code that nothing caught. Once the run is stopping, libraries may throw what they like. */
+  uncaught(error: unknown, step: StepState | undefined): void {
+    if (this.records(step)) this.fail("The skill threw an exception that nothing caught", error);
+    else
+      this.host.telemetry.log.debug({ ...this.log.trace.ids, err: error }, "A run that had stopped threw an exception");
+  }
+
+  /** Fails the task unless there is memory for it to hold `bytes` more. */
+  checkMemory(bytes: number): void {
+    if (!this.memory.grow(this.record.heldBytes + this.loadedBytes + bytes))
+      throw this.fail("The tenant's running tasks hold too much output (limits.memoryBytes)");
+  }
+
   /** Fails the task unless its record can take `bytes` more. */
   checkRecordRoom(bytes: number): void {
     const { recordBytes } = this.host.limits;
@@ -317,6 +335,9 @@ export class Run {
     if (this.#over) return;
     this.#over = true;
     clearTimeout(this.#deadline);
-    this.#abort?.abort(new Interrupted());
+    this.log.seal();
+    this.scope.owner.current = onlyLogged(this.host.telemetry.log, { taskId: this.record.id });
+    // The signal's listeners are the skill's code, whoever it is that ends the run.
+    if (this.#abort) scopes.run(this.scope, () => this.#abort?.abort(new Interrupted()));
   }
 }

@@ -1,10 +1,10 @@
 /** Moves tasks on: through the gates, into a run, and from one state to the next. */
 
-import { AsyncLocalStorage } from "node:async_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Context, ROOT_CONTEXT } from "@opentelemetry/api";
 import { taskNotFound } from "../core/errors.js";
 import { deepFreeze } from "../core/json.js";
+import { memoryBytesOf } from "../core/limits.js";
 import { isParked, State } from "../core/states.js";
 import type { Session } from "../identity/session.js";
 import type { Skill } from "../skill/skill.js";
@@ -18,13 +18,17 @@ import { aboutTask, Evidence } from "./evidence.js";
 import { type Clearance, type Passage, passGates } from "./gates.js";
 import { targetKey } from "./grants.js";
 import { findSkill, type Host } from "./host.js";
+import { LostWrites } from "./lost-writes.js";
+import type { Reservation } from "./memory.js";
+import { ParkedRecords } from "./parked-records.js";
 import { refuse } from "./refusal.js";
 import { Run } from "./run.js";
 import { Runs } from "./runs.js";
+import type { Holder } from "./shares.js";
 import { denial, failure, parkForInput, parkForProofs } from "./statuses.js";
-import type { Frames } from "./steps.js";
 import { perform } from "./task-api.js";
-import { loadTask, TaskLog } from "./task-log.js";
+import { fullDetail, loadTask } from "./task-loader.js";
+import { TaskLog } from "./task-log.js";
 import type { TaskRecord } from "./task-record.js";
 
 /** Why a task is being moved on. */
@@ -40,6 +44,11 @@ export interface Progress {
   readonly run?: Run;
 }
 
+type Start = Occasion & { readonly memory: Reservation };
+
+const waitMs = 100;
+const maxWaits = 600;
+
 export class Runtime {
   readonly host: Host;
   readonly capacity: Capacity;
@@ -47,13 +56,16 @@ export class Runtime {
   /** By task id, from before a run's first commit until after its last. */
   readonly runs = new Runs();
   draining = false;
-  readonly #frames: Frames = new AsyncLocalStorage();
+  readonly #parked: ParkedRecords;
+  readonly #lostWrites: LostWrites;
   readonly #turns = new Map<string, Promise<unknown>>();
 
   constructor(host: Host) {
     this.host = host;
     this.capacity = new Capacity(host);
     this.delegations = new Delegations(host);
+    this.#parked = new ParkedRecords(host.store, memoryBytesOf(host.limits) / 10);
+    this.#lostWrites = new LostWrites(host);
   }
 
   /** Whether this process is running the task, or watching or canceling a callee for it. */
@@ -64,10 +76,12 @@ export class Runtime {
   /** Loads a task for `work` to change. Changes to one task take turns, so that this process does not race itself. */
   change<T>(taskId: string, cause: Context, work: (log: TaskLog) => Promise<T>): Promise<T> {
     const attempt = async (): Promise<T> => {
-      const record = await loadTask(this.host.store, taskId);
+      const record = (await this.#parked.take(taskId)) ?? (await loadTask(this.host, taskId, fullDetail));
       if (!record) throw taskNotFound();
       const { seq } = record;
-      const result = await work(new TaskLog(this.host, record, cause));
+      const log = new TaskLog(this.host, record, cause);
+      if (!this.runs.has(taskId)) await this.#lostWrites.repair(log);
+      const result = await work(log);
       if (record.seq !== seq && !this.runs.has(taskId))
         this.delegations.settle(record, placeInTrace(this.host.telemetry, record.opened.trace, cause).parent);
       return result;
@@ -83,15 +97,22 @@ export class Runtime {
   async advance(log: TaskLog, occasion: Occasion): Promise<Progress> {
     const { record, owner } = log;
     const { session } = occasion;
-    if (session) this.capacity.check(owner);
-    const leave = this.capacity.enter(owner);
+    const holder = { tenant: record.owner.tenant, owner };
+    if (session) this.capacity.check(holder);
+    const memory = this.capacity.memory.open(holder);
+    memory.resize(record.heldBytes + record.unloadedBytes);
+    const leavePlace = this.capacity.enter(holder);
+    const leave = (): void => {
+      leavePlace();
+      memory.close();
+    };
     const resumed = record.state === State.submitted ? undefined : log.trace.resume(causeOf(record, occasion));
     const context = resumed?.context ?? occasion.context;
     const evidence = new Evidence(this.host, context);
     let run: Run | undefined;
     try {
       log.trace.setActive(context);
-      run = await this.#decide(log, { context, session }, evidence);
+      run = await this.#decide(log, { context, session, memory }, evidence);
       await (run ? run.writer.claim() : log.commit());
     } catch (error) {
       evidence.fail();
@@ -103,11 +124,24 @@ export class Runtime {
       if (run) void run.settled.then((left) => this.#retire(run as Run, left, leave));
       else leave();
     }
-    if (isParked(record.state)) this.capacity.parked(owner);
+    if (isParked(record.state)) {
+      this.capacity.parked(owner);
+      this.#parked.keep(record);
+    }
     this.delegations.unwatch(record.id);
     this.delegations.remember(record.id, session);
-    if (run) setImmediate(() => run.begin((each) => perform(each, this.#frames, this.delegations)));
+    if (run) setImmediate(() => this.#begin(run, holder));
     return { record, run };
+  }
+
+  /**
+   * A burst of small requests is admitted before any of them has written its output. So a run that holds next to nothing
+   * waits while its tenant's memory is full, for a minute at most. One that holds more would only keep it full by waiting.
+   */
+  #begin(run: Run, holder: Holder, waits = 0): void {
+    const mustWait = !this.capacity.memory.hasRoom(holder) && waits < maxWaits && !run.memory.isCounted;
+    if (mustWait && !run.over) setTimeout(() => this.#begin(run, holder, waits + 1), waitMs);
+    else run.begin((each) => perform(each, this.delegations));
   }
 
   /** Lets running steps finish for up to `seconds`, then hands over whatever is left. */
@@ -133,17 +167,18 @@ export class Runtime {
     this.runs.remove(run);
     if (isParked(run.record.state)) this.capacity.parked(run.log.owner);
     leave();
+    this.#lostWrites.remember(run.log);
+    if (left && isParked(left.state)) this.#parked.keep(left);
     if (left) this.delegations.settle(left, run.context);
-    else if (run.record.calls.size > 0) {
-      // Another replica may have canceled it, and the user's token is here.
-      loadTask(this.host.store, run.record.id).then(
-        (stored) => stored && this.delegations.settle(stored, run.context),
+    else if (run.begun) {
+      // Another replica may have canceled it, and the user's token is here. Or a failover has set it back.
+      this.change(run.record.id, run.context, async ({ record }) => this.delegations.settle(record, run.context)).catch(
         () => {},
       );
     }
   }
 
-  async #decide(log: TaskLog, occasion: Occasion, evidence: Evidence): Promise<Run | undefined> {
+  async #decide(log: TaskLog, occasion: Start, evidence: Evidence): Promise<Run | undefined> {
     const { host } = this;
     const { record } = log;
     const skill = findSkill(host, record.skill);
@@ -184,7 +219,7 @@ export class Runtime {
     return undefined;
   }
 
-  #start(log: TaskLog, skill: Skill, clearance: Clearance, { context, session }: Occasion): Run | undefined {
+  #start(log: TaskLog, skill: Skill, clearance: Clearance, { context, session, memory }: Start): Run | undefined {
     const { host } = this;
     const { record } = log;
     const keys = (targets: Clearance["targets"] = []): string => targets.map(targetKey).sort().join("\n");
@@ -194,7 +229,8 @@ export class Runtime {
     log.grant(clearance.grants);
     log.note({ kind: "run", worker: host.store.replica.worker, targets: clearance.targets });
     if (record.state !== State.working) log.setStatus(State.working);
-    const run = new Run({ host, log, skill, clearance, context, session });
+    const run = new Run({ host, log, skill, clearance, context, session, memory });
+    run.loadedBytes = record.unloadedBytes;
     run.draining = this.draining;
     this.runs.add(run);
     return run;

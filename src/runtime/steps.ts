@@ -1,4 +1,3 @@
-import type { AsyncLocalStorage } from "node:async_hooks";
 import { context } from "@opentelemetry/api";
 import type { Check } from "../core/decision.js";
 import { UnsupportedValue } from "../core/plain-data.js";
@@ -10,13 +9,15 @@ import type { StepResult } from "./entries.js";
 import { aboutTask, auditRecord } from "./evidence.js";
 import { codeFingerprint } from "./fingerprint.js";
 import { ReplayOrder } from "./replay-order.js";
-import { Interrupted, type Pause, type Run, type StepState } from "./run.js";
+import type { Pause, Run, StepState } from "./run.js";
+import { Interrupted, isInterruption, scopes } from "./skill-scope.js";
 import { denial } from "./statuses.js";
 import { recordError, recordValue, replayResult } from "./step-result.js";
+import { loadStepResults } from "./task-loader.js";
+import type { StoredResult } from "./task-record.js";
 
 /** A step that is running now. */
 export interface Frame extends StepState {
-  readonly run: Run;
   readonly name: string;
   readonly repeatable: boolean;
   readonly outer: Frame | undefined;
@@ -26,8 +27,6 @@ export interface Frame extends StepState {
   span?: WorkSpan;
 }
 
-export type Frames = AsyncLocalStorage<Frame>;
-
 export function unknownOutcome(step: string): string {
   return `The step "${step}" was cut off and is not repeatable, so its outcome is unknown`;
 }
@@ -35,23 +34,40 @@ export function unknownOutcome(step: string): string {
 /** A run's steps: each runs once, and replays from the record after that. */
 export class Steps {
   readonly #run: Run;
-  readonly #frames: Frames;
   readonly #seen = new Set<string>();
   /** The recorded steps that this run has not come to yet. */
   readonly #ahead: Set<string>;
   readonly #order: ReplayOrder;
+  /** The large results of earlier runs, by their numbers in the log. */
+  #loaded: Map<number, string> | undefined;
 
-  constructor(run: Run, frames: Frames) {
+  constructor(run: Run) {
     this.#run = run;
-    this.#frames = frames;
     this.#order = new ReplayOrder(run.record);
     this.#ahead = new Set([...run.record.steps].flatMap(([name, { within }]) => (within === undefined ? [name] : [])));
   }
 
   /** The step that the code asking is in. */
   get frame(): Frame | undefined {
-    const frame = this.#frames.getStore();
-    return frame?.run === this.#run ? frame : undefined;
+    const scope = scopes.getStore();
+    return scope?.owner === this.#run.scope.owner ? (scope.step as Frame | undefined) : undefined;
+  }
+
+  /** Fetches the large results before the skill starts, so that every replay is at hand in its turn. */
+  async loadResults(): Promise<void> {
+    const run = this.#run;
+    try {
+      this.#loaded = await loadStepResults(run.host, run.record);
+    } catch (error) {
+      run.host.telemetry.log.warn({ ...run.log.trace.ids, err: error }, "The results of a task's steps cannot be read");
+      run.release();
+    }
+    run.checkOpen();
+  }
+
+  #takeResult({ seq, json = this.#loaded?.get(seq) }: StoredResult): StepResult {
+    this.#loaded?.delete(seq);
+    return (JSON.parse(json as string) as { result: StepResult }).result;
   }
 
   /** Parks the task, and returns what to throw. The steps around the call will run again, so they must be repeatable. */
@@ -91,13 +107,13 @@ export class Steps {
 
     if (recorded?.result) {
       await this.#order.turnOf(name);
-      return replayResult(recorded.result);
+      return replayResult(this.#takeResult(recorded.result));
     }
     if (recorded && !repeatable) throw run.fail(unknownOutcome(name));
     const objections = this.#objections();
     if (objections?.length) throw this.#stopForPolicy(objections);
     if (!outer && run.draining) throw this.park({ kind: "handover" });
-    const frame: Frame = { run, name, repeatable, outer, interrupted: false, returned: false };
+    const frame: Frame = { name, repeatable, outer, interrupted: false, returned: false };
     return run.track(frame, async () => {
       if (!recorded) await this.#checkFit(outer);
       return this.#perform(frame, work, callee);
@@ -105,7 +121,8 @@ export class Steps {
   }
 
   async #perform(frame: Frame, work: (step: StepContext) => unknown, callee?: Callee): Promise<unknown> {
-    const { run, name, repeatable } = frame;
+    const run = this.#run;
+    const { name, repeatable } = frame;
     run.log.note({ kind: "step", name, repeatable, within: frame.outer?.name, progress: run.progress });
     await run.commit();
 
@@ -114,7 +131,9 @@ export class Steps {
     const step = { signal: run.signal, idempotencyKey: `${run.record.id}:${encodeURIComponent(name)}` };
     let outcome: { value: unknown } | { error: unknown };
     try {
-      outcome = { value: await context.with(span.context, () => this.#frames.run(frame, work, step)) };
+      outcome = {
+        value: await context.with(span.context, () => scopes.run({ ...run.scope, step: frame }, work, step)),
+      };
     } catch (error) {
       outcome = { error };
       // It waited on something that stopped the run, which is no result of its own.
@@ -196,11 +215,4 @@ export class Steps {
       }),
     ).filter(({ outcome }) => outcome !== "allow");
   }
-}
-
-/** Libraries wrap the errors that they pass on, so the causes count too. */
-function isInterruption(error: unknown, depth = 0): boolean {
-  return (
-    error instanceof Interrupted || (depth < 10 && error instanceof Error && isInterruption(error.cause, depth + 1))
-  );
 }

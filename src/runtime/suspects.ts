@@ -1,4 +1,4 @@
-import type { Position } from "../store/task-reader.js";
+import type { OwnedPosition, Position } from "../store/task-reader.js";
 
 interface Suspect extends Position {
   readonly crashes: number;
@@ -23,11 +23,11 @@ export class Suspects {
   }
 
   /** Splits tasks that nobody runs into the suspect to try next and those that are no suspects. */
-  separate(orphans: readonly Position[]): { others: Position[]; next: Position | undefined } {
+  separate(orphans: readonly OwnedPosition[]): { others: OwnedPosition[]; next: OwnedPosition | undefined } {
     const before = this.#held;
     this.#held = new Map();
-    const others: Position[] = [];
-    let next: Suspect | undefined;
+    const others: OwnedPosition[] = [];
+    let next: (Suspect & OwnedPosition) | undefined;
     for (const orphan of orphans) {
       const suspect = before.get(orphan.id);
       if (suspect?.seq !== orphan.seq) {
@@ -35,7 +35,7 @@ export class Suspects {
         continue;
       }
       this.#held.set(suspect.id, suspect);
-      if (suspect.notBefore <= Date.now() && (!next || isBefore(suspect, next))) next = suspect;
+      if (suspect.notBefore <= Date.now() && (!next || isBefore(suspect, next))) next = { ...orphan, ...suspect };
     }
     return { others, next };
   }

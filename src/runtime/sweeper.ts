@@ -1,12 +1,13 @@
 /** Does what no call asks for: recovers the tasks of dead workers, and ends those that have waited too long. */
 
 import { ROOT_CONTEXT } from "@opentelemetry/api";
+import { hasReason } from "../client/call-error.js";
+import { Lanes } from "../core/lanes.js";
 import { notice } from "../core/parts.js";
 import { repeat } from "../core/repeat.js";
-import { slices } from "../core/slices.js";
 import { isTerminal, State } from "../core/states.js";
 import { Conflict } from "../store/conflict.js";
-import type { Position } from "../store/task-reader.js";
+import type { OwnedPosition, Position } from "../store/task-reader.js";
 import { attribute, short } from "../telemetry/names.js";
 import { aboutTask, auditRecord } from "./evidence.js";
 import type { Runtime } from "./runtime.js";
@@ -16,7 +17,8 @@ import { Suspects } from "./suspects.js";
 import type { TaskLog } from "./task-log.js";
 
 const sweepMs = 500;
-const tasksAtOnce = 100;
+/** Each is loaded whole, and held until its commit. */
+const tasksAtOnce = 32;
 const mostDue = 2000;
 
 export class Sweeper {
@@ -28,7 +30,7 @@ export class Sweeper {
   constructor(runtime: Runtime) {
     const { store, telemetry } = runtime.host;
     this.#runtime = runtime;
-    store.onCancel = (taskId): void => runtime.runs.get(taskId)?.end(State.canceled);
+    store.onCancelRequest((taskId) => runtime.runs.get(taskId)?.end(State.canceled));
     const stop = repeat(
       sweepMs,
       () => this.sweep(),
@@ -41,16 +43,19 @@ export class Sweeper {
   }
 
   async sweep(): Promise<void> {
-    const { store, limits } = this.#runtime.host;
-    const room = Math.max(0, limits.queuedTasks - this.#runtime.capacity.running);
+    const {
+      host: { store },
+      capacity,
+    } = this.#runtime;
     const { others, next } = this.#suspects.separate(await this.#orphans());
-    await this.#each(others.slice(0, room), (log) => this.#recover(log, false));
-    await this.#each(next && room > 0 ? [next] : [], (log) => this.#recover(log, true));
+    const hasRoom = (task: OwnedPosition): boolean => capacity.hasRoom(task);
+    await this.#each(others, (log) => this.#recover(log, false), hasRoom);
+    await this.#each(next ? [next] : [], (log) => this.#recover(log, true), hasRoom);
     await this.#each(await store.tasks.due(Date.now(), mostDue), (log) => this.#expire(log));
   }
 
   /** The working tasks that nobody runs. On the way, it stops the local runs whose tasks were taken from them. */
-  async #orphans(): Promise<Position[]> {
+  async #orphans(): Promise<OwnedPosition[]> {
     const { runs, host } = this.#runtime;
     const { tasks, replica } = host.store;
     const { worker } = replica;
@@ -65,22 +70,29 @@ export class Sweeper {
     return [...own, ...dead.flat()].filter(({ id }) => !this.#runtime.holds(id));
   }
 
-  /** Changes each task that is still where it was seen. */
-  async #each(tasks: readonly Position[], change: (log: TaskLog) => Promise<unknown>): Promise<void> {
-    const one = async ({ id, seq }: Position): Promise<void> => {
+  /** Changes each task that is still where it was seen, and that `isReady` takes when its turn comes. */
+  async #each<Task extends Position>(
+    tasks: readonly Task[],
+    change: (log: TaskLog) => Promise<unknown>,
+    isReady = (_task: Task): boolean => true,
+  ): Promise<void> {
+    const one = async (task: Task): Promise<void> => {
+      if (this.#stopped || !isReady(task)) return;
+      const { id, seq } = task;
       let ids: object = { taskId: id };
       try {
         await this.#runtime.change(id, ROOT_CONTEXT, async (log) => {
-          if (log.record.seq !== seq || this.#runtime.holds(id)) return;
+          if (log.record.seq !== seq || log.record.damaged || this.#runtime.holds(id)) return;
           ids = log.trace.ids;
           await change(log);
         });
       } catch (error) {
-        if (error instanceof Conflict) return;
+        if (error instanceof Conflict || hasReason(error, "TASK_NOT_FOUND")) return;
         this.#runtime.host.telemetry.log.warn({ ...ids, err: error }, "A task could not be moved on");
       }
     };
-    for (const some of slices(tasks, tasksAtOnce)) if (!this.#stopped) await Promise.all(some.map(one));
+    const lanes = new Lanes(tasksAtOnce);
+    await Promise.all(tasks.map((task) => lanes.run("", () => one(task))));
   }
 
   async #recover(log: TaskLog, alone: boolean): Promise<void> {

@@ -10,9 +10,10 @@ import type { Delegations } from "./delegations.js";
 import { Output } from "./output.js";
 import { Permissions } from "./permissions.js";
 import { Questions } from "./questions.js";
-import { Interrupted, type Run } from "./run.js";
+import type { Run } from "./run.js";
+import { Interrupted } from "./skill-scope.js";
 import { Spending } from "./spending.js";
-import { type Frames, Steps } from "./steps.js";
+import { Steps } from "./steps.js";
 
 /** A class, because V8 keeps an object literal's getter, and all that it can reach, until a full collection. */
 class WithSignal {
@@ -29,12 +30,13 @@ class WithSignal {
   }
 }
 
-export async function perform(run: Run, frames: Frames, delegations: Delegations): Promise<Message | undefined> {
+export async function perform(run: Run, delegations: Delegations): Promise<Message | undefined> {
   const { record, skill, clearance } = run;
   const { accepts, extensions } = record.opened;
   const handled = <T>(promise: Promise<unknown>): Promise<T> =>
     run.failures.watch(promise, () => run.gathered) as Promise<T>;
-  const steps = new Steps(run, frames);
+  const steps = new Steps(run);
+  if (record.unloadedBytes > 0) await steps.loadResults();
   const output = new Output(run, steps);
   const questions = new Questions(run, steps, output);
   const permissions = new Permissions(run, steps, questions, output);

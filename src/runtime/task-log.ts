@@ -1,38 +1,20 @@
+import { randomInt } from "node:crypto";
 import type { Context } from "@opentelemetry/api";
 import type { AuditRecord } from "../core/audit-record.js";
 import type { Target } from "../core/decision.js";
-import { isId } from "../core/id.js";
 import { ownerKey } from "../core/owner.js";
-import { slices } from "../core/slices.js";
 import { State } from "../core/states.js";
 import { type Message, type TaskState, taskStateToNumber } from "../gen/lf/a2a/v1/a2a.js";
 import type { Query } from "../store/driver.js";
-import type { TaskEvent } from "../store/events.js";
+import type { RowKind, TaskEvent } from "../store/events.js";
 import type { Store } from "../store/store.js";
-import type { Position } from "../store/task-reader.js";
 import type { TaskRow, Write } from "../store/write.js";
 import type { Reporter } from "../telemetry/reporter.js";
 import { TaskTrace } from "../telemetry/task-trace.js";
 import type { ApprovalRequest, Entry, Grant } from "./entries.js";
-import { TaskRecord } from "./task-record.js";
+import { rowKindOf } from "./row-kinds.js";
+import type { TaskRecord } from "./task-record.js";
 import { entryEvent } from "./task-summary.js";
-
-export async function loadTask(store: Store, id: string): Promise<TaskRecord | undefined> {
-  return isId(id) ? TaskRecord.from(id, await store.tasks.events(id)) : undefined;
-}
-
-const loadedAtOnce = 25;
-
-/** Each task as it was when it was listed, a few at a time. Undefined for one that has been deleted since. */
-export async function* loadListed(
-  store: Store,
-  rows: readonly Position[],
-  withArtifacts: boolean,
-): AsyncGenerator<TaskRecord | undefined> {
-  for (const some of slices(rows, loadedAtOnce)) {
-    for (const [id, runs] of await store.tasks.eventsOf(some, withArtifacts)) yield TaskRecord.from(id, runs);
-  }
-}
 
 function listedState({ direct, state, seq }: TaskRecord): number {
   return direct || seq === 0 ? 0 : taskStateToNumber(state);
@@ -44,7 +26,12 @@ export class TaskLog {
   readonly trace: TaskTrace;
   readonly #store: Store;
   #owner: string | undefined;
+  /** The number of the last event that is known to be stored. */
+  committedSeq: number;
+  readonly #writer = randomInt(1, 2 ** 31);
+  #sealed = false;
   #events: TaskEvent[] = [];
+  #kinds: RowKind[] = [];
   #audit: AuditRecord[] = [];
   #queries: Query[] = [];
   #messageKey: string | undefined;
@@ -56,6 +43,7 @@ export class TaskLog {
     this.#store = host.store;
     this.trace = new TaskTrace(host, record, cause);
     this.record = record;
+    this.committedSeq = record.seq;
     this.#owner = owner;
     this.#stateBefore = listedState(record);
     this.#requestsBefore = record.wait?.requests;
@@ -77,8 +65,15 @@ export class TaskLog {
   }
 
   add(event: TaskEvent): void {
+    if (this.#sealed) return;
+    this.#kinds.push(rowKindOf(event, (step) => this.record.steps.has(step)));
     this.record.apply(event);
     this.#events.push(event);
+  }
+
+  /** Ignores whatever is added from now on. The record may go on to another run, which a late write must not disturb. */
+  seal(): void {
+    this.#sealed = true;
   }
 
   note(entry: Entry): void {
@@ -127,6 +122,7 @@ export class TaskLog {
     const write = this.take();
     const report = this.trace.take();
     if (write) await this.#store.commit(write);
+    this.committedSeq = write?.task?.seq ?? this.committedSeq;
     report();
   }
 
@@ -135,18 +131,23 @@ export class TaskLog {
     const events = this.#events;
     if (events.length === 0 && this.#audit.length === 0) return undefined;
     this.#queueApprovals();
-    const { seq } = this.record;
+    const { seq, writer: followsWriter } = this.record;
+    if (events.length > 0) this.record.writer = this.#writer;
     const row = this.#row();
     const task = {
       row,
       events,
       follows: seq - events.length,
       seq,
+      writer: this.#writer,
+      followsWriter,
+      kinds: this.#kinds,
       stateBefore: this.#stateBefore,
       messageKey: this.#messageKey,
     };
     const write = { task: events.length > 0 ? task : undefined, audit: this.#audit, queries: this.#queries };
     this.#events = [];
+    this.#kinds = [];
     this.#audit = [];
     this.#queries = [];
     this.#messageKey = undefined;

@@ -2,7 +2,7 @@ import type { Target } from "../core/decision.js";
 import { measureMessage } from "../core/parts.js";
 import { isTerminal, State } from "../core/states.js";
 import type { Message, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
-import type { EventRun, TaskEvent } from "../store/events.js";
+import type { TaskEvent } from "../store/events.js";
 import { ArtifactRecord, measureChunk } from "./artifact-record.js";
 import {
   type ApprovalRequest,
@@ -13,9 +13,8 @@ import {
   type KeptValue,
   type Pending,
   reportKey,
-  type StepResult,
 } from "./entries.js";
-import { TaskSummary } from "./task-summary.js";
+import { entryOf, TaskSummary } from "./task-summary.js";
 import { increment } from "./usage-record.js";
 
 /** An approval, with the targets that it was given for. */
@@ -23,16 +22,33 @@ export interface GivenApproval extends Approved {
   readonly targets: readonly Target[];
 }
 
+/** A step's `stepped` entry. It is kept as text, so that a skill that changes its result cannot change the record. */
+export interface StoredResult {
+  /** The entry's number in the log. */
+  readonly seq: number;
+  readonly bytes: number;
+  /** Absent for a large one, which stays in the store until a replay needs it. */
+  readonly json?: string;
+}
+
+const maxKeptResultBytes = 16 * 1024;
+
 export interface StepRecord {
   readonly repeatable: boolean;
   readonly within?: string;
+  /** The number of the event that began it. */
+  readonly began: number;
   /** Absent while it runs, and for ever if it was cut off. */
-  readonly result?: StepResult;
+  readonly result?: StoredResult;
 }
 
 /** All that is known of a task: its events, folded. */
 export class TaskRecord extends TaskSummary {
   seq = 0;
+  /** Who wrote the event numbered `seq`. */
+  writer = 0;
+  /** Events are missing from its log. It holds what comes before them, and is shown as failed. */
+  damaged = false;
   readonly history: Message[] = [];
   readonly artifacts = new ArtifactRecord();
   /** The finished ones are in the order in which they finished. */
@@ -58,19 +74,11 @@ export class TaskRecord extends TaskSummary {
   crashes = 0;
   progress = 0;
   storedBytes = 0;
+  /** The size of the step results that are not kept here. */
+  unloadedBytes = 0;
+  #entryBytes = 0;
   #historyBytes = 0;
   #progressBytes = 0;
-
-  /** Undefined for a task that does not exist. */
-  static from(id: string, runs: readonly EventRun[]): TaskRecord | undefined {
-    if (runs.length === 0) return undefined;
-    const record = new TaskRecord(id);
-    for (const { events, seq } of runs) {
-      for (const event of events) record.apply(event);
-      record.seq = seq;
-    }
-    return record;
-  }
 
   get firstMessage(): Message {
     return this.history[0] as Message;
@@ -87,20 +95,28 @@ export class TaskRecord extends TaskSummary {
     return this.#historyBytes + this.#progressBytes + this.artifacts.bytes;
   }
 
+  /** About what the record takes in memory. */
+  get heldBytes(): number {
+    return this.shownBytes + this.#entryBytes - this.unloadedBytes;
+  }
+
   /** The request to a gate that an open approval request stands for. */
   pendingOf({ binding }: ApprovalRequest): Pending | undefined {
     return this.wait?.pending.find((pending) => pending.binding === binding);
   }
 
   override apply(event: TaskEvent): void {
-    this.seq++;
+    this.seq += event.pieces?.length ?? 1;
     super.apply(event);
     if (event.$case === "entry") {
       this.storedBytes += event.value.length;
+      this.#entryBytes += event.value.length;
+      const entry = entryOf(event);
+      if (entry.kind === "stepped") this.#finishStep(entry.name, event.value);
     } else if (event.$case === "chunk") {
       const bytes = measureChunk(event.value);
       this.storedBytes += bytes;
-      this.artifacts.apply(event.value, bytes);
+      this.artifacts.apply(event.value, bytes, event.pieces?.length ?? 1);
     } else if (event.$case === "status") {
       this.#applyStatus(event.value);
     } else {
@@ -113,7 +129,10 @@ export class TaskRecord extends TaskSummary {
     }
   }
 
-  #finishStep(name: string, result: StepResult): void {
+  #finishStep(name: string, json: string): void {
+    const isKept = json.length <= maxKeptResultBytes;
+    const result = { seq: this.seq, bytes: json.length, json: isKept ? json : undefined };
+    if (!isKept) this.unloadedBytes += json.length;
     const started = this.steps.get(name) as StepRecord;
     this.steps.delete(name);
     this.steps.set(name, { ...started, result });
@@ -156,12 +175,11 @@ export class TaskRecord extends TaskSummary {
         this.artifacts.rerun.add(entry.artifact);
         break;
       case "step":
-        if (this.steps.has(entry.name)) this.artifacts.forget(entry.name);
-        this.steps.set(entry.name, { repeatable: entry.repeatable, within: entry.within });
+        this.artifacts.forget(entry.name);
+        this.steps.set(entry.name, { repeatable: entry.repeatable, within: entry.within, began: this.seq });
         this.progress = Math.max(this.progress, entry.progress);
         break;
       case "stepped":
-        this.#finishStep(entry.name, entry.result);
         this.crashes = 0;
         break;
       case "parked":

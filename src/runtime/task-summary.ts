@@ -21,22 +21,16 @@ export interface Holding {
 /** Stands for the level of what a call returned, where the store does not have it. */
 export const unrecordedLevel = "";
 
-/** An event is parsed once, however many streams follow its task. */
-const parsedEntries = new WeakMap<TaskEvent, Entry>();
+/** An event keeps its parsed entry, so that it is parsed once however many streams follow its task. */
+type EntryEvent = Extract<TaskEvent, { $case: "entry" }> & { entry?: Entry };
 
-export function entryEvent(entry: Entry): TaskEvent {
-  const event = { $case: "entry", value: JSON.stringify(entry) } as const;
-  parsedEntries.set(event, entry);
-  return event;
+export function entryEvent(entry: Entry): EntryEvent {
+  return { $case: "entry", value: JSON.stringify(entry), entry };
 }
 
-export function entryOf(event: Extract<TaskEvent, { $case: "entry" }>): Entry {
-  let entry = parsedEntries.get(event);
-  if (!entry) {
-    entry = JSON.parse(event.value) as Entry;
-    parsedEntries.set(event, entry);
-  }
-  return entry;
+export function entryOf(event: EntryEvent): Entry {
+  event.entry ??= JSON.parse(event.value) as Entry;
+  return event.entry;
 }
 
 const holdingKey = ({ how, target }: Holding): string => `${how} ${targetKey(target)}`;

@@ -1,11 +1,11 @@
 /** A task and its events, as one reader may see them. */
 
 import { isJsonObject } from "../core/json.js";
-import { dataOf } from "../core/parts.js";
+import { dataOf, joinTextParts } from "../core/parts.js";
 import { isTerminal, State } from "../core/states.js";
 import type { Usage } from "../core/usage.js";
 import type { Artifact, Message, StreamResponse, Task, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
-import type { TaskEvent } from "../store/events.js";
+import { maxSeparateChunks, type TaskEvent } from "../store/events.js";
 import type { Access } from "./access.js";
 import { withoutCalleeWords } from "./statuses.js";
 import type { TaskRecord } from "./task-record.js";
@@ -54,9 +54,9 @@ function statusView(task: TaskSummary, { sees, owns }: Sight): TaskStatus {
 }
 
 function artifactViews(record: TaskRecord): Artifact[] {
-  return Array.from(record.artifacts.byName.values(), ({ artifact, whole }) => ({
+  return Array.from(record.artifacts.byName.values(), ({ artifact, whole, chunks }) => ({
     ...artifact,
-    parts: [...artifact.parts],
+    parts: chunks > maxSeparateChunks ? joinTextParts(artifact.parts) : [...artifact.parts],
     metadata: whole || !isTerminal(record.state) ? undefined : { partial: true },
   }));
 }

@@ -3,7 +3,7 @@
 import { dirname, resolve } from "node:path";
 import { z } from "zod";
 import { type Limits, limitsSchema } from "../core/limits.js";
-import { type PathSchema, positiveNumber, wrongType } from "../core/settings.js";
+import { type PathSchema, positiveNumber, wrongType, yamlText } from "../core/settings.js";
 import { readYaml } from "../core/yaml-file.js";
 import { checkIdentitySettings, type IdentitySettings, identityShape } from "../identity/settings.js";
 import type { PolicyExpectations } from "../policy/expectations.js";
@@ -16,6 +16,8 @@ export interface Config extends IdentitySettings, Places {
   readonly policies: string;
   readonly store: StoreLocation;
   readonly keys: string;
+  /** The name under which the agent last used its store. `warden dev` sets `true`, for any. */
+  readonly renamedFrom?: string | true;
   readonly push?: PushSettings;
   readonly registry?: string;
   readonly calls: CallSettings;
@@ -88,6 +90,7 @@ export function configSchema(folder: string): z.ZodType<Config> {
       ...identityShape(path),
       policies: path,
       ...storeShape(path),
+      renamedFrom: yamlText.optional(),
       push: pushSchema.optional(),
       registry: path.optional(),
       calls: z

@@ -5,8 +5,10 @@ import { messageOf } from "../core/errors.js";
 import { repeat } from "../core/repeat.js";
 import { Identity } from "../identity/identity.js";
 import { LivePolicy } from "../policy/live-policy.js";
+import { startCompactor } from "../runtime/compactor.js";
 import { enforceRetention } from "../runtime/retention.js";
 import { Runtime } from "../runtime/runtime.js";
+import { containExceptions } from "../runtime/skill-scope.js";
 import { Sweeper } from "../runtime/sweeper.js";
 import { Cards } from "../service/card.js";
 import type { Addresses } from "../service/card-content.js";
@@ -77,7 +79,12 @@ async function assemble(config: Config, options: ServerOptions, defer: Defer): P
   const identity = await Identity.open(config, telemetry);
   defer(() => identity.close());
   const keys = openKeys(config.keys);
-  const store = await Store.open(config.store, keys, telemetry);
+  const store = await Store.open(config.store, {
+    keys,
+    owner: { name: agent.name, renamedFrom: config.renamedFrom },
+    blockedSeconds: limits.blockedSeconds,
+    telemetry,
+  });
   defer(() => store.close());
 
   const calling = config.registry
@@ -87,6 +94,7 @@ async function assemble(config: Config, options: ServerOptions, defer: Defer): P
 
   const metrics = new Metrics(telemetry.meter, agent.skills);
   const host = { agent, policies, store, limits, telemetry, metrics, peers: calling?.peers };
+  defer(containExceptions());
   const runtime = new Runtime(host);
   const streams = new Streams(host);
   defer(
@@ -94,6 +102,7 @@ async function assemble(config: Config, options: ServerOptions, defer: Defer): P
       streams: streams.size,
       tasks: runtime.capacity.running,
       writes: store.queueDepth,
+      bytes: runtime.capacity.memory.bytes,
     })),
   );
   const cards = new Cards(host, config);
@@ -104,7 +113,7 @@ async function assemble(config: Config, options: ServerOptions, defer: Defer): P
   defer(() => gateway.close());
 
   let storeAnswers = true;
-  const ready = (): boolean => storeAnswers && identity.ready && !runtime.draining;
+  const ready = (): boolean => storeAnswers && store.responds && identity.ready && !runtime.draining;
   const grpc = await bind(config.listen.grpc, (address) => listenGrpc(address, gateway, identity, limits), defer);
   const https = await bind(
     config.listen.https,
@@ -113,13 +122,20 @@ async function assemble(config: Config, options: ServerOptions, defer: Defer): P
   );
   const ports = { grpc: grpc.port, https: https.port };
   cards.addresses = published(config, ports);
-  grpc.setServing(ready());
   const probe = async (): Promise<void> => {
     storeAnswers = await store.answers();
-    grpc.setServing(ready());
   };
-  defer(repeat(1000, probe, () => {}));
+  defer(repeat(500, probe, () => {}));
+  grpc.setServing(ready());
+  defer(
+    repeat(
+      250,
+      async () => grpc.setServing(ready()),
+      () => {},
+    ),
+  );
 
+  defer(startCompactor(host));
   if (config.retention) defer(enforceRetention(host, config.retention.days));
   const sweeper = new Sweeper(runtime);
   defer(async () => {

@@ -24,7 +24,7 @@ import { sha256 } from "../runtime/fingerprint.js";
 import { findSkill, type Host } from "../runtime/host.js";
 import { givenIn, readInput } from "../runtime/input.js";
 import type { Runtime } from "../runtime/runtime.js";
-import { loadTask } from "../runtime/task-log.js";
+import { loadTask, shownDetail } from "../runtime/task-loader.js";
 import type { TaskRecord } from "../runtime/task-record.js";
 import { untilWon } from "../store/conflict.js";
 import type { Call } from "./call.js";
@@ -79,10 +79,12 @@ export async function listApprovals(
   const approvals: Approval[] = [];
   let bytes = 0;
   for (const [index, { id, task_id }] of rows.entries()) {
-    const record = await loadTask(store, task_id);
+    const record = await loadTask(host, task_id, shownDetail({ artifacts: false }));
     const request = record?.wait?.requests.find((open) => open.id === id);
     const approval = record && request && (await viewFor(host, call, record, request));
-    bytes += measureJson(approval, "approval", -8);
+    const size = measureJson(approval, "approval", -8);
+    call.memory.take(size);
+    bytes += size;
     if (index === pageSize || (index > 0 && bytes > limits.taskBytes))
       return { approvals, nextPageToken: rows[index - 1]?.id ?? "" };
     if (approval) approvals.push(approval);

@@ -3,6 +3,7 @@ import type { Caller } from "../core/caller.js";
 import type { StreamResponse } from "../gen/lf/a2a/v1/a2a.js";
 import type { Peer } from "../identity/peer.js";
 import type { Session } from "../identity/session.js";
+import type { Reservation } from "../runtime/memory.js";
 import type { CallSpan } from "../telemetry/call-span.js";
 
 /** A call as its binding received it. */
@@ -16,6 +17,9 @@ export interface Incoming {
   /** Calls `listener` when the caller goes away, at once if it already has. */
   onClose(listener: () => void): void;
 }
+
+/** Counts bytes of a request before they are read. It throws if there is no memory for them. */
+export type Reserve = (bytes: number) => void;
 
 /** Where a binding takes a stream's events. */
 export interface Sink {
@@ -34,4 +38,6 @@ export interface Call {
   readonly extensions: readonly string[];
   readonly span: CallSpan;
   readonly context: Context;
+  /** The bytes of its request and its answer, until the caller has read that or gone. */
+  readonly memory: Reservation;
 }

@@ -13,7 +13,7 @@ import type { Host } from "../runtime/host.js";
 import { CallSpan, type Method } from "../telemetry/call-span.js";
 import { GateSpan, traced } from "../telemetry/gate-span.js";
 import { traceIds } from "../telemetry/log.js";
-import type { Incoming, Sink } from "./call.js";
+import type { Incoming, Reserve, Sink } from "./call.js";
 import { activateExtensions, checkVersion, protocolVersion } from "./negotiation.js";
 import {
   createOperations,
@@ -60,9 +60,9 @@ export class Gateway {
    * in the request's body, `named` finds it, and it too runs only for a known caller.
    */
   async serve<Name extends OperationName>(
-    named: Name | (() => Promise<Name>),
+    named: Name | ((reserve: Reserve) => Promise<Name>),
     incoming: Incoming,
-    read: () => RequestOf<Name> | Promise<RequestOf<Name>>,
+    read: (reserve: Reserve) => RequestOf<Name> | Promise<RequestOf<Name>>,
     sink?: Sink,
   ): Promise<ResponseOf<Name>> {
     const span = new CallSpan(this.#host, incoming, typeof named === "string" ? methods[named] : undefined);
@@ -74,7 +74,10 @@ export class Gateway {
       const session = await this.#authenticate(incoming, context);
       caller = session.caller;
       this.#rate.take(session.owner);
-      const name = typeof named === "string" ? named : await named();
+      const memory = this.#service.runtime.capacity.memory.open({ tenant: caller.tenant, owner: session.owner });
+      incoming.onClose(() => memory.close());
+      const reserve: Reserve = (bytes) => memory.take(bytes);
+      const name = typeof named === "string" ? named : await named(reserve);
       if (name !== named) span.aboutMethod(methods[name]);
       const { isA2a } = methods[name];
       if (isA2a) {
@@ -82,10 +85,14 @@ export class Gateway {
         span.aboutVersion(protocolVersion);
       }
       const extensions = isA2a ? activateExtensions(incoming, this.#service.cards.extensions) : [];
-      const request = await read();
+      const request = await read(reserve);
       if ("tenant" in request && request.tenant !== "" && request.tenant !== caller.tenant)
         await this.#refuseTenant(caller, context);
-      return await this.#operations[name]({ incoming, session, caller, extensions, span, context }, request, sink);
+      return await this.#operations[name](
+        { incoming, session, caller, extensions, span, context, memory },
+        request,
+        sink,
+      );
     } catch (error) {
       refusal = this.#refusal(error, caller, context);
       throw refusal;

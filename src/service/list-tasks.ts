@@ -6,9 +6,11 @@ import { State } from "../core/states.js";
 import { type ListTasksRequest, type ListTasksResponse, type Task, taskStateToNumber } from "../gen/lf/a2a/v1/a2a.js";
 import { accessTo, checkOversight } from "../runtime/access.js";
 import type { Host } from "../runtime/host.js";
-import { loadListed } from "../runtime/task-log.js";
+import { outOfMemory } from "../runtime/memory.js";
+import { loadTasks, shownDetail } from "../runtime/task-loader.js";
 import { taskView } from "../runtime/view.js";
 import type { Cursor, Scope, TaskFilter } from "../store/task-lists.js";
+import type { TaskHead } from "../store/task-reader.js";
 import type { Call } from "./call.js";
 import { accessRecord, isPlain } from "./reach.js";
 import { checkHistoryLength, checkId } from "./requests.js";
@@ -28,18 +30,26 @@ export async function listTasks(host: Host, call: Call, request: ListTasksReques
   const tasks: Task[] = [];
   const audit: AuditRecord[] = [];
   let bytes = 0;
-  let taken = 0;
-  for await (const record of loadListed(host.store, rows.slice(0, pageSize), includeArtifacts)) {
-    const access = record && accessTo(host.policies.current, call.caller, record);
-    if (record && access && access.sees !== "none") {
-      const task = taskView(record, access, { historyLength, artifacts: includeArtifacts });
-      // A page is cut short rather than grow past what a client accepts.
-      bytes += sizeOf(task) + (task.artifacts.length > 0 ? record.artifacts.bytes : 0);
-      if (bytes > host.limits.taskBytes && tasks.length > 0) break;
-      tasks.push(task);
-      if (!isPlain(access)) audit.push(accessRecord(host, call, record, access));
+  const page = rows.slice(0, pageSize);
+  let taken = page.length;
+  const options = { historyLength, artifacts: includeArtifacts };
+  const admit = ({ bytes: size }: TaskHead): void => {
+    if (!call.memory.fits(size)) throw outOfMemory();
+  };
+  for await (const record of loadTasks(host, page, shownDetail(options), { admit })) {
+    const access = accessTo(host.policies.current, call.caller, record);
+    if (access.sees === "none") continue;
+    const task = taskView(record, access, options);
+    const size = sizeOf(task) + (task.artifacts.length > 0 ? record.artifacts.bytes : 0);
+    // A page is cut short rather than grow past what a client accepts.
+    bytes += size;
+    if (bytes > host.limits.taskBytes && tasks.length > 0) {
+      taken = page.findIndex(({ id }) => id === record.id);
+      break;
     }
-    taken++;
+    call.memory.take(size);
+    tasks.push(task);
+    if (!isPlain(access)) audit.push(accessRecord(host, call, record, access));
   }
   if (audit.length > 0) await host.store.commit({ audit });
   const last = taken < rows.length ? rows[taken - 1] : undefined;

@@ -1,5 +1,5 @@
 import { latest } from "../core/latest.js";
-import { exhausted } from "../runtime/capacity.js";
+import { exhausted } from "../core/limits.js";
 
 /** A token bucket for each caller, holding one second's worth of calls. */
 export class RateLimit {

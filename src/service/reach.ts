@@ -6,8 +6,9 @@ import { isId } from "../core/id.js";
 import { type Access, accessTo, checkBan, type TaskAction } from "../runtime/access.js";
 import { aboutTask, auditRecord } from "../runtime/evidence.js";
 import type { Host } from "../runtime/host.js";
-import { loadTask } from "../runtime/task-log.js";
+import { type Detail, loadTask } from "../runtime/task-loader.js";
 import type { TaskRecord } from "../runtime/task-record.js";
+import type { TaskHead } from "../store/task-reader.js";
 import { traced } from "../telemetry/gate-span.js";
 import type { Call } from "./call.js";
 
@@ -77,11 +78,17 @@ export async function reach(
   host: Host,
   call: Call,
   id: string,
+  detail: Detail,
   action: TaskAction = "read",
 ): Promise<{ record: TaskRecord; access: Access }> {
-  const record = (await loadTask(host.store, id)) ?? (await refuseUnknown(host, call, id, action));
+  // Anyone else is refused for want of memory only once they may know that the task exists.
+  const admit = ({ owner, bytes }: TaskHead): void => {
+    if (owner === call.session.owner && action === "read") call.memory.take(bytes, { taskId: id });
+  };
+  const record = (await loadTask(host, id, detail, { admit })) ?? (await refuseUnknown(host, call, id, action));
   call.span.aboutTask(record);
   const access = accessTo(host.policies.current, call.caller, record, action);
+  if (!access.owns && access.sees !== "none" && action === "read") call.memory.take(record.shownBytes);
   // A cancel that is allowed is audited with the change that it makes.
   if (action === "read" ? !isPlain(access) : access.sees === "none") {
     const decision = accessRecord(host, call, record, access, action);

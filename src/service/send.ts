@@ -1,10 +1,10 @@
-import { invalidFields, WardenError } from "../core/errors.js";
+import { invalidFields, unavailable, WardenError } from "../core/errors.js";
 import { State } from "../core/states.js";
 import type { SendMessageRequest, SendMessageResponse } from "../gen/lf/a2a/v1/a2a.js";
 import { type Access, accessTo } from "../runtime/access.js";
 import { submit } from "../runtime/intake.js";
 import type { Progress, Runtime } from "../runtime/runtime.js";
-import { loadTask } from "../runtime/task-log.js";
+import { loadTask, shownDetail } from "../runtime/task-loader.js";
 import type { TaskRecord } from "../runtime/task-record.js";
 import { replyView, taskView, type ViewOptions } from "../runtime/view.js";
 import type { Call, Sink } from "./call.js";
@@ -85,14 +85,19 @@ function take(
 /** While a read is being audited the run goes on, and its record gets ahead of the store. So then the stored one is shown. */
 async function seen({ host }: Runtime, call: Call, { record, run }: Progress): Promise<Progress & { access: Access }> {
   const access = accessTo(host.policies.current, call.caller, record);
-  if (!isPlain(access)) return reach(host, call, record.id);
+  if (!isPlain(access)) return reach(host, call, record.id, shownDetail());
+  call.memory.take(record.shownBytes, { taskId: record.id });
   call.span.aboutTask(record);
   return { record, run, access };
 }
 
 /** The task once it has ended or parked, wherever it ran. */
 async function rested({ host }: Runtime, streams: Streams, call: Call, progress: Progress): Promise<TaskRecord> {
-  const reload = async (): Promise<TaskRecord> => (await loadTask(host.store, progress.record.id)) as TaskRecord;
+  const reload = async (): Promise<TaskRecord> => {
+    const stored = await loadTask(host, progress.record.id, shownDetail());
+    if (stored) return stored;
+    throw unavailable("The store has lost the task, as in a failover; send the message again");
+  };
   let record = progress.run ? ((await progress.run.outcome()) ?? (await reload())) : progress.record;
   while (record.state === State.working) {
     await streams.untilRest(call, record);

@@ -1,21 +1,23 @@
 /** The calls that stay open on a task. Each ends with its caller, its credentials, or the server. */
 
 import { unavailable } from "../core/errors.js";
+import { exhausted } from "../core/limits.js";
 import { isTerminal, State } from "../core/states.js";
+import { forEachInSlices } from "../core/time-slices.js";
 import type { Access } from "../runtime/access.js";
-import { addToCount, exhausted } from "../runtime/capacity.js";
 import type { Host } from "../runtime/host.js";
 import type { Progress } from "../runtime/runtime.js";
+import { addToCount } from "../runtime/shares.js";
 import type { TaskRecord } from "../runtime/task-record.js";
 import { taskView, type ViewOptions } from "../runtime/view.js";
-import type { EventListener } from "../store/feed.js";
-import type { Position } from "../store/task-reader.js";
+import type { Place } from "../store/events.js";
+import type { FeedListener } from "../store/feed.js";
 import type { Call, Sink } from "./call.js";
 import { Outlet } from "./outlet.js";
 import { TaskStream } from "./task-stream.js";
 
 interface Follower {
-  readonly receive: EventListener;
+  readonly receive: FeedListener["receive"];
   review?(): void;
 }
 
@@ -31,9 +33,8 @@ export class Streams {
 
   constructor(host: Host) {
     this.#host = host;
-    host.policies.onChange(() => {
-      for (const follower of this.#open.values()) follower.review?.();
-    });
+    // A stream checks its access before each event too, so those that come last in this show nothing meanwhile.
+    host.policies.onChange(() => void forEachInSlices([...this.#open.values()], (follower) => follower.review?.()));
   }
 
   get size(): number {
@@ -89,7 +90,7 @@ export class Streams {
 
   #follow(
     call: Call,
-    { id, seq }: Position,
+    { id, seq, writer }: Place & { readonly id: string },
     sink: Sink,
     start: (outlet: Outlet) => Follower,
     mustArrive = false,
@@ -100,9 +101,17 @@ export class Streams {
     const over = new Promise<undefined>((resolve, reject) => {
       settle = (error): void => (error ? reject(error) : resolve(undefined));
     });
-    const outlet = new Outlet(sink, this.#host.limits, settle);
+    const outlet = new Outlet(sink, this.#host.limits, call.memory, settle);
     const follower = start(outlet);
-    const stopFollowing = this.#host.store.feed.follow(id, seq, (events, at) => follower.receive(events, at));
+    const stopFollowing = this.#host.store.feed.follow(
+      id,
+      { seq, writer },
+      {
+        receive: (events) => follower.receive(events),
+        broken: () =>
+          outlet.cut(unavailable("The store has lost events of this task, as in a failover; read the task again")),
+      },
+    );
     const stopWatching = call.session.watch((error) => outlet.cut(error));
     this.#open.set(outlet, follower);
     addToCount(this.#perOwner, owner, 1);

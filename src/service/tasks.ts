@@ -5,6 +5,7 @@ import { accessTo } from "../runtime/access.js";
 import { cancel } from "../runtime/cancel.js";
 import type { Host } from "../runtime/host.js";
 import type { Runtime } from "../runtime/runtime.js";
+import { accessDetail, shownDetail } from "../runtime/task-loader.js";
 import { taskView } from "../runtime/view.js";
 import type { Call, Sink } from "./call.js";
 import { accessRecord, reach } from "./reach.js";
@@ -13,13 +14,13 @@ import type { Streams } from "./streams.js";
 
 export async function getTask(host: Host, call: Call, { id, historyLength }: GetTaskRequest): Promise<Task> {
   checkHistoryLength("historyLength", historyLength);
-  const { record, access } = await reach(host, call, required("id", id));
+  const { record, access } = await reach(host, call, required("id", id), shownDetail({ historyLength }));
   return taskView(record, access, { historyLength });
 }
 
 export async function cancelTask(runtime: Runtime, call: Call, { id }: CancelTaskRequest): Promise<Task> {
   const { host } = runtime;
-  const { record: before, access } = await reach(host, call, required("id", id), "cancel");
+  const { record: before, access } = await reach(host, call, required("id", id), accessDetail, "cancel");
   // The owner's token lets the cancel travel on to the agents that the task has called.
   if (access.owns && !isTerminal(before.state)) runtime.delegations.remember(id, call.session);
   const record = await cancel(runtime, id, accessRecord(host, call, before, access, "cancel"), call.context);
@@ -27,6 +28,9 @@ export async function cancelTask(runtime: Runtime, call: Call, { id }: CancelTas
   // It may have been granted more since it was reached.
   const now = accessTo(host.policies.current, call.caller, record, "cancel");
   if (now.sees === "none") throw taskNotFound();
+  // The cancel itself is never refused for want of memory, because it is how a caller frees some.
+  if (!call.memory.fits(record.shownBytes)) return taskView(record, now, { artifacts: false, historyLength: 0 });
+  call.memory.take(record.shownBytes);
   return taskView(record, now);
 }
 
@@ -38,7 +42,7 @@ export async function subscribeToTask(
   sink: Sink,
 ): Promise<undefined> {
   streams.checkRoom(call);
-  const { record, access } = await reach(host, call, required("id", id));
+  const { record, access } = await reach(host, call, required("id", id), shownDetail());
   if (isTerminal(record.state)) {
     throw new WardenError(
       "UNSUPPORTED_OPERATION",

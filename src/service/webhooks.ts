@@ -3,6 +3,8 @@
 import { propagation } from "@opentelemetry/api";
 import { invalidField, WardenError } from "../core/errors.js";
 import { digest, isId, newId } from "../core/id.js";
+import { Lanes } from "../core/lanes.js";
+import { exhausted } from "../core/limits.js";
 import { ownerKey } from "../core/owner.js";
 import { isTerminal } from "../core/states.js";
 import type {
@@ -12,15 +14,13 @@ import type {
   ListTaskPushNotificationConfigsResponse,
 } from "../gen/lf/a2a/v1/a2a.js";
 import type { PushParts } from "../push/courier.js";
-import { Lanes } from "../push/lanes.js";
 import { Outbox } from "../push/outbox.js";
 import { receiverOf } from "../push/receivers.js";
 import { seal, unseal } from "../push/registration.js";
-import { exhausted } from "../runtime/capacity.js";
 import type { Host } from "../runtime/host.js";
 import type { Submission } from "../runtime/intake.js";
 import type { Progress } from "../runtime/runtime.js";
-import { loadTask } from "../runtime/task-log.js";
+import { accessDetail, loadTask, shownDetail } from "../runtime/task-loader.js";
 import type { TaskRecord } from "../runtime/task-record.js";
 import type { Query } from "../store/driver.js";
 import type { WebhookKey, WebhookRow } from "../store/webhook-table.js";
@@ -56,7 +56,7 @@ export class Webhooks {
 
   async create(call: Call, given: Config): Promise<Config> {
     checkConfig("", given, this.#push.settings);
-    const { record } = await reach(this.#host, call, required("taskId", given.taskId));
+    const { record } = await reach(this.#host, call, required("taskId", given.taskId), accessDetail);
     const config = { ...given, id: given.id || newId() };
     const key = keyOf(call, record.id, config.id);
     await this.#register(key, this.#put(call, record, config));
@@ -89,7 +89,7 @@ export class Webhooks {
     const key = keyOf(call, record.id, config.id);
     if (!(await store.webhooks.find(key))) await this.#register(key, put);
     // If it has a run, that record has got ahead of the store meanwhile.
-    return { record: (await loadTask(store, record.id)) ?? record };
+    return { record: (await loadTask(this.#host, record.id, shownDetail())) ?? record };
   }
 
   async get(call: Call, name: ConfigName): Promise<Config> {
@@ -105,7 +105,7 @@ export class Webhooks {
     if (pageSize < 0) throw invalidField("pageSize", "must not be negative");
     const after = Buffer.from(pageToken, "base64url");
     if (after.toString("base64url") !== pageToken) throw invalidField("pageToken", "is not a token that a list gave");
-    const { record } = await reach(this.#host, call, required("taskId", taskId));
+    const { record } = await reach(this.#host, call, required("taskId", taskId), accessDetail);
     const all = await this.#host.store.webhooks.of(record.id, call.session.owner);
     const rest = all.filter(({ id }) => Buffer.from(id).compare(after) > 0);
     const page = rest.slice(0, pageSize || rest.length);
@@ -128,7 +128,7 @@ export class Webhooks {
 
   async #reach(call: Call, { taskId, id }: ConfigName): Promise<WebhookKey> {
     checkId("id", required("id", id));
-    return keyOf(call, (await reach(this.#host, call, required("taskId", taskId))).record.id, id);
+    return keyOf(call, (await reach(this.#host, call, required("taskId", taskId), accessDetail)).record.id, id);
   }
 
   #register(key: WebhookKey, put: Query): Promise<void> {

@@ -1,7 +1,6 @@
 import { createHmac, type KeyObject } from "node:crypto";
 import type { Kysely } from "kysely";
 import type { AuditRecord } from "../core/audit-record.js";
-import type { Insert } from "./driver.js";
 import type { Schema } from "./schema.js";
 
 /** The last record of a chain. It vouches for every record before it. */
@@ -36,16 +35,27 @@ export async function readHead(db: Kysely<Schema>, chain: number): Promise<Chain
   return (await last.executeTakeFirst()) ?? chainStart(chain);
 }
 
+export async function chainHas(db: Kysely<Schema>, { chain, seq, mac }: ChainHead): Promise<boolean> {
+  const found = db
+    .selectFrom("audit")
+    .select("seq")
+    .where("chain", "=", chain)
+    .where("seq", "=", seq)
+    .where("mac", "=", mac);
+  return (await found.executeTakeFirst()) !== undefined;
+}
+
+/** The rows of the `audit` table for these records, and the head after them. */
 export function extendChain(
   key: KeyObject,
   from: ChainHead,
   records: readonly AuditRecord[],
-): { insert: Insert; head: ChainHead } {
+): { rows: unknown[][]; head: ChainHead } {
   let head = from;
   const rows = records.map((record) => {
     const body = JSON.stringify(record);
     head = link(key, head, body);
     return [head.chain, head.seq, record.id, record.taskId ?? null, body, head.mac];
   });
-  return { insert: { head: "insert into audit (chain, seq, id, task_id, body, mac) values", tail: "", rows }, head };
+  return { rows, head };
 }

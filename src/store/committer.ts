@@ -1,13 +1,15 @@
+import { AsyncResource } from "node:async_hooks";
 import type { KeyObject } from "node:crypto";
 import type { Histogram } from "@opentelemetry/api";
 import { unavailable } from "../core/errors.js";
 import { secondsHistogram } from "../telemetry/metrics.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
-import { type ChainHead, extendChain, readHead } from "./audit-chain.js";
+import { type ChainHead, chainHas, extendChain, readHead } from "./audit-chain.js";
 import { Conflict } from "./conflict.js";
-import type { Driver, Replica } from "./driver.js";
+import { type Batch, ConnectionLost, type Driver, type Refusal, type Replica } from "./driver.js";
 import { encodeEvents } from "./events.js";
 import { blamesData, plainFault } from "./fault.js";
+import type { TaskReader } from "./task-reader.js";
 import { type EncodedWrite, type TaskChange, toBatch, type Write } from "./write.js";
 
 interface Queued extends EncodedWrite {
@@ -23,6 +25,7 @@ const maxBytes = 16 * 1024 * 1024;
 export interface CommitterParts {
   readonly driver: Driver;
   readonly replica: Replica;
+  readonly tasks: TaskReader;
   readonly auditKey: KeyObject;
   readonly telemetry: Telemetry;
   /** Told of each change once it is on disk, before its writer is. */
@@ -38,6 +41,8 @@ export class Committer {
   /** Unknown after a failure, when the transaction may or may not have gone through. */
   #head: ChainHead | undefined;
   #failing = false;
+  /** Commits serve many tasks, so they must not run in the async context of the one that happened to start them. */
+  readonly #ownContext = new AsyncResource("Committer");
 
   constructor(parts: CommitterParts) {
     this.#parts = parts;
@@ -50,8 +55,8 @@ export class Committer {
 
   commit({ task, audit, queries }: Write): Promise<void> {
     return new Promise((resolve, reject) => {
-      this.#queue.push({ task, audit, queries, runs: task ? encodeEvents(task) : [], resolve, reject });
-      this.#draining ??= this.#drain();
+      this.#queue.push({ task, audit, queries, rows: task ? encodeEvents(task, task.kinds) : [], resolve, reject });
+      this.#draining ??= this.#ownContext.runInAsyncScope(this.#drain, this);
     });
   }
 
@@ -98,7 +103,7 @@ export class Committer {
       if (writes.length >= maxWrites || bytes >= maxBytes) return true;
       if (task && (claimed.has(task.row.id) || (task.messageKey && claimed.has(task.messageKey)))) return true;
       claimed.add(task?.row.id).add(task?.messageKey);
-      for (const { body } of write.runs) bytes += body.length;
+      for (const { body } of write.rows) bytes += body.length;
       writes.push(write);
       return false;
     });
@@ -108,16 +113,26 @@ export class Committer {
   async #write(writes: Queued[]): Promise<void> {
     const { driver, replica, auditKey, committed, telemetry } = this.#parts;
     if (this.#head?.chain !== replica.slot) this.#head = await readHead(driver.db, replica.slot);
-    const { insert, head } = extendChain(
+    const before = this.#head;
+    const { rows, head } = extendChain(
       auditKey,
-      this.#head,
+      before,
       writes.flatMap(({ audit }) => audit ?? []),
     );
-    const { batch, sources } = toBatch(writes, head.chain, insert);
+    const { batch, sources } = toBatch(writes, head.chain, rows);
     const started = performance.now();
-    const taken = await driver.commit(batch);
-    if (taken) {
-      const losers = new Set(taken.rows.map((row) => sources[taken.insert]?.[row]));
+    const auditHead = rows.length > 0 ? before : undefined;
+    const refusal = await this.#commitOnce({ ...batch, auditHead }, () => this.#wentThrough(writes, auditHead && head));
+    if (refusal === "audit head") {
+      telemetry.log.warn(
+        { chain: before.chain, seq: before.seq },
+        "The audit chain does not end as this replica left it, as after a failover; it goes on from what is stored",
+      );
+      this.#head = undefined;
+      return this.#write(writes);
+    }
+    if (refusal) {
+      const losers = new Set(refusal.rows.map((row) => sources[refusal.statement]?.[row]));
       for (const loser of losers) loser?.reject(new Conflict());
       const rest = writes.filter((write) => !losers.has(write));
       return rest.length > 0 ? this.#write(rest) : undefined;
@@ -130,6 +145,27 @@ export class Committer {
       if (task) committed(task);
       resolve();
     }
+  }
+
+  /** Sends a batch again if its connection fails. Its guards keep it from being written twice. */
+  async #commitOnce(batch: Batch, wentThrough: () => Promise<boolean>): Promise<Refusal | undefined> {
+    const { driver } = this.#parts;
+    try {
+      return await driver.commit(batch);
+    } catch (error) {
+      if (!(error instanceof ConnectionLost)) throw error;
+      const refusal = await driver.commit(batch);
+      // What stands in its way may be itself, if only the first acknowledgement was lost.
+      return refusal && (await wentThrough()) ? undefined : refusal;
+    }
+  }
+
+  /** A transaction is whole or absent, so any one of its rows tells. */
+  async #wentThrough(writes: readonly Queued[], head: ChainHead | undefined): Promise<boolean> {
+    const { driver, tasks } = this.#parts;
+    if (head) return chainHas(driver.db, head);
+    const change = writes.find(({ task }) => task)?.task;
+    return change !== undefined && tasks.holds(change.row.id, change);
   }
 
   #fail(writes: Queued[], cause: unknown): void {

@@ -1,14 +1,17 @@
 /** All that differs between SQLite and PostgreSQL. */
 import type { Kysely } from "kysely";
+import type { ChainHead } from "./audit-chain.js";
 import type { Schema } from "./schema.js";
 
-/** `head`, a tuple for each row, then `tail`. */
-export interface Insert {
+/** A statement over many rows: `head`, a tuple for each row, then `tail`. */
+export interface Rows {
   readonly head: string;
   readonly tail: string;
+  /** The same for one row, where `head` and `tail` are PostgreSQL's own. */
+  readonly single?: string;
   readonly rows: unknown[][];
-  /** The names of the leading columns that form a key. A row whose key is taken rolls everything back. */
-  readonly guard?: readonly string[];
+  /** The key's columns, and where it begins in a row. A row that changes nothing rolls everything back. */
+  readonly guard?: { readonly columns: readonly string[]; readonly at: number };
 }
 
 export interface Query {
@@ -18,16 +21,20 @@ export interface Query {
   readonly locks?: string;
 }
 
-/** One transaction: the inserts in order, of which the guarded ones come first, then the queries. */
+/** One transaction: the statements in order, of which the guarded ones come first, then the queries. */
 export interface Batch {
-  readonly inserts: readonly Insert[];
+  readonly statements: readonly Rows[];
   readonly queries: readonly Query[];
+  /** The record that this batch's audit records follow. A database that has failed over may not have it. */
+  readonly auditHead?: ChainHead;
 }
 
-/** The rows of one guarded insert whose keys were taken. */
-export interface Taken {
-  readonly insert: number;
-  readonly rows: readonly number[];
+/** Why nothing was written: these rows of a guarded statement changed nothing, or the audit chain has another head. */
+export type Refusal = { readonly statement: number; readonly rows: readonly number[] } | "audit head";
+
+/** The connection failed, so it is not known whether a transaction went through. */
+export class ConnectionLost extends Error {
+  override readonly name: string = "ConnectionLost";
 }
 
 /** What one replica tells the others. It only wakes them: the tables are the truth. */
@@ -44,7 +51,7 @@ export interface ReplicaListener {
 
 /** This process's place among those that share the store. */
 export interface Replica {
-  /** Changes when the lease was lost and a new one taken. */
+  /** The same for as long as the process lives. */
   readonly worker: string;
   /** Small, and held by one live replica at a time. */
   readonly slot: number;
@@ -61,8 +68,11 @@ export interface Driver {
   readonly types: { readonly key: string; readonly bytes: string; readonly clustered: string };
   /** Runs `work` in a transaction while no other process does the same. */
   exclusively<T>(work: (db: Kysely<Schema>) => Promise<T>): Promise<T>;
-  /** Resolves once the batch is on disk, or with what was taken if nothing was written. */
-  commit(batch: Batch): Promise<Taken | undefined>;
-  join(listener: ReplicaListener): Promise<Replica>;
+  /** Resolves once the batch is on disk, or with the reason if nothing was written. */
+  commit(batch: Batch): Promise<Refusal | undefined>;
+  /** False while the database has not answered for a second or more. */
+  responds(): boolean;
+  /** `blockedSeconds`: how long the lease is kept for a process whose event loop is blocked. */
+  join(listener: ReplicaListener, blockedSeconds: number): Promise<Replica>;
   close(): Promise<void>;
 }

@@ -1,48 +1,182 @@
-import { measureParts } from "../core/parts.js";
+/** How a task's events are grouped into rows, so that a reader loads only the rows that it has a use for. */
+import { measureParts, textPart } from "../core/parts.js";
 import { encoderOf } from "../core/wire.js";
-import { type StoredEvent, StoredEvents } from "../gen/warden/store/v1/events.js";
+import type { Artifact, Part } from "../gen/lf/a2a/v1/a2a.js";
+import { type Chunk, type StoredEvent, StoredEvents } from "../gen/warden/store/v1/events.js";
 
-/** One thing that happened to a task. An `entry` is JSON that only the runtime reads. */
-export type TaskEvent = NonNullable<StoredEvent["kind"]>;
+/**
+ * One thing that happened to a task. An `entry` is JSON that only the runtime reads. A chunk with `pieces` stands for a
+ * run of text chunks, whose lengths those are.
+ */
+export type TaskEvent = NonNullable<StoredEvent["kind"]> & { readonly pieces?: readonly number[] };
+
+/** Who needs a row. These numbers are stored. */
+export const RowKind = {
+  /** Every reader. A row of mixed events has this kind too. */
+  core: 0,
+  artifacts: 1,
+  /** Only a run of the skill: steps and their results. */
+  replay: 2,
+  /** The owner's messages, and the values made from them. */
+  history: 3,
+  /** Progress reports that a later status has replaced. Only streams and webhooks need them. */
+  progress: 4,
+} as const;
+export type RowKind = (typeof RowKind)[keyof typeof RowKind];
+
+/**
+ * A place in a task's log. After a failover the same number may be given to another event, but never by the same writer,
+ * so the two together name one history.
+ */
+export interface Place {
+  readonly seq: number;
+  /** A random number that is drawn each time a task is loaded to be changed. */
+  readonly writer: number;
+}
 
 /** The events numbered after `follows`, up to `seq`. */
-export interface EventRun {
+export interface EventRun extends Place {
   readonly follows: number;
-  readonly seq: number;
   readonly events: readonly TaskEvent[];
 }
 
-export interface EncodedRun {
+export interface EventRow extends Place {
   readonly follows: number;
-  readonly seq: number;
-  /** Artifacts alone, and large: a reader that wants no artifacts skips it. */
-  readonly bulky: boolean;
+  readonly kind: number;
   readonly body: Uint8Array;
 }
 
-const bulkyBytes = 4096;
+/** A streamed text of more chunks than this is stored, and shown, as one. */
+export const maxSeparateChunks = 64;
+/** A row is read whole, so it takes no further event once it is this large. */
+const fullRowBytes = 256 * 1024;
+
 const encodeStored = encoderOf(StoredEvents);
 
-function encode(follows: number, events: readonly TaskEvent[], bulky: boolean): EncodedRun {
-  const body = encodeStored({ events: events.map((kind) => ({ kind })) });
-  return { follows, seq: follows + events.length, bulky, body };
+function sizeOf(event: TaskEvent): number {
+  if (event.$case === "entry") return event.value.length;
+  if (event.$case === "status") return measureParts(event.value.message?.parts ?? []);
+  return measureParts((event.$case === "chunk" ? event.value.artifact : event.value)?.parts ?? []);
 }
 
-/** One row for a commit, unless its artifacts are large enough to be worth keeping apart. */
-export function encodeEvents({ follows, events }: EventRun): EncodedRun[] {
-  let bytes = 0;
-  for (const event of events) if (event.$case === "chunk") bytes += measureParts(event.value.artifact?.parts ?? []);
-  if (bytes < bulkyBytes) return [encode(follows, events, false)];
-  const isChunk = (index: number): boolean => events[index]?.$case === "chunk";
-  const rows: EncodedRun[] = [];
+/** A stretch of events that will be one row. */
+interface Stretch {
+  kind: RowKind;
+  end: number;
+  bytes: number;
+}
+
+/** Cuts events where their kind changes. Stretches under `smallBytes` are not worth a row each, and are joined. */
+function stretchesOf(events: readonly TaskEvent[], kinds: readonly RowKind[], smallBytes: number): Stretch[] {
+  const alike: Stretch[] = [];
+  for (const [index, event] of events.entries()) {
+    const kind = kinds[index] ?? RowKind.core;
+    const last = alike.at(-1);
+    const stretch = last?.kind === kind && last.bytes < fullRowBytes ? last : { kind, end: 0, bytes: 0 };
+    if (stretch !== last) alike.push(stretch);
+    stretch.end = index + 1;
+    stretch.bytes += sizeOf(event);
+  }
+  const mayJoin = ({ kind, bytes }: Stretch): boolean => bytes < (kind === RowKind.core ? fullRowBytes : smallBytes);
+  const joined: Stretch[] = [];
+  for (const stretch of alike) {
+    const last = joined.at(-1);
+    if (last && mayJoin(last) && mayJoin(stretch))
+      Object.assign(last, { kind: RowKind.core, end: stretch.end, bytes: last.bytes + stretch.bytes });
+    else joined.push(stretch);
+  }
+  return joined;
+}
+
+function rowsOf(
+  run: EventRun,
+  kinds: readonly RowKind[],
+  smallBytes: number,
+  store: (events: TaskEvent[]) => StoredEvent[],
+): EventRow[] {
+  const { follows, writer, events } = run;
+  return stretchesOf(events, kinds, smallBytes).map(({ kind, end }, index, all) => {
+    const start = all[index - 1]?.end ?? 0;
+    return {
+      follows: follows + start,
+      seq: follows + end,
+      writer,
+      kind,
+      body: encodeStored({ events: store(events.slice(start, end)) }),
+    };
+  });
+}
+
+const noPieces: number[] = [];
+const stored = (kind: TaskEvent): StoredEvent => ({ kind, pieces: noPieces });
+
+/** The rows of one commit. `kinds` has the kind of each event. Most commits are small, and make one row. */
+export function encodeEvents(run: EventRun, kinds: readonly RowKind[]): EventRow[] {
+  return rowsOf(run, kinds, 4096, (events) => events.map(stored));
+}
+
+/** The rows that take the place of many commits. They hold the same events under the same numbers. */
+export function compactEvents(run: EventRun, kinds: readonly RowKind[]): EventRow[] {
+  return rowsOf(run, kinds, 512, joinTexts);
+}
+
+/** The one part of a chunk that only adds text to the middle of an artifact. */
+function addedText(event: TaskEvent | undefined): Part | undefined {
+  if (event?.$case !== "chunk" || !event.value.append || event.value.last) return undefined;
+  const { parts = [], description } = event.value.artifact ?? {};
+  const [part] = parts;
+  return parts.length === 1 && !description && part?.content?.$case === "text" && !part.metadata ? part : undefined;
+}
+
+/** The same for text chunks that differ only in their text. */
+function textKey(event: TaskEvent | undefined): string | undefined {
+  const part = addedText(event);
+  const chunk = event?.value as Chunk;
+  return part && JSON.stringify([chunk.artifact?.name, chunk.step, part.filename, part.mediaType]);
+}
+
+function withText(chunk: Chunk, text: string): TaskEvent {
+  const artifact = chunk.artifact as Artifact;
+  const parts = [{ ...(artifact.parts[0] as Part), content: textPart(text).content }];
+  return { $case: "chunk", value: { ...chunk, artifact: { ...artifact, parts } } };
+}
+
+function joinTexts(events: readonly TaskEvent[]): StoredEvent[] {
+  const keys = events.map(textKey);
+  const joined: StoredEvent[] = [];
   for (let start = 0, end = 1; start < events.length; end++) {
-    if (end < events.length && isChunk(end) === isChunk(start)) continue;
-    rows.push(encode(follows + start, events.slice(start, end), isChunk(start)));
+    if (keys[end] !== undefined && keys[end] === keys[start]) continue;
+    const run = events.slice(start, end);
+    if (run.length > maxSeparateChunks) {
+      const texts = run.map((event) => addedText(event)?.content?.value as string);
+      joined.push({
+        kind: withText(run[0]?.value as Chunk, texts.join("")),
+        pieces: texts.map(({ length }) => length),
+      });
+    } else {
+      joined.push(...run.map(stored));
+    }
     start = end;
   }
-  return rows;
+  return joined;
 }
 
-export function decodeEvents({ follows, seq, body }: Omit<EncodedRun, "bulky">): EventRun {
-  return { follows, seq, events: StoredEvents.decode(body).events.map(({ kind }) => kind as TaskEvent) };
+/** A row's events, with each long run of text chunks as one. That is all that a fold needs. */
+export function decodeJoined(body: Uint8Array): TaskEvent[] {
+  return StoredEvents.decode(body).events.map(
+    ({ kind, pieces }) => (pieces.length > 0 ? { ...kind, pieces } : kind) as TaskEvent,
+  );
+}
+
+/** A row's events as they were written, one for each number. */
+export function decodeEvents(body: Uint8Array): TaskEvent[] {
+  return decodeJoined(body).flatMap((event) => {
+    if (event.$case !== "chunk" || !event.pieces) return [event];
+    const text = addedText(event)?.content?.value as string;
+    let end = 0;
+    return event.pieces.map((length) => {
+      end += length;
+      return withText(event.value, text.slice(end - length, end));
+    });
+  });
 }

@@ -25,6 +25,11 @@ export class Expiry {
     return read(ended.where(sql<boolean>`not ${undelivered}`).select(["id", "seq"]).orderBy("id").limit(most));
   }
 
+  /** For damaged tasks, whose message keys cannot be worked out. It reads the whole table. */
+  removeMessagesOf(taskIds: readonly string[]): Query {
+    return this.#db.deleteFrom("messages").where("task_id", "in", taskIds).compile();
+  }
+
   /** `slot` is the writer's own. Running these twice, or on two replicas at once, does the same as once. */
   remove(taskIds: readonly string[], messageKeys: readonly string[], slot: number): Query[] {
     const db = this.#db;

@@ -1,4 +1,5 @@
 import { messageOf, unavailable } from "../core/errors.js";
+import { ConnectionLost } from "./driver.js";
 
 /** A driver's error, fit for a log. The original can carry the row that failed, or its connection's settings. */
 export function plainFault(error: unknown): Error & { code?: string } {
@@ -11,10 +12,12 @@ export function blamesData(error: unknown): boolean {
   return /^(22|54)\w{3}$/.test(plainFault(error).code ?? "");
 }
 
-/** Runs a read. A store that cannot answer is a refusal that the caller may retry. */
+/** Runs a read, and once more if its connection fails. A store that cannot answer is a refusal that the caller may retry. */
 export async function read<Row>(query: { execute(): Promise<Row[]> }): Promise<Row[]> {
   try {
-    return await query.execute();
+    return await query
+      .execute()
+      .catch((error) => (error instanceof ConnectionLost ? query.execute() : Promise.reject(error)));
   } catch (error) {
     throw unavailable("The store cannot be read; try again", plainFault(error));
   }

@@ -1,15 +1,24 @@
-import type { EventRun, TaskEvent } from "./events.js";
-import type { TaskReader } from "./task-reader.js";
+import type { EventRun, Place, TaskEvent } from "./events.js";
+import { BrokenLog, type TaskReader } from "./task-reader.js";
+import type { TaskChange } from "./write.js";
 
-/** Gets each committed event of a task once, in order. It must not throw. */
-export type EventListener = (events: readonly TaskEvent[], seq: number) => void;
+/** Neither function may throw. */
+export interface FeedListener {
+  /** Gets each committed event once, in order. Those that only a replay needs may be left out. */
+  receive(events: readonly TaskEvent[]): void;
+  /** The store no longer has the events that the listener was given, so nothing more comes. */
+  broken(): void;
+}
 
 interface Follower {
-  readonly listener: EventListener;
-  seq: number;
+  readonly listener: FeedListener;
+  place: Place;
 }
 
 const retryMs = 500;
+
+const samePlace = (one: Place, other: Place | undefined): boolean =>
+  one.seq === other?.seq && one.writer === other.writer;
 
 /**
  * Follows tasks. Each follower has its own place in the log: a local commit that starts there is
@@ -26,18 +35,22 @@ export class Feed {
     this.#reader = reader;
   }
 
-  /** Follows the events after `seq`. Returns the function that stops. */
-  follow(taskId: string, seq: number, listener: EventListener): () => void {
-    const follower = { listener, seq };
+  /** Follows the events after `place`. Returns the function that stops. */
+  follow(taskId: string, { seq, writer }: Place, listener: FeedListener): () => void {
+    const follower = { listener, place: { seq, writer } };
     const followers = this.#followers.get(taskId) ?? new Set();
     this.#followers.set(taskId, followers.add(follower));
-    return () => {
-      if (followers.delete(follower) && followers.size === 0) this.#followers.delete(taskId);
-    };
+    return () => this.#remove(taskId, follower);
   }
 
-  publish(taskId: string, run: EventRun): void {
-    if (!this.#deliver(taskId, run)) this.catchUp(taskId);
+  publish(change: TaskChange): void {
+    const followers = this.#followers.get(change.row.id);
+    if (!followers) return;
+    const start = { seq: change.follows, writer: change.followsWriter };
+    for (const follower of followers) {
+      if (samePlace(follower.place, start)) deliver(follower, change);
+      else if (!samePlace(follower.place, change)) this.catchUp(change.row.id);
+    }
   }
 
   /** Reads whatever the task's followers have not had yet. */
@@ -48,22 +61,25 @@ export class Feed {
     if (!busy) void this.#read(taskId);
   }
 
-  /** Finds the followed tasks that have moved on unnoticed. */
+  /** Finds the followed tasks that have moved on, or been lost, unnoticed. */
   async review(): Promise<void> {
-    for (const { id, seq } of await this.#reader.positions([...this.#followers.keys()])) {
-      if (this.#earliest(id) < seq) this.catchUp(id);
+    const ids = [...this.#followers.keys()];
+    const ends = new Map((await this.#reader.ends(ids)).map((end) => [end.id, end]));
+    for (const id of ids) {
+      if ([...(this.#followers.get(id) ?? [])].some(({ place }) => !samePlace(place, ends.get(id)))) this.catchUp(id);
     }
   }
 
-  #earliest(taskId: string): number {
-    let earliest = Number.MAX_SAFE_INTEGER;
-    for (const { seq } of this.#followers.get(taskId) ?? []) earliest = Math.min(earliest, seq);
-    return earliest;
-  }
-
   async #read(taskId: string): Promise<void> {
+    const all = (): Follower[] => [...(this.#followers.get(taskId) ?? [])];
     try {
-      for (const run of await this.#reader.events(taskId, this.#earliest(taskId))) this.#deliver(taskId, run);
+      // Followers that stand at the same place, as nearly all do, share one read.
+      for (let left = all(); left[0]; ) {
+        const { place } = left[0];
+        const group = left.filter((follower) => samePlace(follower.place, place));
+        left = left.filter((follower) => !samePlace(follower.place, place));
+        await this.#readFor(taskId, place, group);
+      }
     } catch {
       setTimeout(() => this.catchUp(taskId), retryMs).unref();
     }
@@ -72,15 +88,32 @@ export class Feed {
     if (again) this.catchUp(taskId);
   }
 
-  /** Returns false if some follower is still before the start of `run`. */
-  #deliver(taskId: string, { follows, seq, events }: EventRun): boolean {
-    let reachedAll = true;
-    for (const follower of this.#followers.get(taskId) ?? []) {
-      if (follower.seq < follows) reachedAll = false;
-      if (follower.seq !== follows) continue;
-      follower.seq = seq;
-      follower.listener(events, seq);
+  async #readFor(taskId: string, from: Place, group: readonly Follower[]): Promise<void> {
+    let place = from;
+    // Meanwhile a follower may have stopped, or been moved on by a local commit.
+    const waiting = (): Follower[] =>
+      group.filter((each) => samePlace(each.place, place) && this.#followers.get(taskId)?.has(each));
+    try {
+      for await (const run of this.#reader.eventsAfter(taskId, from)) {
+        for (const follower of waiting()) deliver(follower, run);
+        place = run;
+      }
+    } catch (error) {
+      if (!(error instanceof BrokenLog)) throw error;
+      for (const follower of waiting()) {
+        this.#remove(taskId, follower);
+        follower.listener.broken();
+      }
     }
-    return reachedAll;
   }
+
+  #remove(taskId: string, follower: Follower): void {
+    const followers = this.#followers.get(taskId);
+    if (followers?.delete(follower) && followers.size === 0) this.#followers.delete(taskId);
+  }
+}
+
+function deliver(follower: Follower, { seq, writer, events }: EventRun): void {
+  follower.place = { seq, writer };
+  follower.listener.receive(events);
 }

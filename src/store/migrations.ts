@@ -34,8 +34,16 @@ const migrations: readonly ((types: Driver["types"]) => string[])[] = [
     "create index audit_by_task on audit (task_id) where task_id is not null",
     `create table workers (slot integer primary key, id ${key} not null, lease_until bigint not null)`,
   ],
-  // Format 2 has new kinds of entries, which guard a task's content. A server that ignores them must not open it.
-  () => [],
+  // Format 2 also has new kinds of entries, which guard a task's content. A server that ignores them must not open it.
+  () => [
+    "alter table events add column writer integer not null default 0",
+    "alter table events rename column bulky to kind",
+    "alter table tasks add column writer integer not null default 0",
+    "alter table tasks add column compacted integer not null default 0",
+    // The default marks every task of format 1, without rewriting the table.
+    "alter table tasks add column to_compact integer not null default 1",
+    "create index tasks_to_compact on tasks (id) where to_compact = 1",
+  ],
 ];
 
 async function readMeta(db: Kysely<Schema>, name: string): Promise<string | undefined> {
@@ -58,12 +66,28 @@ export async function checkStore(db: Kysely<Schema>, keysId: string): Promise<nu
   return format;
 }
 
+/** The agent that a store is opened for. */
+export interface StoreOwner {
+  readonly name: string;
+  /** The name that it had before. `true` accepts any. */
+  readonly renamedFrom?: string | true;
+}
+
+/** Throws if the store holds another agent's tasks. Each would take over the other's, and fail them as unknown. */
+export async function checkOwner(db: Kysely<Schema>, { name, renamedFrom }: StoreOwner): Promise<void> {
+  const owner = (await readMeta(db, "agent")) ?? name;
+  if (owner === name || owner === renamedFrom || renamedFrom === true) return;
+  throw new Error(
+    `The store belongs to the agent "${owner}". Give "${name}" a store of its own or, if it is the same agent, set renamedFrom: ${JSON.stringify(owner)}.`,
+  );
+}
+
 /** Brings the store to the current format: wholly or not at all, and one replica at a time. */
-export function migrate(driver: Driver, keysId: string): Promise<void> {
+export function migrate(driver: Driver, keysId: string, owner: StoreOwner): Promise<void> {
   return driver.exclusively(async (db) => {
     await sql`create table if not exists meta (name text primary key, value text not null)`.execute(db);
     const format = await checkStore(db, keysId);
-    if (format === migrations.length) return;
+    await checkOwner(db, owner);
     for (const statement of migrations.slice(format).flatMap((migration) => migration(driver.types))) {
       await sql.raw(statement).execute(db);
     }
@@ -72,6 +96,7 @@ export function migrate(driver: Driver, keysId: string): Promise<void> {
       .values([
         { name: "format", value: String(migrations.length) },
         { name: "keys", value: keysId },
+        { name: "agent", value: owner.name },
       ])
       .onConflict((conflict) => conflict.column("name").doUpdateSet({ value: sql`excluded.value` }))
       .execute();

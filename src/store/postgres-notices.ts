@@ -1,5 +1,5 @@
 /** LISTEN and NOTIFY, on a connection of their own: inside a commit, NOTIFY would take a lock that all replicas share. */
-import pg from "pg";
+import type pg from "pg";
 import { repeat } from "../core/repeat.js";
 import type { Notice, ReplicaListener } from "./driver.js";
 
@@ -10,7 +10,7 @@ const reviewMs = 2000;
 const noticesPerPayload = 150;
 
 export async function openNotices(
-  settings: pg.ClientConfig,
+  Client: new () => pg.Client,
   listener: ReplicaListener,
 ): Promise<{ tell(notice: Notice): void; close(): Promise<void> }> {
   let client: pg.Client | undefined;
@@ -18,7 +18,7 @@ export async function openNotices(
   const unsent = new Set<string>();
 
   async function listen(): Promise<void> {
-    const fresh = new pg.Client(settings);
+    const fresh = new Client();
     const drop = (): void => {
       if (client === fresh) client = undefined;
     };

@@ -1,26 +1,9 @@
 import { Kysely, PostgresDialect, type PostgresPoolClient } from "kysely";
 import pg from "pg";
+import { ConnectionLost } from "./driver.js";
+import { plainFault } from "./fault.js";
+import { clientSettings } from "./postgres-settings.js";
 import type { Schema } from "./schema.js";
-
-export const applicationName = "a2a-warden";
-
-export function clientSettings(url: string): pg.ClientConfig {
-  return {
-    connectionString: url,
-    application_name: applicationName,
-    connectionTimeoutMillis: 5000,
-    keepAlive: true,
-    keepAliveInitialDelayMillis: 10_000,
-    query_timeout: 30_000,
-    lock_timeout: 10_000,
-    // A replica that freezes inside a transaction must not keep its locks.
-    idle_in_transaction_session_timeout: 5000,
-    // Times and counts fit a double.
-    types: {
-      getTypeParser: (id, format) => (id === pg.types.builtins.INT8 ? Number : pg.types.getTypeParser(id, format)),
-    },
-  };
-}
 
 export function createPool(url: string, settings: pg.PoolConfig = {}): pg.Pool {
   const pool = new pg.Pool({ ...clientSettings(url), ...settings });
@@ -28,14 +11,37 @@ export function createPool(url: string, settings: pg.PoolConfig = {}): pg.Pool {
   return pool.on("error", () => {}).on("connect", (client) => client.on("error", () => {}));
 }
 
-/** Drops a connection whose query failed. After a failover it may never answer again, and Kysely would keep it. */
+/** The server ended the session, was shutting down or is a standby; or the transaction lost a deadlock. */
+const passingStates = /^(08|57P|25P03|25006|40P01)/;
+
+/** Marks the errors after which the same work may well succeed on a new connection. */
+function rethrow(error: unknown): never {
+  if (error instanceof pg.DatabaseError && !passingStates.test(error.code ?? "")) throw error;
+  const { message, code } = plainFault(error);
+  throw Object.assign(new ConnectionLost(message), { code });
+}
+
+/** Drops a connection whose work failed. After a failover it may never answer again. */
+export async function withClient<T>(pool: pg.Pool, work: (client: pg.PoolClient) => Promise<T>): Promise<T> {
+  const client = await pool.connect().catch(rethrow);
+  try {
+    const result = await work(client);
+    client.release();
+    return result;
+  } catch (error) {
+    client.release(true);
+    return rethrow(error);
+  }
+}
+
+/** The same for Kysely, which would keep such a connection. */
 async function borrow(pool: pg.Pool): Promise<PostgresPoolClient> {
-  const client = await pool.connect();
+  const client = await pool.connect().catch(rethrow);
   let failed = false;
   const query = (text: string, values: unknown[]): Promise<pg.QueryResult> =>
     client.query(text, values).catch((error) => {
       failed = true;
-      throw error;
+      return rethrow(error);
     });
   return { query: query as unknown as PostgresPoolClient["query"], release: () => client.release(failed) };
 }

@@ -2,14 +2,16 @@ import { type Kysely, sql } from "kysely";
 import type pg from "pg";
 import type { Logger } from "pino";
 import { slices } from "../core/slices.js";
-import type { Batch, Driver, Insert, Taken } from "./driver.js";
-import { connect, createPool } from "./postgres-pool.js";
+import type { ChainHead } from "./audit-chain.js";
+import type { Batch, Driver, Refusal, Rows } from "./driver.js";
+import { connect, createPool, withClient } from "./postgres-pool.js";
 import { joinReplicas } from "./postgres-replica.js";
+import { Watchdog } from "./postgres-watchdog.js";
 import type { Schema } from "./schema.js";
 import { byCodeUnits } from "./write.js";
 
 /** PostgreSQL takes 65,535 parameters in a statement. */
-const rowsPerInsert = 2000;
+const rowsPerStatement = 2000;
 const exclusiveLock = 0x77617264;
 
 /** Whatever the database's defaults: a commit waits for the disk, and for any synchronous standby. */
@@ -21,10 +23,11 @@ export function readPostgres(url: string): Kysely<Schema> {
 }
 
 export async function openPostgres(url: string, log: Logger): Promise<Driver> {
+  const watchdog = new Watchdog(url, log);
   // Commits have a connection of their own, so that they never queue behind reads.
-  const [readers, writer] = [createPool(url), createPool(url, { max: 1, pipeline: true })];
+  const [readers, writer] = [watchdog.createPool(), watchdog.createPool({ max: 1, pipeline: true })];
   const db = connect(readers);
-  const close = async (): Promise<void> => void (await Promise.all([readers.end(), writer.end()]));
+  const close = async (): Promise<void> => void (await Promise.all([readers.end(), writer.end(), watchdog.close()]));
   const exclusively: Driver["exclusively"] = (work) =>
     db
       .transaction()
@@ -35,6 +38,7 @@ export async function openPostgres(url: string, log: Logger): Promise<Driver> {
       });
   try {
     await checkDatabase(readers, log);
+    watchdog.start();
   } catch (error) {
     await close();
     throw error;
@@ -43,8 +47,9 @@ export async function openPostgres(url: string, log: Logger): Promise<Driver> {
     db,
     types: { key: 'text collate "C"', bytes: "bytea", clustered: "" },
     exclusively,
-    commit: (batch) => commit(writer, batch),
-    join: (listener) => joinReplicas({ url, exclusively, listener, log }),
+    commit: (batch) => withClient(writer, (client) => commit(client, batch)),
+    responds: () => watchdog.responds,
+    join: (listener, blockedSeconds) => joinReplicas({ url, db, watchdog, listener, blockedSeconds, log }),
     close,
   };
 }
@@ -60,47 +65,62 @@ async function checkDatabase(pool: pg.Pool, log: Logger): Promise<void> {
   if (sync === "off") log.warn("PostgreSQL runs with fsync off: if its machine crashes, accepted work can be lost");
 }
 
-async function commit(pool: pg.Pool, batch: Batch): Promise<Taken | undefined> {
-  const client = await pool.connect();
-  try {
-    await client.query(begin);
-    const taken = await write(client, batch);
-    await client.query(taken ? "rollback" : "commit");
-    client.release();
-    return taken;
-  } catch (error) {
-    client.release(true);
-    throw error;
-  }
+async function commit(client: pg.PoolClient, batch: Batch): Promise<Refusal | undefined> {
+  await client.query(begin);
+  const refusal = await write(client, batch);
+  await client.query(refusal ? "rollback" : "commit");
+  return refusal;
 }
 
 /**
- * Sends the guarded inserts together, and then the rest, since a busy process is slow to see each answer.
+ * Sends the guards together, and then the rest, since a busy process is slow to see each answer.
  * `begin` and `commit` go alone: a statement must not follow the one, nor the other a statement, that failed.
  */
-async function write(client: pg.PoolClient, { inserts, queries }: Batch): Promise<Taken | undefined> {
-  const taken = await Promise.all(inserts.map((insert) => (insert.guard ? insertGuarded(client, insert) : [])));
-  for (const [insert, rows] of taken.entries()) if (rows.length > 0) return { insert, rows };
-  await Promise.all([
-    ...inserts.flatMap((insert) => (insert.guard ? [] : send(client, insert))),
-    ...queries.map((query) => client.query(query.sql, [...query.parameters])),
-  ]);
+async function write(client: pg.PoolClient, { statements, queries, auditHead }: Batch): Promise<Refusal | undefined> {
+  const guards = statements.map((statement) =>
+    statement.guard ? sendGuarded(client, statement, statement.guard) : [],
+  );
+  const [headHolds, ...unchanged] = await Promise.all([!auditHead || endsChain(client, auditHead), ...guards]);
+  for (const [statement, rows] of unchanged.entries()) if (rows.length > 0) return { statement, rows };
+  if (!headHolds) return "audit head";
+  try {
+    await Promise.all([
+      ...statements.flatMap((statement) => (statement.guard ? [] : send(client, statement))),
+      ...queries.map((query) => client.query(query.sql, [...query.parameters])),
+    ]);
+  } catch (error) {
+    // Another transaction was adding to the chain at the same moment.
+    if ((error as pg.DatabaseError).constraint === "audit_pkey") return "audit head";
+    throw error;
+  }
   return undefined;
 }
 
-/** Returns the numbers of the rows whose keys were taken. */
-async function insertGuarded(client: pg.PoolClient, { head, tail, rows, guard = [] }: Insert): Promise<number[]> {
+async function endsChain(client: pg.PoolClient, { chain, seq, mac }: ChainHead): Promise<boolean> {
+  const { rows } = await client.query("select mac from audit where chain = $1 and seq >= $2 order by seq limit 2", [
+    chain,
+    seq,
+  ]);
+  return rows.length <= 1 && (rows[0]?.mac ?? "") === mac;
+}
+
+/** Returns the numbers of the rows that changed nothing. */
+async function sendGuarded(
+  client: pg.PoolClient,
+  { head, tail, rows }: Rows,
+  { columns, at }: NonNullable<Rows["guard"]>,
+): Promise<number[]> {
   // Replicas take contested keys in one order, so that they cannot deadlock.
-  const ordered = rows.toSorted(([a], [b]) => byCodeUnits(String(a), String(b)));
-  const results = await Promise.all(send(client, { head, tail: `${tail} returning ${guard}`, rows: ordered }));
+  const ordered = rows.toSorted((a, b) => byCodeUnits(String(a[at]), String(b[at])));
+  const results = await Promise.all(send(client, { head, tail: `${tail} returning ${columns}`, rows: ordered }));
   const written = results.flatMap((result) => result.rows);
   if (written.length === rows.length) return [];
   const keys = new Set(written.map((key) => key.join()));
-  return rows.flatMap((row, index) => (keys.has(row.slice(0, guard.length).join()) ? [] : [index]));
+  return rows.flatMap((row, index) => (keys.has(row.slice(at, at + columns.length).join()) ? [] : [index]));
 }
 
-function send(client: pg.PoolClient, { head, tail, rows }: Insert): Promise<pg.QueryArrayResult>[] {
-  return slices(rows, rowsPerInsert).map((some) => {
+function send(client: pg.PoolClient, { head, tail, rows }: Rows): Promise<pg.QueryArrayResult>[] {
+  return slices(rows, rowsPerStatement).map((some) => {
     const values: unknown[] = [];
     const tuples = some.map((row) => `(${row.map((value) => `$${values.push(value)}`)})`);
     return client.query({ text: `${head} ${tuples} ${tail}`, values, rowMode: "array" });

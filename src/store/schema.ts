@@ -16,9 +16,15 @@ export interface Schema {
     worker: string | null;
     /** When to look at it again, while it is parked. */
     wake_at: number | null;
+    /** Who wrote its last event. */
+    writer: number;
+    /** The number of the last event that compaction has been through. */
+    compacted: number;
+    /** 1 while compaction has work to do on it. */
+    to_compact: number;
   };
-  /** The events numbered after `follows`, up to `seq`. Of two writers that follow one number, the key lets one win. */
-  events: { task_id: string; follows: number; seq: number; bulky: number; body: Uint8Array };
+  /** The events numbered after `follows`, up to `seq`, all by one writer. `kind` is a `RowKind`. */
+  events: { task_id: string; follows: number; seq: number; writer: number; kind: number; body: Uint8Array };
   /** Each message that was accepted, by owner and message id. */
   messages: { id: string; task_id: string };
   /** How many tasks are in each state but working. Each writer adds to rows of its own. */

@@ -1,25 +1,25 @@
 import type { Database, Statement } from "better-sqlite3";
 import { LRUCache } from "lru-cache";
-import type { Batch, Taken } from "./driver.js";
+import type { Batch, Refusal } from "./driver.js";
 
-export type Reply = { taken: Taken | undefined } | { error: string };
+export type Reply = { refusal: Refusal | undefined } | { error: string };
 
 /** Prepares each statement once, since preparing costs more than most runs. */
 export function statementsOf(db: Database): LRUCache<string, Statement> {
   return new LRUCache<string, Statement>({ max: 200, memoMethod: (sql) => db.prepare(sql) });
 }
 
-/** Returns the function that writes a batch in one transaction. */
+/** Returns the function that writes a batch in one transaction. With one writer, the audit chain's head needs no check. */
 export function batchWriter(db: Database): (batch: Batch) => Reply {
   const statements = statementsOf(db);
 
-  function write({ inserts, queries }: Batch): Taken | undefined {
-    for (const [insert, { head, tail, rows, guard }] of inserts.entries()) {
+  function write({ statements: all, queries }: Batch): Refusal | undefined {
+    for (const [statement, { head, tail, single, rows, guard }] of all.entries()) {
       if (!rows[0]) continue;
-      const statement = statements.memo(`${head} (${rows[0].map(() => "?")}) ${tail}`);
-      const taken: number[] = [];
-      for (const [index, row] of rows.entries()) if (statement.run(row).changes === 0) taken.push(index);
-      if (guard && taken.length > 0) return { insert, rows: taken };
+      const prepared = statements.memo(single ?? `${head} (${rows[0].map(() => "?")}) ${tail}`);
+      const unchanged: number[] = [];
+      for (const [index, row] of rows.entries()) if (prepared.run(row).changes === 0) unchanged.push(index);
+      if (guard && unchanged.length > 0) return { statement, rows: unchanged };
     }
     for (const { sql, parameters } of queries) statements.memo(sql).run(parameters);
     return undefined;
@@ -28,9 +28,9 @@ export function batchWriter(db: Database): (batch: Batch) => Reply {
   return (batch) => {
     try {
       statements.memo("begin immediate").run();
-      const taken = write(batch);
-      if (!taken) statements.memo("commit").run();
-      return { taken };
+      const refusal = write(batch);
+      if (!refusal) statements.memo("commit").run();
+      return { refusal };
     } catch (error) {
       return { error: String(error) };
     } finally {

@@ -5,7 +5,7 @@ import Database from "better-sqlite3";
 import { type DatabaseConnection, Kysely, type SqliteDatabase, SqliteDialect, SqliteDriver } from "kysely";
 import { newId } from "../core/id.js";
 import { packageFile } from "../core/manifest.js";
-import type { Batch, Driver, Taken } from "./driver.js";
+import type { Batch, Driver, Refusal } from "./driver.js";
 import type { Schema } from "./schema.js";
 import { batchWriter, type Reply, statementsOf } from "./sqlite-batches.js";
 
@@ -63,12 +63,12 @@ export function openSqlite(file: string): Driver {
 export function openInMemory(): Driver {
   const database = new Database(":memory:");
   const write = batchWriter(database);
-  return driverOf(database, { commit: async (batch) => takenOf(write(batch)), close: async () => {} });
+  return driverOf(database, { commit: async (batch) => refusalOf(write(batch)), close: async () => {} });
 }
 
-function takenOf(reply: Reply): Taken | undefined {
+function refusalOf(reply: Reply): Refusal | undefined {
   if ("error" in reply) throw new Error(reply.error);
-  return reply.taken;
+  return reply.refusal;
 }
 
 function driverOf(
@@ -83,6 +83,7 @@ function driverOf(
     types: { key: "text", bytes: "blob", clustered: "without rowid" },
     exclusively: (work) => db.transaction().execute(work),
     commit: writer.commit,
+    responds: () => true,
     // The lock makes this the only replica, so every other worker is dead.
     join: async () => ({ worker, slot: 0, live: async () => [worker], tell: () => {}, leave: async () => {} }),
     async close(): Promise<void> {
@@ -125,7 +126,7 @@ function startWriter(file: string): Pick<Driver, "commit" | "close"> {
       new Promise<Reply>((resolve) => {
         thread.postMessage(batch);
         waiting.push(resolve);
-      }).then(takenOf),
+      }).then(refusalOf),
     close: () => new Promise((resolve) => thread.once("exit", () => resolve()).postMessage("close")),
   };
 }

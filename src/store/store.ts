@@ -1,23 +1,32 @@
 /**
  * The one store, over either driver. What it promises:
  * - `commit` resolves only when the whole write is on disk, and readers and followers see nothing sooner.
- * - A write names the sequence number that it follows; of two that name the same, one gets `Conflict`.
+ * - A write names the event that it follows, and gets `Conflict` unless the log ends with it. So no log has a hole.
  * - A message key is accepted once.
  */
 import type { Telemetry } from "../telemetry/telemetry.js";
 import { ApprovalQueue } from "./approval-queue.js";
 import { Committer } from "./committer.js";
+import { Compaction } from "./compaction.js";
 import type { Driver, Replica } from "./driver.js";
 import { Expiry } from "./expiry.js";
 import { plainFault, read } from "./fault.js";
 import { Feed } from "./feed.js";
 import type { StoreKeys } from "./keys.js";
 import { openDriver, type StoreLocation } from "./location.js";
-import { migrate } from "./migrations.js";
+import { migrate, type StoreOwner } from "./migrations.js";
 import { TaskLists } from "./task-lists.js";
 import { TaskReader } from "./task-reader.js";
 import { WebhookTable } from "./webhook-table.js";
-import type { Write } from "./write.js";
+import type { TaskChange, Write } from "./write.js";
+
+export interface StoreSettings {
+  readonly keys: StoreKeys;
+  readonly owner: StoreOwner;
+  /** How long the lease is kept while the event loop is blocked. */
+  readonly blockedSeconds: number;
+  readonly telemetry: Telemetry;
+}
 
 export class Store {
   readonly tasks: TaskReader;
@@ -26,10 +35,9 @@ export class Store {
   readonly webhooks: WebhookTable;
   readonly expiry: Expiry;
   readonly feed: Feed;
-  /** Called when this replica has committed a change to a task. */
-  onCommit: (taskId: string) => void = () => {};
-  /** Called when another replica wants a task canceled. */
-  onCancel: (taskId: string) => void = () => {};
+  readonly compaction: Compaction;
+  readonly #commitListeners: ((change: TaskChange) => void)[] = [];
+  readonly #cancelListeners: ((taskId: string) => void)[] = [];
   readonly #driver: Driver;
   #replica!: Replica;
   #committer!: Committer;
@@ -41,16 +49,18 @@ export class Store {
     this.approvals = new ApprovalQueue(driver.db);
     this.webhooks = new WebhookTable(driver.db);
     this.expiry = new Expiry(driver.db);
+    this.compaction = new Compaction(driver);
     this.feed = new Feed(this.tasks);
   }
 
-  static async open(location: StoreLocation | Driver, keys: StoreKeys, telemetry: Telemetry): Promise<Store> {
+  static async open(location: StoreLocation | Driver, settings: StoreSettings): Promise<Store> {
+    const { keys, owner, telemetry } = settings;
     let driver: Driver | undefined;
     try {
       driver = "kind" in location ? await openDriver(location, telemetry) : location;
-      await migrate(driver, keys.id);
+      await migrate(driver, keys.id, owner);
       const store = new Store(driver);
-      await store.#join(keys, telemetry);
+      await store.#join(settings);
       return store;
     } catch (error) {
       await driver?.close();
@@ -58,24 +68,46 @@ export class Store {
     }
   }
 
-  async #join(keys: StoreKeys, telemetry: Telemetry): Promise<void> {
-    this.#replica = await this.#driver.join({
-      heard: ({ kind, taskId }) => (kind === "cancel" ? this.onCancel(taskId) : this.feed.catchUp(taskId)),
-      doubt: () =>
-        this.feed.review().catch((error) => telemetry.log.debug({ err: error }, "Streams could not be reviewed")),
-    });
+  async #join({ keys, telemetry, blockedSeconds }: StoreSettings): Promise<void> {
+    this.#replica = await this.#driver.join(
+      {
+        heard: ({ kind, taskId }) => {
+          if (kind === "cancel") for (const listener of this.#cancelListeners) listener(taskId);
+          else this.feed.catchUp(taskId);
+        },
+        doubt: () =>
+          this.feed.review().catch((error) => telemetry.log.debug({ err: error }, "Streams could not be reviewed")),
+      },
+      blockedSeconds,
+    );
     this.#committer = new Committer({
       driver: this.#driver,
       replica: this.#replica,
+      tasks: this.tasks,
       auditKey: keys.audit,
       telemetry,
       committed: (change) => {
-        this.feed.publish(change.row.id, change);
-        this.onCommit(change.row.id);
+        this.feed.publish(change);
+        for (const listener of this.#commitListeners) listener(change);
         // Nobody elsewhere can be following a task that has only just begun.
         if (change.follows > 0) this.#replica.tell({ kind: "changed", taskId: change.row.id });
       },
     });
+  }
+
+  /** Calls `listener` whenever this replica has committed a change to a task. */
+  onCommit(listener: (change: TaskChange) => void): void {
+    this.#commitListeners.push(listener);
+  }
+
+  /** Calls `listener` whenever another replica wants a task canceled. */
+  onCancelRequest(listener: (taskId: string) => void): void {
+    this.#cancelListeners.push(listener);
+  }
+
+  /** False while the database has not answered for about a second. */
+  get responds(): boolean {
+    return this.#driver.responds();
   }
 
   get replica(): Replica {

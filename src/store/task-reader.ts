@@ -1,10 +1,9 @@
-import type { Kysely } from "kysely";
+import { type Kysely, type RawBuilder, sql } from "kysely";
 import { slices } from "../core/slices.js";
 import type { Query } from "./driver.js";
-import { decodeEvents, type EventRun, encodeEvents, type TaskEvent } from "./events.js";
+import { decodeEvents, type EventRow, type EventRun, type Place, RowKind } from "./events.js";
 import { read } from "./fault.js";
 import type { Schema } from "./schema.js";
-import type { TaskChange } from "./write.js";
 
 /** A task at one point of its log. */
 export interface Position {
@@ -12,8 +11,35 @@ export interface Position {
   readonly seq: number;
 }
 
+export type OwnedPosition = Position & Pick<Schema["tasks"], "tenant" | "owner">;
+
+/** A task's row, with what its log amounts to. */
+export type TaskHead = Schema["tasks"] & {
+  /** How many events its rows hold. Unless that is `seq`, some are missing. */
+  readonly events: number;
+  /** The size of the rows that were asked for. */
+  readonly bytes: number;
+};
+
+/** A row whose kind was not asked for comes without its body. */
+export type PagedRow = Omit<EventRow, "body"> & { readonly body: Uint8Array | null };
+
+/** The log does not go on from the place where its reader stands: events are missing, or a failover has replaced them. */
+export class BrokenLog extends Error {
+  override readonly name: string = "BrokenLog";
+  override readonly message: string = "The task's log does not continue from this event";
+}
+
+/** What a stream or a webhook needs. */
+export const shownKinds: readonly RowKind[] = Object.values(RowKind).filter((kind) => kind !== RowKind.replay);
+
+/** One query reads about this much, or one row if that is larger. */
+export const pageBytes = 2 * 1024 * 1024;
+const pageRows = 2000;
 const idsPerQuery = 1000;
-const rowsPerPage = 64;
+
+const isAmong = (kinds: readonly RowKind[]): ReturnType<typeof sql<boolean>> =>
+  sql<boolean>`kind in (${sql.raw(kinds.join())})`;
 
 /** Reads what has been committed. */
 export class TaskReader {
@@ -23,60 +49,91 @@ export class TaskReader {
     this.#db = db;
   }
 
-  /** Empty for a task that does not exist. */
-  async events(taskId: string, after = 0): Promise<EventRun[]> {
-    const query = this.#db.selectFrom("events").select(["follows", "seq", "body"]).where("task_id", "=", taskId);
-    return (await read(query.where("follows", ">=", after).orderBy("follows"))).map(decodeEvents);
+  /** Those of the tasks that exist, in any order. */
+  heads(ids: readonly string[], kinds: readonly RowKind[]): Promise<TaskHead[]> {
+    const own = sql`from events where task_id = tasks.id`;
+    return this.#read(sql`select *, (select coalesce(sum(events.seq - follows), 0) ${own}) as events,
+      (select coalesce(sum(length(body)), 0) ${own} and ${isAmong(kinds)}) as bytes from tasks where id in (${sql.join(ids)})`);
   }
 
-  /** Each event past `after` with its number, read a page at a time. */
-  async *eventsAfter(taskId: string, after: number): AsyncGenerator<[TaskEvent, number]> {
-    const rows = this.#db.selectFrom("events").where("task_id", "=", taskId);
-    for (let seq = after, more = true; more; ) {
-      const start = rows.select("follows").where("follows", "<=", seq).orderBy("follows", "desc").limit(1);
-      const query = rows.select(["follows", "seq", "body"]).where("follows", ">=", start).where("seq", ">", seq);
-      const page = await read(query.orderBy("follows").limit(rowsPerPage));
-      for (const row of page) {
-        for (const event of decodeEvents(row).events.slice(seq - row.follows)) yield [event, ++seq];
+  /** The rows of these kinds, in order within each task. It is for tasks that `heads` has shown to be small. */
+  rowsOf(ids: readonly string[], kinds: readonly RowKind[]): Promise<Schema["events"][]> {
+    return this.#read(
+      sql`select * from events where task_id in (${sql.join(ids)}) and ${isAmong(kinds)} order by task_id, follows`,
+    );
+  }
+
+  /**
+   * A task's rows a page at a time, from the one that holds the event numbered `from`. Each page begins with the row that
+   * holds the last event of the page before, which compaction may have replaced in between.
+   */
+  async *#pages(taskId: string, from: number, kinds: readonly RowKind[]): AsyncGenerator<PagedRow[]> {
+    const own = sql`from events where task_id = ${taskId}`;
+    for (let seq = from, more = true; more; ) {
+      const isWanted = sql`seq > ${seq} and ${isAmong(kinds)}`;
+      const first = sql`coalesce((select max(follows) ${own} and follows < ${seq}), 0)`;
+      const page = await this.#read<PagedRow>(sql`
+        select follows, seq, writer, kind, case when ${isWanted} then body end as body ${own} and follows in (
+          select follows from (
+            select follows, sum(bytes) over (order by follows) - bytes as earlier from (
+              select follows, case when ${isWanted} then length(body) else 0 end as bytes
+              ${own} and follows >= ${first} order by follows limit ${pageRows}
+            ) as sized
+          ) as summed where earlier < ${pageBytes}
+        ) order by follows`);
+      more = page.length === pageRows || page.reduce((bytes, { body }) => bytes + (body?.length ?? 0), 0) >= pageBytes;
+      seq = page.at(-1)?.seq ?? seq;
+      yield page;
+    }
+  }
+
+  /** The rows that have events after `place`. The first may begin before it. Throws `BrokenLog` where they do not follow on. */
+  async *rowsAfter(
+    taskId: string,
+    place: Place,
+    kinds: readonly RowKind[],
+  ): AsyncGenerator<{ rows: PagedRow[]; after: number }> {
+    let { seq, writer } = place;
+    for await (const page of this.#pages(taskId, seq, kinds)) {
+      const [first] = page;
+      if (seq > 0 && !(first && first.follows < seq && first.seq >= seq && first.writer === writer))
+        throw new BrokenLog();
+      const gap = page.findIndex((row, index) => row.follows !== (page[index - 1]?.seq ?? (seq > 0 ? row.follows : 0)));
+      const rows = (gap < 0 ? page : page.slice(0, gap)).filter((row) => row.seq > seq);
+      yield { rows, after: seq };
+      if (gap >= 0) throw new BrokenLog();
+      ({ seq, writer } = rows.at(-1) ?? { seq, writer });
+    }
+  }
+
+  /** The events after `place`, one for each number. A run of a kind that was not asked for comes without its events. */
+  async *eventsAfter(taskId: string, place: Place, kinds = shownKinds): AsyncGenerator<EventRun> {
+    for await (const { rows, after } of this.rowsAfter(taskId, place, kinds)) {
+      for (const { follows, seq, writer, body } of rows) {
+        const events = body ? decodeEvents(body).slice(Math.max(0, after - follows)) : [];
+        yield { follows: Math.max(follows, after), seq, writer, events };
       }
-      more = page.length === rowsPerPage;
     }
   }
 
-  /** The events of several tasks up to the given points. Unless `whole`, large artifacts are left out. */
-  async eventsOf(tasks: readonly Position[], whole: boolean): Promise<Map<string, EventRun[]>> {
-    const runs = new Map<string, EventRun[]>(tasks.map(({ id }) => [id, []]));
-    const ends = new Map(tasks.map(({ id, seq }) => [id, seq]));
-    if (tasks.length === 0) return runs;
-    const query = this.#db
-      .selectFrom("events")
-      .select(["task_id", "follows", "seq", "body"])
-      .where("bulky", "<=", Number(whole));
-    for (const row of await read(
-      query
-        .where("task_id", "in", [...ends.keys()])
-        .orderBy("task_id")
-        .orderBy("follows"),
-    )) {
-      if (row.seq <= (ends.get(row.task_id) ?? 0)) runs.get(row.task_id)?.push(decodeEvents(row));
-    }
-    return runs;
+  /** Who wrote the event of this number. Undefined if the log does not have it. */
+  async writerAt(taskId: string, seq: number): Promise<number | undefined> {
+    const rows = this.#db.selectFrom("events").select(["seq", "writer"]).where("task_id", "=", taskId);
+    const [row] = await read(rows.where("follows", "<", seq).orderBy("follows", "desc").limit(1));
+    return row && row.seq >= seq ? row.writer : undefined;
   }
 
-  /** Whether this very change is stored: a commit that reported failure may have gone through. */
-  async holds(change: TaskChange): Promise<boolean> {
-    const query = this.#db.selectFrom("events").select("body").where("task_id", "=", change.row.id);
-    const [stored] = await read(query.where("follows", "=", change.follows));
-    const [written] = encodeEvents(change);
-    return stored !== undefined && written !== undefined && Buffer.compare(stored.body, written.body) === 0;
+  /** Whether the log has this very event. A commit that reported failure may have gone through. */
+  async holds(taskId: string, { seq, writer }: Place): Promise<boolean> {
+    return (await this.writerAt(taskId, seq)) === writer;
   }
 
-  async positions(ids: readonly string[]): Promise<Position[]> {
-    const positions: Position[] = [];
-    for (const some of slices(ids, idsPerQuery)) {
-      positions.push(...(await read(this.#db.selectFrom("tasks").select(["id", "seq"]).where("id", "in", some))));
-    }
-    return positions;
+  /** Where each task's log ends. A task that does not exist is left out. */
+  async ends(ids: readonly string[]): Promise<(Position & Place)[]> {
+    const ends: (Position & Place)[] = [];
+    for (const some of slices(ids, idsPerQuery))
+      ends.push(...(await read(this.#db.selectFrom("tasks").select(["id", "seq", "writer"]).where("id", "in", some))));
+    return ends;
   }
 
   async taskOfMessage(messageKey: string): Promise<string | undefined> {
@@ -99,8 +156,8 @@ export class TaskReader {
     return rows.map(({ worker }) => worker as string);
   }
 
-  runBy(worker: string): Promise<Position[]> {
-    return read(this.#db.selectFrom("tasks").select(["id", "seq"]).where("worker", "=", worker));
+  runBy(worker: string): Promise<OwnedPosition[]> {
+    return read(this.#db.selectFrom("tasks").select(["id", "seq", "tenant", "owner"]).where("worker", "=", worker));
   }
 
   /** The query that takes a task that has ended out of `runBy`. */
@@ -113,5 +170,9 @@ export class TaskReader {
     return read(
       this.#db.selectFrom("tasks").select(["id", "seq"]).where("wake_at", "<=", now).orderBy("wake_at").limit(most),
     );
+  }
+
+  #read<Row>(query: RawBuilder<unknown>): Promise<Row[]> {
+    return read({ execute: async () => (await query.execute(this.#db)).rows as Row[] });
   }
 }

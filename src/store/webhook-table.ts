@@ -54,6 +54,11 @@ export class WebhookTable {
     );
   }
 
+  /** Stops delivery for a task whose log cannot be read. */
+  closeAll(taskId: string): Query {
+    return this.#db.updateTable("webhooks").set({ open: 0, worker: null }).where("task_id", "=", taskId).compile();
+  }
+
   remove(key: WebhookKey): Query {
     return locking(key, this.#db.deleteFrom("webhooks").where(is(key)));
   }
@@ -66,7 +71,11 @@ export class WebhookTable {
 
   /** Does nothing unless the row's worker still holds it. A failure counts only against the config that met it. */
   update(row: WebhookRow, state: DeliveryState): Query {
-    const held = this.#db.updateTable("webhooks").set(state).where(is(row)).where("worker", "=", row.worker);
+    const own = this.#db.updateTable("webhooks").set(state).where(is(row)).where("worker", "=", row.worker);
+    // After a failover the log may be shorter than the one that was delivered, and its next events must not be skipped.
+    const held = own.where(
+      sql<boolean>`${state.sent ?? 0} <= (select seq from tasks where tasks.id = webhooks.task_id)`,
+    );
     return locking(row, state.failures ? held.where("registration", "=", row.registration) : held);
   }
 

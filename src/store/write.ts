@@ -1,13 +1,17 @@
 import type { AuditRecord } from "../core/audit-record.js";
 import { State } from "../core/states.js";
 import { taskStateToNumber } from "../gen/lf/a2a/v1/a2a.js";
-import type { Batch, Insert, Query } from "./driver.js";
-import type { EncodedRun, EventRun } from "./events.js";
+import type { Batch, Query, Rows } from "./driver.js";
+import type { EventRow, EventRun, RowKind } from "./events.js";
 import type { Schema } from "./schema.js";
 
-export type TaskRow = Schema["tasks"];
+export type TaskRow = Omit<Schema["tasks"], "writer" | "compacted" | "to_compact">;
 
 export interface TaskChange extends EventRun {
+  /** The writer of the event that these follow. The write is refused unless the log ends with that very event. */
+  readonly followsWriter: number;
+  /** The kind of each event. */
+  readonly kinds: readonly RowKind[];
   /** The task after these events. */
   readonly row: TaskRow;
   /** Its state before them; 0 for a new task. */
@@ -24,10 +28,13 @@ export interface Write {
 }
 
 export interface EncodedWrite extends Write {
-  readonly runs: readonly EncodedRun[];
+  readonly rows: readonly EventRow[];
 }
 
 export const workingState = taskStateToNumber(State.working);
+
+/** A task that has ended or parked is compacted once it has this many new events. */
+export const eventsWorthCompacting = 32;
 
 /** Working tasks are few and short-lived, so they are counted where they stand. */
 const isCounted = (state: number): boolean => state !== 0 && state !== workingState;
@@ -37,25 +44,34 @@ export function byCodeUnits(a: string, b: string): number {
   return Number(a > b) - Number(a < b);
 }
 
-function countChanges(rows: unknown[][]): Insert {
+const once = "on conflict do nothing";
+
+/** Moves tasks on, each only if its log still ends where its writer thinks it does. */
+function updateTasks(rows: unknown[][]): Rows {
+  const changed = "state, status_at, seq, worker, wake_at, writer, to_compact";
   return {
-    head: "insert into counts (tenant, owner, skill, state, slot, n) values",
-    tail: "on conflict (tenant, owner, skill, state, slot) do update set n = counts.n + excluded.n",
+    head: `update tasks set (${changed}) = (v.state::integer, v.status_at::bigint, v.seq::integer, v.worker,
+      v.wake_at::bigint, v.writer::integer, (v.worth::integer >= tasks.compacted)::integer) from (values`,
+    tail: `) as v (state, status_at, seq, worker, wake_at, writer, worth, task, follows, follows_writer)
+      where tasks.id = v.task and tasks.seq = v.follows::integer and tasks.writer = v.follows_writer::integer`,
+    single: `update tasks set (${changed}) = (?, ?, ?, ?, ?, ?, ? >= compacted) where id = ? and seq = ? and writer = ?`,
     rows,
+    guard: { columns: ["id"], at: 7 },
   };
 }
 
-/** The transaction for these writes and, for each row of its guarded inserts, the write that it is from. */
+/** The transaction for these writes and, for each row of its guarded statements, the write that it is from. */
 export function toBatch<W extends EncodedWrite>(
   writes: readonly W[],
   slot: number,
-  audit: Insert,
+  audit: unknown[][],
 ): { batch: Batch; sources: W[][] } {
   const messages: unknown[][] = [];
   const events: unknown[][] = [];
-  const tasks: unknown[][] = [];
+  const moved: unknown[][] = [];
+  const created: unknown[][] = [];
   const counts = new Map<string, [string, string, string, number, number, number]>();
-  const sources: [W[], W[]] = [[], []];
+  const sources: [W[], W[], W[]] = [[], [], []];
   const count = ({ tenant, owner, skill }: TaskRow, state: number, change: number): void => {
     if (!isCounted(state)) return;
     const key = `${owner}${state}${skill}`;
@@ -64,53 +80,72 @@ export function toBatch<W extends EncodedWrite>(
 
   for (const write of writes) {
     if (!write.task) continue;
-    const { row, stateBefore, messageKey } = write.task;
+    const { row, stateBefore, messageKey, follows, followsWriter, writer } = write.task;
+    const { id, state, status_at, seq, worker, wake_at } = row;
     if (messageKey) {
-      messages.push([messageKey, row.id]);
+      messages.push([messageKey, id]);
       sources[0].push(write);
     }
-    for (const { follows, seq, bulky, body } of write.runs) {
-      events.push([row.id, follows, seq, Number(bulky), body]);
+    for (const each of write.rows) {
+      events.push([id, each.follows, each.seq, writer, each.kind, each.body]);
       sources[1].push(write);
     }
-    tasks.push([
-      row.id,
-      row.tenant,
-      row.owner,
-      row.skill,
-      row.context_id,
-      row.state,
-      row.status_at,
-      row.seq,
-      row.worker,
-      row.wake_at,
-    ]);
-    if (stateBefore === row.state) continue;
+    if (follows === 0) {
+      created.push([
+        id,
+        row.tenant,
+        row.owner,
+        row.skill,
+        row.context_id,
+        state,
+        status_at,
+        seq,
+        worker,
+        wake_at,
+        writer,
+        0,
+      ]);
+    } else {
+      // Compaction is due if it has not got past this number. It leaves a running task alone.
+      const worth = worker === null || wake_at !== null ? seq - eventsWorthCompacting : -1;
+      moved.push([state, status_at, seq, worker, wake_at, writer, worth, id, follows, followsWriter]);
+      sources[2].push(write);
+    }
+    if (stateBefore === state) continue;
     count(row, stateBefore, -1);
-    count(row, row.state, 1);
+    count(row, state, 1);
   }
 
-  const once = "on conflict do nothing";
-  const inserts: Insert[] = [
-    { head: "insert into messages (id, task_id) values", tail: once, rows: messages, guard: ["id"] },
+  const statements: Rows[] = [
     {
-      head: "insert into events (task_id, follows, seq, bulky, body) values",
+      head: "insert into messages (id, task_id) values",
+      tail: once,
+      rows: messages,
+      guard: { columns: ["id"], at: 0 },
+    },
+    {
+      head: "insert into events (task_id, follows, seq, writer, kind, body) values",
       tail: once,
       rows: events,
-      guard: ["task_id", "follows"],
+      guard: { columns: ["task_id", "follows"], at: 0 },
+    },
+    updateTasks(moved),
+    {
+      head: `insert into tasks (id, tenant, owner, skill, context_id, state, status_at, seq, worker, wake_at, writer,
+        to_compact) values`,
+      tail: "",
+      rows: created,
     },
     {
-      head: "insert into tasks (id, tenant, owner, skill, context_id, state, status_at, seq, worker, wake_at) values",
-      tail: `on conflict (id) do update set state = excluded.state, status_at = excluded.status_at, seq = excluded.seq,
-        worker = excluded.worker, wake_at = excluded.wake_at`,
-      rows: tasks,
+      head: "insert into counts (tenant, owner, skill, state, slot, n) values",
+      tail: "on conflict (tenant, owner, skill, state, slot) do update set n = counts.n + excluded.n",
+      rows: [...counts.values()],
     },
-    countChanges([...counts.values()]),
-    audit,
+    { head: "insert into audit (chain, seq, id, task_id, body, mac) values", tail: "", rows: audit },
   ];
   const queries = writes
     .flatMap((write) => write.queries ?? [])
     .sort((a, b) => byCodeUnits(a.locks ?? "", b.locks ?? ""))
     .map(({ sql, parameters }) => ({ sql, parameters }));
-  return { batch: { inserts, queries }, sources };
+  return { batch: { statements, queries }, sources };
 }

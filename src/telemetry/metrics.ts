@@ -5,6 +5,7 @@ import type { Outcome } from "../core/decision.js";
 import { State } from "../core/states.js";
 import type { ModelUsage } from "../core/usage.js";
 import type { TaskState } from "../gen/lf/a2a/v1/a2a.js";
+import { standardError } from "./log-output.js";
 import { attribute, other } from "./names.js";
 import { Tally } from "./tally.js";
 
@@ -29,13 +30,28 @@ export function gauge(meter: Meter, name: string, options: MetricOptions, read: 
 }
 
 /** Returns the function that stops the reports. */
-export function reportLoad(meter: Meter, load: () => { streams: number; tasks: number; writes: number }): () => void {
+export function reportLoad(
+  meter: Meter,
+  load: () => { streams: number; tasks: number; writes: number; bytes: number },
+): () => void {
   const stops = [
     gauge(meter, "warden.streams.open", { description: "Calls that follow a task" }, () => load().streams),
     gauge(meter, "warden.tasks.running", { description: "Tasks that run in this process" }, () => load().tasks),
     gauge(meter, "warden.store.queue.depth", { description: "Writes that wait for a commit" }, () => load().writes),
+    gauge(
+      meter,
+      "warden.memory.in_flight",
+      { unit: "By", description: "Requests, running tasks and unread answers" },
+      () => load().bytes,
+    ),
   ];
+  const dropped = meter.createObservableCounter("warden.log.dropped", {
+    description: "Log lines that could not be written",
+  });
+  const observeDropped = (result: ObservableResult): void => result.observe(standardError.dropped);
+  dropped.addCallback(observeDropped);
   return () => {
+    dropped.removeCallback(observeDropped);
     for (const stop of stops) stop();
   };
 }

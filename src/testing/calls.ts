@@ -8,6 +8,8 @@ import { ownerKey } from "../core/owner.js";
 import type { SendMessageRequest } from "../gen/lf/a2a/v1/a2a.js";
 import { type Kind, ofKind } from "../policy/values.js";
 import { attachmentPart } from "../runtime/content.js";
+import { Reservation } from "../runtime/memory.js";
+import { Shares } from "../runtime/shares.js";
 import type { Call, Incoming } from "../service/call.js";
 import { checkShape } from "../skill/shape.js";
 import { CallSpan } from "../telemetry/call-span.js";
@@ -50,6 +52,8 @@ export function callBy(host: Reporter, caller: Caller, extensions: readonly stri
     extensions,
     span: new CallSpan(host, incoming, undefined),
     context: context.active(),
+    // Nothing is in flight in a test, so its calls count against no limit.
+    memory: new Reservation(new Shares(Infinity, 1), { tenant: caller.tenant, owner: "" }),
   };
 }
 

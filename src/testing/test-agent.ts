@@ -27,14 +27,15 @@ export async function testAgent(agent: Agent | string, options: TestOptions = {}
   const { telemetry, errors } = errorLog();
   const policies = await LivePolicy.open(folder, { workloads: true, users: true }, telemetry);
   const keys = deriveKeys(randomBytes(32));
+  const limits = limitsSchema.parse(given);
   const driver = openInMemory();
-  const store = await Store.open(driver, keys, telemetry);
+  const store = await Store.open(driver, { keys, owner: checked, blockedSeconds: limits.blockedSeconds, telemetry });
 
   const host = {
     agent: checked,
     policies,
     store,
-    limits: limitsSchema.parse(given),
+    limits,
     telemetry,
     metrics: new Metrics(telemetry.meter, checked.skills),
     peers: new StandIns(agents),

@@ -5,7 +5,7 @@ import type { SendMessageRequest, Task } from "../gen/lf/a2a/v1/a2a.js";
 import type { Approval } from "../gen/warden/v1/approvals.js";
 import { findSkill } from "../runtime/host.js";
 import type { Runtime } from "../runtime/runtime.js";
-import { loadTask } from "../runtime/task-log.js";
+import { accessDetail, loadTask } from "../runtime/task-loader.js";
 import type { TaskRecord } from "../runtime/task-record.js";
 import type { Call } from "../service/call.js";
 import { activateExtensions } from "../service/negotiation.js";
@@ -32,7 +32,8 @@ export function testCaller(rig: Rig, claims: Claims): TestCaller {
   const { host } = runtime;
   const operations = createOperations(rig);
   const call = callBy(runtime.host, caller);
-  const recordOf = async ({ id }: TaskId): Promise<TaskRecord> => (await loadTask(host.store, id)) as TaskRecord;
+  const recordOf = async ({ id }: TaskId): Promise<TaskRecord> =>
+    (await loadTask(host, id, accessDetail)) as TaskRecord;
   const plain = async (task: Task): Promise<TestTask> =>
     plainTask(task, findSkill(host, (await recordOf(task)).skill), errors);
 

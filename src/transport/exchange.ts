@@ -2,8 +2,9 @@ import type { Http2ServerRequest, Http2ServerResponse, OutgoingHttpHeaders } fro
 import type { WardenError } from "../core/errors.js";
 import type { JsonObject } from "../core/json.js";
 import type { Limits } from "../core/limits.js";
+import { patientTimeout } from "../core/patient-timeout.js";
 import type { Identity } from "../identity/identity.js";
-import type { Incoming } from "../service/call.js";
+import type { Incoming, Reserve } from "../service/call.js";
 import { type BodyLimits, readJson } from "./http-body.js";
 import type { HttpConnections } from "./http-connections.js";
 import { type ErrorAnswer, errorHeaders } from "./http-errors.js";
@@ -26,7 +27,7 @@ export class Exchange {
   readonly #port: Port;
   readonly #closeListeners: (() => void)[] = [];
   #closed = false;
-  #lingering: NodeJS.Timeout | undefined;
+  #cancelStall: (() => void) | undefined;
 
   constructor(request: Http2ServerRequest, response: Http2ServerResponse, port: Port) {
     const { url = "" } = request;
@@ -39,7 +40,7 @@ export class Exchange {
     this.#port = port;
     const close = (): void => {
       this.#closed = true;
-      clearTimeout(this.#lingering);
+      this.#cancelStall?.();
       for (const listener of this.#closeListeners.splice(0)) listener();
     };
     this.onClose(port.connections.begin(request, close));
@@ -65,8 +66,8 @@ export class Exchange {
     };
   }
 
-  json(limits: BodyLimits = this.#port.limits): Promise<unknown> {
-    return readJson(this.#request, limits);
+  json(reserve: Reserve, limits: BodyLimits = this.#port.limits): Promise<unknown> {
+    return readJson(this.#request, limits, reserve);
   }
 
   begin(status: number, headers: OutgoingHttpHeaders): void {
@@ -85,7 +86,7 @@ export class Exchange {
   /** A caller who does not take the last bytes, or never stops sending, is cut off. */
   end(body: string | Buffer = ""): void {
     if (this.#closed) return;
-    this.#lingering = setTimeout(() => this.#response.destroy(), this.#port.limits.stallSeconds * 1000);
+    this.#cancelStall = patientTimeout(this.#port.limits.stallSeconds * 1000, () => this.#response.destroy());
     this.#response.end(body);
   }
 

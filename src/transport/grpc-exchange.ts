@@ -1,9 +1,10 @@
 import { Metadata, type ServerInterceptingCallInterface, type StatusObject } from "@grpc/grpc-js";
 import { invalidField, unavailable } from "../core/errors.js";
 import type { Limits } from "../core/limits.js";
+import { patientTimeout } from "../core/patient-timeout.js";
 import type { Peer } from "../identity/peer.js";
-import type { Incoming } from "../service/call.js";
-import { cutOff, forgetRequest } from "./grpc-tls.js";
+import type { Incoming, Reserve } from "../service/call.js";
+import { cutOff, discardRequest, forgetRequest, onRequestSize } from "./grpc-tls.js";
 import { tooSlow } from "./http-body.js";
 
 /** A reader is behind once this much has not yet left. */
@@ -20,8 +21,9 @@ export class GrpcExchange implements Incoming {
   readonly #limits: Limits;
   #metadata: Metadata | undefined;
   #request: Buffer | undefined;
-  #reading: { resolve(request: Buffer): void; reject(error: Error): void } | undefined;
-  #timer: NodeJS.Timeout | undefined;
+  #reading: { resolve(request: Buffer): void; reject(error: Error): void; reserve: Reserve } | undefined;
+  #reserved = 0;
+  #cancelTimeout: (() => void) | undefined;
   #unsentBytes = 0;
   #onDrain: (() => void) | undefined;
   /** Undefined once it has closed. */
@@ -62,12 +64,13 @@ export class GrpcExchange implements Incoming {
   }
 
   /** The call's one request, which stays on the wire until this is called. */
-  read(): Promise<Buffer> {
+  read(reserve: Reserve): Promise<Buffer> {
     const { requestSeconds } = this.#limits;
     return new Promise((resolve, reject) => {
-      this.#reading = { resolve, reject };
+      this.#reading = { resolve, reject, reserve };
       if (!this.#onClose) return this.#close();
-      this.#timer = setTimeout(() => this.#endRequest(tooSlow(requestSeconds)), requestSeconds * 1000).unref();
+      this.#cancelTimeout = patientTimeout(requestSeconds * 1000, () => this.#endRequest(tooSlow(requestSeconds)));
+      onRequestSize(this.#call, (bytes) => this.#makeRoom(Math.min(bytes, this.#limits.messageBytes)));
       this.#call.startRead();
     });
   }
@@ -87,28 +90,40 @@ export class GrpcExchange implements Incoming {
   /** A status waits behind the messages before it, so it alone never ends a call whose caller has stopped reading. */
   end(status: Pick<StatusObject, "code" | "details">): void {
     if (this.#unsentBytes > 0 && this.#onClose)
-      this.#timer = setTimeout(cutOff, this.#limits.stallSeconds * 1000, this.#call).unref();
+      this.#cancelTimeout = patientTimeout(this.#limits.stallSeconds * 1000, () => cutOff(this.#call));
     this.#call.sendStatus(status);
   }
 
   #receive(message: Buffer): void {
     if (this.#request) {
       this.#endRequest(invalidField("request", "must be one message"));
-    } else if (this.#reading) {
+    } else if (this.#makeRoom(message.length)) {
       this.#request = message;
       this.#call.startRead();
     }
+  }
+
+  /** Returns whether the request is still being read. A compressed one turns out larger than it was announced. */
+  #makeRoom(bytes: number): boolean {
+    try {
+      if (bytes > this.#reserved) this.#reading?.reserve(bytes - this.#reserved);
+      this.#reserved = Math.max(this.#reserved, bytes);
+    } catch (error) {
+      this.#endRequest(error as Error);
+    }
+    return this.#reading !== undefined;
   }
 
   /** A stream may stay open for days, so nothing of its request is kept. */
   #endRequest(outcome: Buffer | Error): void {
     const reading = this.#reading;
     if (!reading) return;
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
+    this.#cancelTimeout?.();
+    this.#cancelTimeout = undefined;
     this.#reading = undefined;
     this.#request = undefined;
     if (outcome instanceof Error) {
+      discardRequest(this.#call);
       reading.reject(outcome);
     } else {
       forgetRequest(this.#call);
@@ -129,7 +144,7 @@ export class GrpcExchange implements Incoming {
     const listeners = this.#onClose ?? [];
     this.#onClose = undefined;
     this.#metadata = undefined;
-    clearTimeout(this.#timer);
+    this.#cancelTimeout?.();
     // A call whose deadline has passed is reported closed, though what it was sent may still be waiting.
     if (this.#unsentBytes > 0) cutOff(this.#call);
     for (const listener of listeners) listener();

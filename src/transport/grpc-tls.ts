@@ -1,12 +1,17 @@
 /** The one file that leans on the inside of grpc-js, which cannot reload TLS, name a call's connection or let go of a call. */
 import { constants, type ServerHttp2Stream } from "node:http2";
 import { ServerCredentials, type ServerInterceptingCallInterface } from "@grpc/grpc-js";
+import type { Limits } from "../core/limits.js";
 import type { Identity } from "../identity/identity.js";
 import type { Peer } from "../identity/peer.js";
+import { countResets, resetLimits } from "./stream-resets.js";
 
 class ReloadingCredentials extends ServerCredentials {
-  constructor({ tls, requires }: Identity) {
-    super({ requestCert: tls.trust !== undefined, rejectUnauthorized: requires !== "token" }, tls.options);
+  constructor({ tls, requires }: Identity, limits: Limits) {
+    super(
+      { ...resetLimits(limits), requestCert: tls.trust !== undefined, rejectUnauthorized: requires !== "token" },
+      tls.options,
+    );
     tls.onChange((options) => this.updateSecureContextOptions(options));
   }
 
@@ -16,8 +21,8 @@ class ReloadingCredentials extends ServerCredentials {
 }
 
 /** Credentials that follow the TLS files. Where a certificate is required, the handshake fails without a good one. */
-export function grpcCredentials(identity: Identity): ServerCredentials {
-  return new ReloadingCredentials(identity);
+export function grpcCredentials(identity: Identity, limits: Limits): ServerCredentials {
+  return new ReloadingCredentials(identity, limits);
 }
 
 /** Each interceptor wraps the next call, and the innermost holds the stream. */
@@ -49,6 +54,24 @@ export function dropOverflowedDeadline(call: ServerInterceptingCallInterface): v
 /** grpc-js keeps the pieces of a message until the next one begins. Call this once the request has ended. */
 export function forgetRequest(call: ServerInterceptingCallInterface): void {
   innermost(call).decoder.readPartialMessage = [];
+}
+
+/** Tells the size that the request's first bytes announce, long before grpc-js has gathered all of it. */
+export function onRequestSize(call: ServerInterceptingCallInterface, listener: (bytes: number) => void): void {
+  // A message begins with a flag and its length. If even those come apart, it may be of any size.
+  innermost(call).stream.once("data", (first: Buffer) =>
+    listener(first.length >= 5 ? first.readUInt32BE(1) : Infinity),
+  );
+}
+
+/** Lets the rest of a request that was refused flow past, where grpc-js would go on gathering it. */
+export function discardRequest(call: ServerInterceptingCallInterface): void {
+  innermost(call).stream.removeAllListeners("data");
+  forgetRequest(call);
+}
+
+export function protectFromResets(call: ServerInterceptingCallInterface): void {
+  countResets(innermost(call).stream);
 }
 
 /** Resets the call's stream, which drops whatever it has not sent. */

@@ -8,14 +8,14 @@ import { encoderOf } from "../core/wire.js";
 import { A2AServiceService, SendMessageResponse, StreamResponse } from "../gen/lf/a2a/v1/a2a.js";
 import { ApprovalServiceService } from "../gen/warden/v1/approvals.js";
 import type { Identity } from "../identity/identity.js";
-import type { Sink } from "../service/call.js";
+import type { Reserve, Sink } from "../service/call.js";
 import type { Gateway } from "../service/gateway.js";
 import type { OperationName, RequestOf } from "../service/operations.js";
 import { GrpcExchange } from "./grpc-exchange.js";
 import { guardStandardServices } from "./grpc-guard.js";
 import { reflection } from "./grpc-reflection.js";
 import { grpcStatus } from "./grpc-status.js";
-import { dropOverflowedDeadline, grpcCredentials, grpcPeer } from "./grpc-tls.js";
+import { dropOverflowedDeadline, grpcCredentials, grpcPeer, protectFromResets } from "./grpc-tls.js";
 import type { Listener } from "./listener.js";
 
 type Method = MethodDefinition<RequestOf<OperationName>, unknown>;
@@ -46,7 +46,8 @@ function handlerOf(name: OperationName, method: Method, gateway: Gateway): (exch
     const sink: Sink | undefined = method.responseStream
       ? { write: (event) => exchange.write(encode(event)), onDrain: (listener) => exchange.onDrain(listener) }
       : undefined;
-    const read = (): Promise<RequestOf<OperationName>> => exchange.read().then((bytes) => decode(method, bytes));
+    const read = (reserve: Reserve): Promise<RequestOf<OperationName>> =>
+      exchange.read(reserve).then((bytes) => decode(method, bytes));
     gateway.serve(name, exchange, read, sink).then(
       (response) => {
         if (!sink) exchange.write(encode(response));
@@ -70,6 +71,7 @@ export async function listenGrpc(
   const handlers = new Map<string, (exchange: GrpcExchange) => void>();
   const takeOver: ServerInterceptor = ({ path }, call) => {
     dropOverflowedDeadline(call);
+    protectFromResets(call);
     const serve = handlers.get(path);
     if (!serve) return call as ServerInterceptingCall;
     return new ServerInterceptingCall(call, {
@@ -93,10 +95,13 @@ export async function listenGrpc(
   health.addToServer(server);
   reflection().addToServer(server);
 
-  const port = await promisify(server.bindAsync.bind(server))(address, grpcCredentials(identity));
+  const port = await promisify(server.bindAsync.bind(server))(address, grpcCredentials(identity, limits));
+  let wasServing: boolean | undefined;
   return {
     port,
     setServing(serving): void {
+      if (serving === wasServing) return;
+      wasServing = serving;
       for (const name of ["", ...Object.keys(services)]) health.setStatus(name, serving ? "SERVING" : "NOT_SERVING");
     },
     finish: () => new Promise((resolve) => server.tryShutdown(() => resolve())),

@@ -3,6 +3,8 @@ import type { Http2ServerRequest } from "node:http2";
 import { invalidField, messageOf, unavailable, WardenError } from "../core/errors.js";
 import { maxDepth } from "../core/json.js";
 import type { Limits } from "../core/limits.js";
+import { patientTimeout } from "../core/patient-timeout.js";
+import type { Reserve } from "../service/call.js";
 import { MalformedRequest } from "./http-errors.js";
 
 export type BodyLimits = Pick<Limits, "messageBytes" | "requestSeconds">;
@@ -11,33 +13,48 @@ const utf8 = new TextDecoder("utf-8", { fatal: true });
 const ascii = { quote: 34, backslash: 92, bracket: 91, bracketEnd: 93, brace: 123, braceEnd: 125 } as const;
 const jsonType = /^application\/(a2a\+)?json\s*(;|$)/i;
 
-function readBytes(request: Http2ServerRequest, { messageBytes, requestSeconds }: BodyLimits): Promise<Buffer> {
+function readBytes(
+  request: Http2ServerRequest,
+  { messageBytes, requestSeconds }: BodyLimits,
+  reserve: Reserve,
+): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;
     // Whatever is still to come flows past unread. A stream may stay open for days, and must not keep these bytes.
     const letGo = (): void => {
-      clearTimeout(timer);
+      cancelTimeout();
       request.off("data", take).off("end", end).off("aborted", gone);
     };
-    const refuse = (error: WardenError): void => {
+    const refuse = (error: unknown): void => {
       letGo();
       reject(error);
     };
+    let reserved = 0;
+    const makeRoom = (bytes: number): boolean => {
+      try {
+        if (bytes > messageBytes) throw tooLarge(messageBytes);
+        if (bytes > reserved) reserve(bytes - reserved);
+        reserved = Math.max(reserved, bytes);
+        return true;
+      } catch (error) {
+        refuse(error);
+        return false;
+      }
+    };
     const take = (chunk: Buffer): void => {
       size += chunk.length;
-      if (size > messageBytes) refuse(tooLarge(messageBytes));
-      else chunks.push(chunk);
+      if (makeRoom(size)) chunks.push(chunk);
     };
     const end = (): void => {
       letGo();
       resolve(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks));
     };
     const gone = (): void => refuse(unavailable("The caller has gone"));
-    const timer = setTimeout(() => refuse(tooSlow(requestSeconds)), requestSeconds * 1000);
+    const cancelTimeout = patientTimeout(requestSeconds * 1000, () => refuse(tooSlow(requestSeconds)));
     if (request.aborted) gone();
-    else if (Number(request.headers["content-length"]) > messageBytes) refuse(tooLarge(messageBytes));
-    else request.on("data", take).on("end", end).on("aborted", gone);
+    else if (makeRoom(Number(request.headers["content-length"]) || 0))
+      request.on("data", take).on("end", end).on("aborted", gone);
   });
 }
 
@@ -70,8 +87,8 @@ function isNestedAbsurdly(bytes: Buffer): boolean {
 }
 
 /** Undefined when there is no body. */
-export async function readJson(request: Http2ServerRequest, limits: BodyLimits): Promise<unknown> {
-  const bytes = await readBytes(request, limits);
+export async function readJson(request: Http2ServerRequest, limits: BodyLimits, reserve: Reserve): Promise<unknown> {
+  const bytes = await readBytes(request, limits, reserve);
   if (bytes.length === 0) return undefined;
   const { "content-type": type = "", "content-encoding": encoding = "identity" } = request.headers;
   if (!jsonType.test(type))

@@ -9,6 +9,7 @@ import type { TLSSocket } from "node:tls";
 import type { Limits } from "../core/limits.js";
 import type { Identity } from "../identity/identity.js";
 import type { Peer } from "../identity/peer.js";
+import { countResets, resetLimits } from "./stream-resets.js";
 
 /**
  * An h2 and HTTP/1.1 server that follows the TLS files. It lets in a client with no good certificate,
@@ -17,12 +18,14 @@ import type { Peer } from "../identity/peer.js";
 export function createHttpsServer(
   { tls }: Identity,
   listener: (request: Http2ServerRequest, response: Http2ServerResponse) => void,
-  { requestSeconds, openStreams, runningTasks }: Limits,
+  limits: Limits,
 ): Http2SecureServer {
+  const { requestSeconds, openStreams, runningTasks } = limits;
   const requestMs = Math.ceil(requestSeconds * 1000);
   const server = createSecureServer(
     {
       ...tls.options,
+      ...resetLimits(limits),
       allowHTTP1: true,
       requestCert: tls.trust !== undefined,
       rejectUnauthorized: false,
@@ -39,7 +42,10 @@ export function createHttpsServer(
     headersTimeout: requestMs,
     requestTimeout: 2 * requestMs,
     connectionsCheckingInterval: 1000,
+    // `HttpConnections` closes idle connections. Node 24 would do so after 6 s.
+    keepAliveTimeout: 0,
   });
+  server.on("stream", countResets);
   tls.onChange((options) => server.setSecureContext(options));
   return server;
 }

@@ -1,7 +1,7 @@
 /** What JSON-RPC and REST share: one call through the gateway, answered as JSON or as events. */
 import type { WardenError } from "../core/errors.js";
 import type { JsonObject } from "../core/json.js";
-import type { Incoming, Sink } from "../service/call.js";
+import type { Incoming, Reserve, Sink } from "../service/call.js";
 import type { Gateway } from "../service/gateway.js";
 import { EventStream } from "./event-stream.js";
 import type { Exchange } from "./exchange.js";
@@ -12,8 +12,8 @@ import type { A2aOperationName, A2aRequest, JsonOperation } from "./json-operati
 export interface Wording {
   readonly incoming: Incoming;
   /** Or, where that takes work or may fail, how to find it once the caller is known. */
-  readonly operation: JsonOperation | (() => Promise<JsonOperation>);
-  request(operation: JsonOperation): A2aRequest | Promise<A2aRequest>;
+  readonly operation: JsonOperation | ((reserve: Reserve) => Promise<JsonOperation>);
+  request(operation: JsonOperation, reserve: Reserve): A2aRequest | Promise<A2aRequest>;
   result(json: JsonObject): JsonObject;
   error(error: WardenError): ErrorAnswer | Promise<ErrorAnswer>;
 }
@@ -22,12 +22,12 @@ export async function serveJson(gateway: Gateway, exchange: Exchange, wording: W
   const given = wording.operation;
   let operation = given as JsonOperation;
   let events: EventStream | undefined;
-  const find = async (): Promise<A2aOperationName> => {
-    operation = await (given as () => Promise<JsonOperation>)();
+  const find = async (reserve: Reserve): Promise<A2aOperationName> => {
+    operation = await (given as (reserve: Reserve) => Promise<JsonOperation>)(reserve);
     return operation.name;
   };
-  const read = async (): Promise<A2aRequest> => {
-    const request = await wording.request(operation);
+  const read = async (reserve: Reserve): Promise<A2aRequest> => {
+    const request = await wording.request(operation, reserve);
     if (operation.streams) events = new EventStream(exchange);
     return request;
   };

@@ -50,13 +50,13 @@ export function serveJsonRpc(gateway: Gateway, exchange: Exchange): Promise<void
   let params: unknown;
   return serveJson(gateway, exchange, {
     incoming,
-    async operation(): Promise<JsonOperation> {
+    async operation(reserve): Promise<JsonOperation> {
       admitted = true;
       if (exchange.method !== "POST") {
         const codes = { http: 405, jsonRpc: -32600, headers: { allow: "POST" } };
         throw new MalformedRequest("INVALID_ARGUMENT", "JSON-RPC takes POST", codes);
       }
-      const body = await exchange.json();
+      const body = await exchange.json(reserve);
       id = idOf(body);
       const operation = operationOf(body, incoming);
       params = (body as JsonObject).params ?? {};
@@ -69,6 +69,7 @@ export function serveJsonRpc(gateway: Gateway, exchange: Exchange): Promise<void
       return operation.readRequest(given);
     },
     result: (result) => ({ jsonrpc: "2.0", id, result }),
-    error: async (error) => jsonRpcError(error, admitted ? id : await exchange.json(glance).then(idOf, () => null)),
+    error: async (error) =>
+      jsonRpcError(error, admitted ? id : await exchange.json(() => {}, glance).then(idOf, () => null)),
   });
 }

@@ -3,6 +3,7 @@ import { type DescField, ScalarType } from "@bufbuild/protobuf";
 import { invalidField } from "../core/errors.js";
 import { type Json, type JsonObject, setKey } from "../core/json.js";
 import { readObject } from "../core/proto-json-values.js";
+import type { Reserve } from "../service/call.js";
 import type { Gateway } from "../service/gateway.js";
 import type { Exchange } from "./exchange.js";
 import { restError } from "./http-errors.js";
@@ -33,8 +34,8 @@ function decoded(field: string, text: string): string {
   }
 }
 
-async function requestOf(exchange: Exchange, { operation, fields }: Route): Promise<A2aRequest> {
-  const body = readObject((await exchange.json()) ?? {}, "request");
+async function requestOf(exchange: Exchange, { operation, fields }: Route, reserve: Reserve): Promise<A2aRequest> {
+  const body = readObject((await exchange.json(reserve)) ?? {}, "request");
   const request = operation.readRequest(exchange.query ? withQuery(body, exchange.query, operation.fields) : body);
   const named = request as unknown as Record<string, string>;
   for (const [field, text] of Object.entries(fields)) {
@@ -51,7 +52,7 @@ export function serveRest(gateway: Gateway, exchange: Exchange): Promise<void> {
   return serveJson(gateway, exchange, {
     incoming: exchange.incoming("HTTP+JSON"),
     operation: route?.operation ?? (() => Promise.reject(unrouted(exchange.path))),
-    request: () => requestOf(exchange, route as Route),
+    request: (_operation, reserve) => requestOf(exchange, route as Route, reserve),
     result: (json) => json,
     error: restError,
   });

@@ -85,7 +85,9 @@ export async function startGate(pki: Pki, given: any, options: Parameters<typeof
     },
   });
   const grpcPort = await new Promise<number>((done, fail) =>
-    grpcServer.bindAsync("127.0.0.1:0", grpcCredentials(identity), (error, port) => (error ? fail(error) : done(port))),
+    grpcServer.bindAsync("127.0.0.1:0", grpcCredentials(identity, limitsSchema.parse({})), (error, port) =>
+      error ? fail(error) : done(port),
+    ),
   );
   const httpsServer = createHttpsServer(
     identity,

@@ -1,5 +1,6 @@
 import { onTestFinished } from "vitest";
 import { newId } from "../../src/core/id.js";
+import { RowKind } from "../../src/store/events.js";
 import { openKeys } from "../../src/store/keys.js";
 import { Store } from "../../src/store/store.js";
 import { folder } from "./folder.js";
@@ -14,9 +15,17 @@ export const locationOf = (store: string) =>
     : ({ kind: "postgres", url: store } as const);
 
 /** A store that is closed when the test ends, unless the test has closed it. */
-export async function openStore(name: string, { withKeys = keys, finished = onTestFinished } = {}) {
+export async function openStore(
+  name: string,
+  { withKeys = keys, finished = onTestFinished, blockedSeconds = 300 } = {},
+) {
   const telemetry = quietTelemetry();
-  const store = await Store.open(locationOf(name), withKeys, telemetry);
+  const store = await Store.open(locationOf(name), {
+    keys: withKeys,
+    owner: { name: "Test" },
+    blockedSeconds,
+    telemetry,
+  });
   const close = store.close.bind(store);
   let closing: Promise<void> | undefined;
   finished(() => store.close());
@@ -26,7 +35,16 @@ export async function openStore(name: string, { withKeys = keys, finished = onTe
 /** A write of these entries to a task, new unless `follows` says otherwise. */
 export function change(
   entries: string[],
-  { id = newId(), follows = 0, messageKey, stateBefore = 0, ...row }: any = {},
+  {
+    id = newId(),
+    follows = 0,
+    messageKey,
+    stateBefore = 0,
+    writer = 1,
+    followsWriter = 1,
+    kinds = [],
+    ...row
+  }: any = {},
 ) {
   const seq = follows + entries.length;
   const events = entries.map((value) => ({ $case: "entry" as const, value }));
@@ -37,6 +55,9 @@ export function change(
       follows,
       seq,
       events,
+      writer,
+      followsWriter,
+      kinds,
       messageKey,
       stateBefore,
       row: { id, ...usual, seq, wake_at: null, ...row, worker: row.worker ?? (row.state === 2 ? "w" : null) },
@@ -45,5 +66,9 @@ export function change(
   };
 }
 
-export const entriesOf = async (store: Store, id: string) =>
-  (await store.tasks.events(id)).flatMap(({ events }) => events.map(({ value }) => value));
+export async function entriesOf(store: Store, id: string, after = { seq: 0, writer: 0 }) {
+  const entries = [];
+  for await (const { events } of store.tasks.eventsAfter(id, after, Object.values(RowKind)))
+    entries.push(...events.map(({ value }) => value));
+  return entries;
+}

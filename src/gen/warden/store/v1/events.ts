@@ -20,6 +20,7 @@ export interface StoredEvent {
     | { $case: "chunk"; value: Chunk }
     | { $case: "entry"; value: string }
     | undefined;
+  pieces: number[];
 }
 
 export interface Chunk {
@@ -85,7 +86,7 @@ export const StoredEvents: MessageFns<StoredEvents> = {
 };
 
 function createBaseStoredEvent(): StoredEvent {
-  return { kind: undefined };
+  return { kind: undefined, pieces: [] };
 }
 
 export const StoredEvent: MessageFns<StoredEvent> = {
@@ -103,6 +104,13 @@ export const StoredEvent: MessageFns<StoredEvent> = {
       case "entry":
         writer.uint32(34).string(message.kind.value);
         break;
+    }
+    if (message.pieces.length !== 0) {
+      writer.uint32(42).fork();
+      for (const v of message.pieces) {
+        writer.uint32(v);
+      }
+      writer.join();
     }
     return writer;
   },
@@ -152,6 +160,24 @@ export const StoredEvent: MessageFns<StoredEvent> = {
             message.kind = { $case: "entry", value: reader.string() };
             continue;
           }
+          case 5: {
+            if (tag === 40) {
+              message.pieces.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 42) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.pieces.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -195,6 +221,7 @@ export const StoredEvent: MessageFns<StoredEvent> = {
         break;
       }
     }
+    message.pieces = object.pieces?.map((e) => e) || [];
     return message;
   },
 };

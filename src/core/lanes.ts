@@ -1,4 +1,4 @@
-import { getOrAdd } from "../core/get-or-add.js";
+import { getOrAdd } from "./get-or-add.js";
 
 /** Runs at most `width` jobs under one name at once. The others wait their turn, and hold up no other name. */
 export class Lanes {
@@ -13,12 +13,12 @@ export class Lanes {
     return this.#lanes.get(name)?.waiting.size ?? 0;
   }
 
-  async run(name: string, job: () => Promise<void>): Promise<void> {
+  async run<T>(name: string, job: () => Promise<T>): Promise<T> {
     const lane = getOrAdd(this.#lanes, name, () => ({ running: 0, waiting: new Set<() => void>() }));
     if (lane.running < this.#width) lane.running++;
     else await new Promise<void>((start) => lane.waiting.add(start));
     try {
-      await job();
+      return await job();
     } finally {
       const [next] = lane.waiting;
       if (next) {

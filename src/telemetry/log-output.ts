@@ -1,0 +1,49 @@
+import { writeSync } from "node:fs";
+import type { DestinationStream } from "pino";
+
+/** How long a line waits for a pipe whose reader is behind. */
+const maxWaitMs = 200;
+const waitMs = 5;
+const pause = new Int32Array(new SharedArrayBuffer(4));
+
+/** Writes each line at once, so that a crash loses none. A line that cannot be written, as on a full disk, is dropped and counted. */
+export class LogOutput implements DestinationStream {
+  dropped = 0;
+  readonly #fd: number;
+  /** Those dropped since the last line that was written. */
+  #unreported = 0;
+
+  constructor(fd: number) {
+    this.#fd = fd;
+  }
+
+  write(line: string): void {
+    const dropped = this.#unreported;
+    // The note starts a line of its own, since the last one may have been cut off.
+    const note =
+      dropped > 0
+        ? `\n${JSON.stringify({ level: 40, time: Date.now(), dropped, msg: "Log lines were dropped" })}\n`
+        : "";
+    if (this.#tryWrite(Buffer.from(note + line), dropped > 0 ? 0 : maxWaitMs)) {
+      this.#unreported = 0;
+    } else {
+      this.#unreported++;
+      this.dropped++;
+    }
+  }
+
+  #tryWrite(bytes: Buffer, patienceMs: number): boolean {
+    for (let written = 0, waited = 0; written < bytes.length; ) {
+      try {
+        written += writeSync(this.#fd, bytes, written);
+      } catch (error) {
+        if ((error as NodeJS.ErrnoException).code !== "EAGAIN" || waited >= patienceMs) return false;
+        Atomics.wait(pause, 0, 0, waitMs);
+        waited += waitMs;
+      }
+    }
+    return true;
+  }
+}
+
+export const standardError = new LogOutput(2);
