@@ -2,8 +2,9 @@
 import { pathToFileURL } from "node:url";
 import type { Caller } from "../src/core/caller.js";
 import type { Target } from "../src/core/decision.js";
+import { examine } from "../src/policy/examine.js";
 import type { PolicyFiles } from "../src/policy/files.js";
-import { examine, policyFrom } from "../src/policy/load.js";
+import { policyFrom } from "../src/policy/load.js";
 import { Policy } from "../src/policy/policy.js";
 import { checkFiles } from "../src/review/check/check.js";
 import { diffPolicies } from "../src/review/diff.js";

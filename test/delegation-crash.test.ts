@@ -28,10 +28,11 @@ test("a cancel that a crash cut off is reported after the restart, once, and a d
 
   const reports = () => site.audit({ outcome: "deny" });
   const reported = [{ kind: "call", taskId: cutOff.id, reason: expect.stringContaining("did not reach legal") }];
-  const second = await site.serve(asking);
+  const renamed = { ...asking, name: "Front" };
+  const second = await site.serve(renamed);
   await expect.poll(reports).toMatchObject(reported);
   await second.close();
-  await site.serve(asking);
+  await site.serve(renamed);
   await sleep(700);
   expect(await reports()).toMatchObject(reported);
 });

@@ -154,7 +154,7 @@ test("an issuer that the policy calls by another name is a note", async () => {
 
 test("it works beside a running server, and finds lost keys, other keys and a newer store", async () => {
   const site = siteOf();
-  const server = await site.serve(agentOf(skill("echo", () => {})));
+  const server = await site.serve({ ...agentOf(skill("echo", () => {})), name: "Echo" });
   expect(await examine(site.configFile)).toContainEqual({
     check: "store",
     status: "ok",
@@ -210,7 +210,7 @@ test.runIf(hasPostgres)(
     const site = siteOf({ store });
     expect(await findings(site)).toEqual([]);
     expect(await query(store, "select tablename from pg_tables where schemaname = 'public'")).toEqual([]);
-    await site.serve(agentOf(skill("echo", () => {})));
+    await site.serve({ ...agentOf(skill("echo", () => {})), name: "Echo" });
     expect(await findings(site)).toEqual([]);
     expect(await findings(siteOf({ store }))).toEqual([
       expect.stringMatching(/^store: .*this store's keys.*other replicas' folder/),

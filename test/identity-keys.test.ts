@@ -134,6 +134,14 @@ test("calls with a known key neither fetch nor wait for a fetch that hangs, and 
   expect(logs).toEqual([]);
 });
 
+test("a token with a new key is UNAVAILABLE while its issuer hangs, long before the fetch gives up", async () => {
+  const issuer = await scriptedIssuer();
+  const { session, logs } = await issuer.open();
+  issuer.fault = () => true;
+  await expect(session(await issuer.token(second))).rejects.toMatchObject({ reason: "UNAVAILABLE" });
+  expect(logs).toEqual([]);
+});
+
 test("an issuer that is down at the start is UNAVAILABLE, and is picked up with no call", async () => {
   const issuer = await scriptedIssuer();
   issuer.fault = down;

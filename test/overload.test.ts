@@ -115,7 +115,7 @@ describe("a noisy caller is refused, and others are not", () => {
   });
 
   test("the server's queue, whose last places are for callers with nothing running", async () => {
-    const { server, sam, pat } = await serveWith({ queuedTasks: 10 });
+    const { server, sam, pat } = await serveWith({ queuedTasks: 10, tenantShare: 1 });
     const { taken, refused } = await burst(20, () => sam.start("hold", "queue"));
     expect([taken.length, refused[0]]).toMatchObject([9, exhausted("queuedTasks")]);
     await pat.start("hold", "queue");

@@ -57,10 +57,5 @@ test("with the configuration, check holds the policy to the deployment", async (
     policyFiles({ skills: "p, acme, *, user:corp/sam, raed, allow, -\np, acme, *, user:okta/eve, *, deny, -" }),
   );
   const { stdout } = await review("check", proposed, "--config", "warden.yaml", "--json");
-  expect(JSON.parse(stdout).map(({ kind }) => kind)).toEqual([
-    "error",
-    "unreachable-skill",
-    "unknown-skill",
-    "never-applies",
-  ]);
+  expect(JSON.parse(stdout).map(({ kind }) => kind)).toEqual(["error", "unreachable-skill", "unknown-skill"]);
 });

@@ -50,8 +50,12 @@ test.for<[object, ...string[]]>([
     {
       data: "p, acme, *, role:hr, agents/*, *, public, allow, -\np, acme, *, *, agents/crm/*, invoke, public, deny, -",
     },
-    "data.csv:7 never-applies: the action on agents is call",
+    "data.csv:7 never-applies: the actions on agents are call",
   ],
+  [{ data: "p, acme, *, role:hr, agents/crm/*, read, public, allow, -" }],
+  [{ data: "p, acme, *, *, contracts/*, approve, public, deny, acr:mfa" }],
+  [{ data: "p, acme, *, *, contract/*, approve, public, deny, acr:mfa" }, "data.csv:6 never-applies: no allow"],
+  [{ skills: "p, acme, workload:kiosk, user:okta/eve, *, deny, -" }],
   [{ data: "p, acme, *, *, *, write, public, deny, acr:mfa" }],
   [
     { data: "p, acme, *, group:corp/hr, contracts/*, *, public, deny, role:hr" },

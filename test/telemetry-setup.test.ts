@@ -114,7 +114,7 @@ test.each([
 
 /** Runs test/agents/embedding.js, which must end by itself. */
 function embedding(mode: string, env: object) {
-  const program = [join(projectRoot, "test/agents/embedding.js"), mode, site().configFile, site().configFile];
+  const program = [join(projectRoot, "test/agents/embedding.js"), mode, ...[1, 2, 3].map(() => site().configFile)];
   const child = spawn(process.execPath, program, { env: { ...process.env, ...env } });
   onTestFinished(() => void child.kill("SIGKILL"));
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]();

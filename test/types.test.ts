@@ -30,6 +30,10 @@ const skill = defineSkill({
     typeOf(await task.step("c", async () => ({ at: new Date() }))).is<{ at: string }>(true);
     const kept = await task.step("e", () => ({ by: new Map([["a", new Date()]]), bytes: new Uint8Array(), go() {} }));
     typeOf(kept).is<{ by: Map<string, string>; bytes: Uint8Array<ArrayBuffer> }>(true);
+    type Tree = string | Tree[] | { [key: string]: Tree };
+    const tree: Tree = await task.step("f", (): Tree => []);
+    typeOf(await task.step("g", () => "" as "low" | (string & {}))).is<"low" | (string & {})>(true);
+    typeOf(await task.step("h", (): [Date, Tree] => [new Date(), tree]).then(([at]) => at)).is<string>(true);
     typeOf((await task.authorize(task.targets[0]!)).approvers).is<readonly string[]>(true);
     await task.artifact("file", new Uint8Array());
     await task.artifact("stream", numbers());

@@ -12,7 +12,11 @@ function parsePort(text: string): number {
 
 function greeting({ agent, ports, callers, agents, try: calls }: DevServer): string {
   const warden = ownCommand();
-  const [first = { as: Object.keys(callers)[0] ?? "", skill: agent.skills[0]?.id ?? "", text: "hello" }] = calls;
+  const [skill] = agent.skills;
+  // A skill that takes data asks for the fields that it lacks.
+  const content = skill?.inputSchema?.type === "object" ? { data: {} } : { text: "hello" };
+  const [first = { as: Object.keys(callers)[0] ?? "", skill: skill?.id ?? "", ...content } as (typeof calls)[0]] =
+    calls;
   const sends = (calls.length > 0 ? calls : [first]).map(({ as, skill, data, text }) => {
     const content = [...(data === undefined ? [] : ["--data", JSON.stringify(data)]), ...(text ? [text] : [])];
     return `  ${warden} send ${["--as", as, "--skill", skill, ...content].map(shellWord).join(" ")}`;

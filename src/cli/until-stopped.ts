@@ -9,8 +9,11 @@ export async function untilStopped(start: () => Promise<{ close(): Promise<void>
   const { blameAgent, isFromAgent } = await import("../runtime/skill-scope.js");
   const signals = ["SIGTERM", "SIGINT"] as const;
   const stopped = new Promise<void>((resolve) => {
-    const stop = (): void => {
-      for (const signal of signals) process.off(signal, stop);
+    let signaled = false;
+    // The listener stays, because some libraries end the process on a signal that nobody else listens for.
+    const stop = (signal: NodeJS.Signals): void => {
+      if (signaled) process.removeAllListeners(signal).kill(process.pid, signal);
+      signaled = true;
       resolve();
     };
     for (const signal of signals) process.on(signal, stop);

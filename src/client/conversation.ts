@@ -101,7 +101,9 @@ export class Conversation {
   async #followUp(task: KnownTask): Promise<Message | undefined> {
     const { state } = task.status;
     const question = questionOf(task);
-    const answer = state === State.inputRequired ? await this.#options.answer?.(question) : undefined;
+    // A question that is withheld cannot be read, so it is not answered.
+    const answer =
+      state === State.inputRequired && !task.metadata?.withheld ? await this.#options.answer?.(question) : undefined;
     const part = answer === undefined ? undefined : inputPart(answer);
     const turn = JSON.stringify([state, question, part]);
     this.#repeats = turn === this.#lastTurn ? this.#repeats + 1 : 0;

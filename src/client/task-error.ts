@@ -1,7 +1,7 @@
 import { stateName } from "../core/states.js";
 import type { TaskState } from "../gen/lf/a2a/v1/a2a.js";
 import type { KnownTask } from "./task-fold.js";
-import { statusNeeds, statusText } from "./waits.js";
+import { statusNeeds, statusText, withheldNeeds } from "./waits.js";
 
 /** The task did not complete: it ended otherwise, or waits for something that this client cannot give. */
 export class TaskError extends Error {
@@ -16,6 +16,6 @@ export class TaskError extends Error {
     super(`Task ${task.id}: ${stateName(task.status.state)}${text ? `. ${text}` : ""}`, options);
     this.task = task;
     this.state = task.status.state;
-    this.needs = statusNeeds(task).proofs;
+    this.needs = [...new Set([...statusNeeds(task).proofs, ...withheldNeeds(task).proofs])];
   }
 }

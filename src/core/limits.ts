@@ -39,6 +39,7 @@ export const limitsSchema = z.strictObject({
   streamBufferBytes: limit(8 * mebibyte, "What may wait for one slow reader"),
   stallSeconds: timer(30, "How long a reader has to take one answer or event"),
   targetsSeconds: timer(10, "A skill's `targets`, or the agent's `route`"),
+  replaySeconds: timer(10, "How long a new step waits for a replay to come to the steps that have had effects"),
   runSeconds: timer(hour, "One run of a skill that sets no `deadlineSeconds`"),
   parkedSeconds: limit(7 * day, "How long a task waits for input or a token"),
   approvalSeconds: limit(day, "How long a request waits for an approver, and how long an approval then holds"),

@@ -29,10 +29,16 @@ function kindOf(value: unknown): string {
 
 const isRoot = (prototype: object | null): boolean => prototype === null || Object.getPrototypeOf(prototype) === null;
 
-/** Whether its class has getters, whose values are not among its own fields and would be lost. */
-function hasGetters(value: object): boolean {
-  for (let prototype = Object.getPrototypeOf(value); !isRoot(prototype); prototype = Object.getPrototypeOf(prototype))
-    if (Object.values(Object.getOwnPropertyDescriptors(prototype)).some(({ get }) => get)) return true;
+const isData = ({ get, value, enumerable }: PropertyDescriptor): boolean =>
+  get !== undefined || (enumerable === true && typeof value !== "function");
+
+/** Whether it has data beside its own fields, which would be lost: in getters, in a prototype, or in private fields alone. */
+function hidesData(value: object): boolean {
+  if (Object.getPrototypeOf(value) === Object.prototype) return false;
+  for (let prototype = Object.getPrototypeOf(value); !isRoot(prototype); prototype = Object.getPrototypeOf(prototype)) {
+    if (Object.keys(value).length === 0) return true;
+    if (Object.values(Object.getOwnPropertyDescriptors(prototype)).some(isData)) return true;
+  }
   return false;
 }
 
@@ -74,7 +80,7 @@ export function copyData(root: unknown, substitute: Substitute): unknown {
   function copyObject(value: object, inInstance: boolean): unknown {
     if (hasJsonForm(value)) return copy(value.toJSON(), inInstance);
     if (Array.isArray(value)) return Array.from(value, (item, index) => member(index, item, inInstance));
-    if (Object.prototype.toString.call(value) !== "[object Object]" || hasGetters(value)) return other(value);
+    if (Object.prototype.toString.call(value) !== "[object Object]" || hidesData(value)) return other(value);
     return fieldsOf(value, inInstance || !isRoot(Object.getPrototypeOf(value)));
   }
 

@@ -23,6 +23,21 @@ function readCurrentCas(file: string): X509Certificate[] {
   return cas;
 }
 
+/** A root vouches for whatever its intermediates sign, so it cannot keep two domains' intermediates apart. */
+function checkSharedRoots(listed: readonly (ClientCa & { readonly certificate: X509Certificate })[]): void {
+  const filesOf = ({ fingerprint256 }: X509Certificate): Set<string> =>
+    new Set(listed.flatMap(({ certificate, file }) => (certificate.fingerprint256 === fingerprint256 ? file : [])));
+  for (const root of listed.filter(({ certificate }) => isRoot(certificate))) {
+    const sharers = filesOf(root.certificate);
+    const intermediates = listed.filter(({ certificate, file }) => file === root.file && !isRoot(certificate));
+    if (intermediates.some(({ certificate }) => filesOf(certificate).size < sharers.size))
+      throw unusable(
+        root.file,
+        "shares its root with another trust domain, whose CA could then issue this domain's names",
+      );
+  }
+}
+
 /**
  * One version of the client CAs and their revocation lists. TLS validates a certificate in full, but
  * only at the handshake; this answers for what can change while the connection stays open.
@@ -36,8 +51,9 @@ export class Trust {
 
   constructor(clientCa: readonly ClientCa[], crlFile: string | undefined) {
     const listed = clientCa.flatMap(({ file, domain }) =>
-      readCurrentCas(file).map((certificate) => ({ certificate, domain })),
+      readCurrentCas(file).map((certificate) => ({ certificate, domain, file })),
     );
+    checkSharedRoots(listed);
     const roots = listed.filter(({ certificate }) => isRoot(certificate));
     this.cas = listed.map(({ certificate }) => certificate);
     this.domains = new TrustDomains(roots);
@@ -70,7 +86,7 @@ export class Trust {
     if (claimsToBeCa(peer.certificate.raw)) return { until: 0, reason: "The client certificate is a CA's (CA:TRUE)" };
     const path = this.#pathOf(peer);
     if (!path) return { until: 0, reason: "The client certificate's CA is no longer trusted" };
-    if (peer.workload && !this.#vouchesFor(path.at(-1) as X509Certificate, peer.workload))
+    if (peer.workload && !this.#vouchesFor(path, peer.workload))
       return { until: 0, reason: "The client certificate's CA may not speak for the trust domain of its name" };
     const ends = path.flatMap((certificate, index): Standing[] => {
       const subject = index === 0 ? "The client certificate" : "The client certificate's CA";
@@ -84,9 +100,15 @@ export class Trust {
     return ends.reduce((earliest, end) => (end.until < earliest.until ? end : earliest));
   }
 
-  #vouchesFor({ fingerprint256 }: X509Certificate, workload: string): boolean {
-    const roots = this.domains.rootsFor(workload.slice("workload:".length));
-    return roots.some((root) => root.fingerprint256 === fingerprint256);
+  /** The root must speak for the workload's domain, and so must each intermediate that names a domain of its own. */
+  #vouchesFor(path: readonly X509Certificate[], workload: string): boolean {
+    const name = workload.slice("workload:".length);
+    const speaksFor = (certificate: X509Certificate): boolean =>
+      new TrustDomains([{ certificate, domain: undefined }]).rootsFor(name).length > 0;
+    return (
+      this.domains.rootsFor(name).some((root) => root.fingerprint256 === path.at(-1)?.fingerprint256) &&
+      path.slice(1, -1).every(speaksFor)
+    );
   }
 
   /** From the peer's certificate to a trusted root, by signatures. */

@@ -14,22 +14,26 @@ const isDeny = ({ effect }: Rule): boolean => effect === "deny";
 
 /** The decision function of gates 2 and 3. The index picks the rules to look at, and Casbin decides. */
 export class Gate {
-  readonly #index: RuleIndex;
+  readonly #index = new RuleIndex();
   /** The denies whose resource changes when it is folded, under the folded form. Most policies have none. */
-  readonly #foldedDenies: RuleIndex | undefined;
+  #foldedDenies: RuleIndex | undefined;
   readonly #foldsSpellings: boolean;
   readonly #enforce: Enforce;
   readonly #remembered?: LRUCache<string, Decision>;
 
-  constructor(gate: GateName, rules: readonly Rule[], enforce: Enforce, cacheSize: number) {
-    this.#index = new RuleIndex(rules);
+  constructor(gate: GateName, enforce: Enforce, cacheSize: number) {
     this.#foldsSpellings = gate === "data";
-    const respelled = this.#foldsSpellings
-      ? rules.filter((rule) => isDeny(rule) && foldPattern(rule.object) !== rule.object)
-      : [];
-    if (respelled.length > 0) this.#foldedDenies = new RuleIndex(respelled, foldPattern);
     this.#enforce = enforce;
     if (cacheSize > 0) this.#remembered = new LRUCache({ max: cacheSize });
+  }
+
+  /** Every rule is added once, before the first decision. */
+  add(rule: Rule): void {
+    this.#index.add(rule);
+    const folded = this.#foldsSpellings && isDeny(rule) ? foldPattern(rule.object) : rule.object;
+    if (folded === rule.object) return;
+    this.#foldedDenies ??= new RuleIndex();
+    this.#foldedDenies.add(rule, folded);
   }
 
   /** The rules that match in all but `unless`, in the order of the file. A deny matches every spelling of its resource. */
@@ -54,7 +58,7 @@ export class Gate {
     const [first] = denies;
     if (!first) return noRuleDenies;
     const { classification, level } = question;
-    const allow: Rule = { ...first, line: 0, effect: "allow", unless: noProof, classification, level };
+    const allow: Rule = { ...first, line: 0, object: any, effect: "allow", unless: noProof, classification, level };
     const decision = this.#decide([allow, ...denies], subject, question, holds);
     return decision.outcome === "allow" ? noRuleDenies : decision;
   }

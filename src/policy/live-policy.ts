@@ -6,10 +6,10 @@ import { watchFiles } from "../core/watch-files.js";
 import { attribute } from "../telemetry/names.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
 import type { PolicyExpectations } from "./expectations.js";
-import { policyFileNames, readPolicyFiles, sameFiles, UnreadablePolicy } from "./files.js";
+import { type PolicyFiles, policyFileNames, readPolicyFiles, sameFiles, UnreadablePolicy } from "./files.js";
 import { policyFrom } from "./load.js";
 import type { Policy } from "./policy.js";
-import { allRules, type PolicySource, type RoleLink, type Rule, rowText } from "./rule.js";
+import { reloadPolicy } from "./reload.js";
 
 /**
  * A writer that stalls between rows or files leaves a valid policy that may lack a deny. With the quarter of a second
@@ -27,13 +27,15 @@ export class LivePolicy {
   readonly #listeners = new Set<() => void>();
   readonly #stopWatching: () => void;
   #current!: Policy;
+  #files!: PolicyFiles;
   /** Goes up with each change and on closing, so that a reload that was overtaken gives way. */
   #version = 0;
 
   static async open(folder: string, expectations: PolicyExpectations, telemetry: Telemetry): Promise<LivePolicy> {
     const live = new LivePolicy(folder, expectations, telemetry);
     try {
-      live.#current = await policyFrom(readPolicyFiles(folder), folder, expectations);
+      live.#files = readPolicyFiles(folder);
+      live.#current = await policyFrom(live.#files, folder, expectations);
       return live;
     } catch (error) {
       live.close();
@@ -71,13 +73,11 @@ export class LivePolicy {
     const confirmed = sleep(confirmMs, undefined, { ref: false });
     try {
       const files = readPolicyFiles(this.#folder);
-      const next = await policyFrom(files, this.#folder, this.#expectations);
-      if (!onlyNarrows(this.#current.source, next.source)) {
-        await confirmed;
-        // If the writer went on, the watcher reports the rest.
-        if (version !== this.#version || !sameFiles(files, readPolicyFiles(this.#folder))) return;
-      }
-      if (version === this.#version) this.#swap(next);
+      const job = { folder: this.#folder, expectations: this.#expectations, files, previous: this.#files };
+      const { policy, narrows } = await reloadPolicy(job, confirmed);
+      // If the writer went on, the watcher reports the rest.
+      if (version === this.#version && (narrows || sameFiles(files, readPolicyFiles(this.#folder))))
+        this.#swap(policy, files);
     } catch (error) {
       const unread = error instanceof UnreadablePolicy;
       if (!(retrying && unread)) this.#refuse(error);
@@ -94,7 +94,8 @@ export class LivePolicy {
     this.#log.error(details, "The changed policy was refused; the last good one stays in force");
   }
 
-  #swap(next: Policy): void {
+  #swap(next: Policy, files: PolicyFiles): void {
+    this.#files = files;
     this.#current = next;
     this.#reloads.add(1, { [attribute.outcome]: "applied" });
     this.#log.info({ policyHash: next.hash }, "The changed policy is in force");
@@ -106,21 +107,4 @@ export class LivePolicy {
       }
     }
   }
-}
-
-/** Whether the change does nothing but add denies and remove allows, which is safe even if more is to come. */
-function onlyNarrows(previous: PolicySource, next: PolicySource): boolean {
-  const within = (some: readonly (Rule | RoleLink)[], all: readonly (Rule | RoleLink)[]): boolean => {
-    const texts = new Set(all.map(rowText));
-    return some.every((row) => texts.has(rowText(row)));
-  };
-  const having = (source: PolicySource, effect: Rule["effect"]): Rule[] =>
-    allRules(source).filter((rule) => rule.effect === effect);
-  return (
-    JSON.stringify(previous.classifications) === JSON.stringify(next.classifications) &&
-    within(previous.links, next.links) &&
-    within(next.links, previous.links) &&
-    within(having(previous, "deny"), having(next, "deny")) &&
-    within(having(next, "allow"), having(previous, "allow"))
-  );
 }

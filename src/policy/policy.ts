@@ -1,22 +1,13 @@
-import { createHash } from "node:crypto";
 import type { Caller } from "../core/caller.js";
 import { type Decision, deniedBecause, isApproval, isTokenProof, type Target } from "../core/decision.js";
+import { forEachInSlices } from "../core/time-slices.js";
+import { digestOf, type PolicyDigest } from "./digest.js";
 import { openEnforcer } from "./enforcer.js";
 import { Gate } from "./gate.js";
 import { RoleGraph } from "./roles.js";
-import {
-  allRules,
-  any,
-  type GateName,
-  isRole,
-  issuerOf,
-  type PolicySource,
-  type Rule,
-  rolePrefix,
-  rowText,
-} from "./rule.js";
+import { any, type GateName, isRole, type PolicySource, type Rule, rolePrefix } from "./rule.js";
 import type { Question } from "./rule-index.js";
-import { hidesParentSegment } from "./spellings.js";
+import { faultOfSpelling } from "./spellings.js";
 import { isWellNamed, type Subject, subjectOf } from "./subject.js";
 import { faultOfAction, faultOfResource } from "./values.js";
 
@@ -45,31 +36,25 @@ export class Policy {
   readonly #subjects = new WeakMap<Caller, Subject | Decision>();
   readonly #bans = new WeakMap<Caller, Decision>();
 
-  /** `cacheSize`: how many verdicts each gate remembers. */
-  static async of(source: PolicySource, cacheSize = 10_000): Promise<Policy> {
-    const hash = createHash("sha256").update(JSON.stringify(source.classifications));
-    const include = (name: string, rows: Iterable<string>): void => {
-      hash.update(`\n[${name}]\n${[...rows].sort().join("\n")}`);
+  /** Indexes the rows in slices, so that calls are served meanwhile. `cacheSize`: how many verdicts each gate remembers. */
+  static async of(source: PolicySource, cacheSize = 10_000, digest = digestOf(source)): Promise<Policy> {
+    const open = async (name: GateName): Promise<Gate> => {
+      const gate = new Gate(name, await openEnforcer(name, source.classifications), cacheSize);
+      await forEachInSlices(source.rules[name], (rule) => digest.repeated[name].has(rule.line) || gate.add(rule));
+      return gate;
     };
-    const open = async (gate: GateName): Promise<Gate> => {
-      const distinct = new Map<string, Rule>();
-      for (const rule of source.rules[gate].toReversed()) distinct.set(rowText(rule), rule);
-      include(gate, distinct.keys());
-      return new Gate(gate, [...distinct.values()], await openEnforcer(gate, source.classifications), cacheSize);
-    };
-    const gates = { skill: await open("skill"), data: await open("data") };
-    include("roles", new Set(source.links.map(rowText)));
-    return new Policy(source, gates, hash.digest("hex"));
+    const roles = new RoleGraph();
+    await forEachInSlices(source.links, (link) => roles.add(link));
+    return new Policy(source, { skill: await open("skill"), data: await open("data") }, roles, digest);
   }
 
-  private constructor(source: PolicySource, gates: Record<GateName, Gate>, hash: string) {
-    this.hash = hash;
+  private constructor(source: PolicySource, gates: Record<GateName, Gate>, roles: RoleGraph, digest: PolicyDigest) {
+    this.hash = digest.hash;
     this.source = source;
-    this.roles = new RoleGraph(source.links);
+    this.roles = roles;
     this.classifications = source.classifications;
     this.gates = gates;
-    const groups = this.roles.deniedNames(allRules(source)).filter(({ name }) => name.startsWith("group:"));
-    this.issuersUnderDeny = new Set(groups.flatMap(({ name }) => issuerOf(name) ?? []));
+    this.issuersUnderDeny = digest.issuersUnderDeny;
   }
 
   /** Gate 2. `extra`: proofs held beyond the caller's own, such as approvals. */
@@ -150,9 +135,8 @@ export class Policy {
   /** The target in the terms of a rule, or why no rule may have a say on it. */
   dataQuestion({ resource, action, classification }: Target): Question | string {
     if (typeof resource !== "string" || typeof action !== "string") return "the resource and the action must be text";
-    const resourceFault = faultOfResource(resource);
+    const resourceFault = faultOfResource(resource) ?? faultOfSpelling(resource);
     if (resourceFault) return `the resource ${resourceFault}`;
-    if (hidesParentSegment(resource)) return 'the resource has a segment that a store could read as ".."';
     const actionFault = faultOfAction(action);
     if (actionFault) return `the action ${actionFault}`;
     const level = this.classifications.indexOf(classification);

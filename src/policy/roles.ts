@@ -1,16 +1,20 @@
-import { groupBy } from "../core/get-or-add.js";
+import { getOrAdd } from "../core/get-or-add.js";
 import { any, covers, isRole, type RoleLink, type Rule } from "./rule.js";
 
 /** The links of roles.csv, followed to any depth. Cycles are harmless. */
 export class RoleGraph {
-  readonly #byMember: Map<string, RoleLink[]>;
-  readonly #byRole: Map<string, RoleLink[]>;
-  readonly #byMemberAndTenant: Map<string, RoleLink[]>;
+  readonly #members = new Set<string>();
+  readonly #byRole = new Map<string, RoleLink[]>();
+  readonly #byMemberAndTenant = new Map<string, RoleLink[]>();
 
-  constructor(links: readonly RoleLink[]) {
-    this.#byMember = groupBy(links, ({ member }) => member);
-    this.#byRole = groupBy(links, ({ role }) => role);
-    this.#byMemberAndTenant = groupBy(links, ({ member, tenant }) => `${member}\n${tenant}`);
+  constructor(links: readonly RoleLink[] = []) {
+    for (const link of links) this.add(link);
+  }
+
+  add(link: RoleLink): void {
+    this.#members.add(link.member);
+    getOrAdd(this.#byRole, link.role, () => []).push(link);
+    getOrAdd(this.#byMemberAndTenant, `${link.member}\n${link.tenant}`, () => []).push(link);
   }
 
   /** The names, and every role that they reach in the tenant, each with the last link of a shortest path to it. */
@@ -18,7 +22,7 @@ export class RoleGraph {
     const reached = new Map<string, RoleLink | undefined>();
     for (const name of names) reached.set(name, undefined);
     for (const name of reached.keys()) {
-      if (!this.#byMember.has(name)) continue;
+      if (!this.#members.has(name)) continue;
       for (const where of [tenant, any]) {
         for (const link of this.#byMemberAndTenant.get(`${name}\n${where}`) ?? []) {
           if (!reached.has(link.role)) reached.set(link.role, link);

@@ -16,13 +16,11 @@ const scanned = 8;
 export class RuleIndex {
   readonly #byTenant = new Map<string, PatternMap<{ bucket: Bucket }>>();
 
-  /** `rules` holds no row twice. Each is found under the pattern that `patternOf` makes of its object. */
-  constructor(rules: readonly Rule[], patternOf = (object: string): string => object) {
-    for (const rule of rules) {
-      const objects = getOrAdd(this.#byTenant, rule.tenant, () => new PatternMap());
-      const entry = objects.getOrAdd(patternOf(rule.object), () => ({ bucket: [] }));
-      entry.bucket = withRule(entry.bucket, rule, 0);
-    }
+  /** No row may be added twice. The rule is found under `pattern`. */
+  add(rule: Rule, pattern = rule.object): void {
+    const objects = getOrAdd(this.#byTenant, rule.tenant, () => new PatternMap());
+    const entry = objects.getOrAdd(pattern, () => ({ bucket: [] }));
+    entry.bucket = withRule(entry.bucket, rule, 0);
   }
 
   /** The rules that match in all but `unless`, in the order of the file. */

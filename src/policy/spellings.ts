@@ -6,6 +6,10 @@
 /** Text that folding could change: anything but lower-case ASCII, or a segment that a store might trim or read as a number. */
 const mayFold = /[^a-z\d/_:@=,*.-]|\.0*(\/|$)|(^|\/)0\d/;
 
+/** Normalizing such a run takes quadratic time. The limit is that of Unicode's Stream-Safe Text Format. */
+const longRunOfMarks = /[\p{M}\p{Grapheme_Extend}\p{Default_Ignorable_Code_Point}\p{Cf}]{31}/u;
+const maxCuts = 16;
+
 function foldCharacters(text: string): string {
   const visible = text.normalize("NFKD").replace(/[\p{Default_Ignorable_Code_Point}\p{Cf}]/gu, "");
   // Going through upper case joins the letters that lower case alone keeps apart, such as ß and ss.
@@ -34,21 +38,31 @@ export function foldPattern(pattern: string): string {
   return mayFold.test(pattern) ? foldPath(foldCharacters(pattern)) : pattern;
 }
 
-/** The paths that a store could take a resource for: all of it, and what comes before a query or a fragment. */
+/** The paths that a store could take a resource for: all of it, and what comes before any mark of a query or a fragment. */
 function pathsOf(resource: string): string[] {
   const text = foldCharacters(resource);
-  return [text, ...["?", "#"].filter((mark) => text.includes(mark)).map((mark) => text.slice(0, text.indexOf(mark)))];
+  const paths = [text];
+  for (const { index } of text.matchAll(/[?#]/g)) if (paths.push(text.slice(0, index)) > maxCuts + 1) break;
+  return paths;
 }
 
 /** Every folded form of a requested resource. */
 export function foldResource(resource: string): string[] {
-  return mayFold.test(resource) ? pathsOf(resource).map(foldPath) : [resource];
+  if (!mayFold.test(resource)) return [resource];
+  return pathsOf(resource).flatMap((path) => {
+    const folded = foldPath(path);
+    // A last segment that folds to nothing, as in `HR/...`, may still name something inside the folder.
+    return foldSegment(path.split(/[/\\]/).at(-1) ?? "") === "" ? [folded, `${folded}/`] : [folded];
+  });
 }
 
-/** Whether a store could read a segment as `..`, and so leave the part of the tree that an allow names. */
-export function hidesParentSegment(resource: string): boolean {
-  return (
-    mayFold.test(resource) &&
-    pathsOf(resource).some((path) => path.split(/[/\\]/).some((segment) => segment.trim() === ".."))
-  );
+/** Why the spellings of a resource cannot be judged, if so. */
+export function faultOfSpelling(resource: string): string | undefined {
+  if (!mayFold.test(resource)) return undefined;
+  if (longRunOfMarks.test(resource)) return "has more than 30 combining or invisible characters in a row";
+  const paths = pathsOf(resource);
+  if (paths.length > maxCuts + 1) return `has more than ${maxCuts} of the characters ? and #`;
+  // It would leave the part of the tree that an allow names.
+  const hasParent = paths.some((path) => path.split(/[/\\]/).some((segment) => segment.trim() === ".."));
+  return hasParent ? 'has a segment that a store could read as ".."' : undefined;
 }

@@ -11,8 +11,8 @@ export interface Registration {
   readonly authentication?: AuthenticationInfo;
   readonly caller: Caller;
   readonly at: number;
-  /** Set unless it came with the task's first message. It then reads on its own token's proofs, and not on later ones. */
-  readonly keepsProofs?: true;
+  /** Set if it came with the task's first message. Any other reads on its own token's proofs, and not on later ones. */
+  readonly followsStepUp?: true;
   /** The trace context of the call that registered it, as headers. */
   readonly trace: Record<string, string>;
 }

@@ -2,6 +2,7 @@
 import type { Caller } from "../core/caller.js";
 import { type Check, isApproval, isTokenProof, missingProofs, type Target } from "../core/decision.js";
 import { sameOwner } from "../core/owner.js";
+import type { TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
 import type { Policy } from "../policy/policy.js";
 import { any, placeOf } from "../policy/rule.js";
 import { targetKey } from "./grants.js";
@@ -36,9 +37,17 @@ export function checkBan(policy: Policy, caller: Caller): Check | undefined {
   return ban && { gate: "skill", skill: any, ...ban, deniesOnly: true };
 }
 
+export function oversightTarget(policy: Policy, skill: string, action: TaskAction): Target {
+  return { resource: `tasks/${skill}`, action, classification: policy.classifications[0] ?? "" };
+}
+
+export function isCall({ resource, action }: Target): boolean {
+  return action === "call" && resource.startsWith("agents/");
+}
+
 /** Whether the policy lets `caller` at other people's tasks of this skill. */
 export function checkOversight(policy: Policy, caller: Caller, skill: string, action: TaskAction): Check {
-  const target = { resource: `tasks/${skill}`, action, classification: policy.classifications[0] ?? "" };
+  const target = oversightTarget(policy, skill, action);
   return { gate: "data", target, ...policy.data(caller, target) };
 }
 
@@ -69,16 +78,14 @@ function checkProofs(policy: Policy, caller: Caller, task: TaskSummary): Check[]
       deniesOnly: true,
     });
   }
-  const needs = task.inheritedProofs.filter(lacks);
-  if (needs.length > 0)
-    checks.push({
-      gate: "data",
-      outcome: "needs",
-      needs,
-      rules: [],
-      cause: "content from another task took these proofs",
-    });
-  return checks;
+  return checks.concat(checkInherited(caller, task.inheritedProofs));
+}
+
+/** A failed check if the caller lacks any of the proofs that came with other tasks' content. */
+export function checkInherited(caller: Caller, proofs: readonly string[]): Check[] {
+  const needs = proofs.filter((proof) => !caller.proofs.includes(proof));
+  const cause = "content from another task took these proofs";
+  return needs.length > 0 ? [{ gate: "data", outcome: "needs", needs, rules: [], cause }] : [];
 }
 
 /** The owner needs only what the task was granted, and the approvals that it was granted on still count. */
@@ -95,7 +102,12 @@ function checkOwner(policy: Policy, caller: Caller, task: TaskSummary, holdings:
 function checkOverseer(policy: Policy, caller: Caller, holdings: readonly Holding[]): Check[] {
   const targets = holdings.map((holding) => targetOf(policy, holding));
   const distinct = new Map(targets.map((target) => [targetKey(target), target]));
-  return Array.from(distinct.values(), (target) => ({ gate: "data", target, ...policy.data(caller, target) }));
+  // What a call returned is a holding of its own, so a reader need not be allowed to make the call.
+  return Array.from(distinct.values(), (target) =>
+    isCall(target)
+      ? { gate: "data", target, ...policy.dataDenies(caller, target), deniesOnly: true }
+      : { gate: "data", target, ...policy.data(caller, target) },
+  );
 }
 
 function guardingOf(
@@ -160,7 +172,12 @@ export function accessTo(
 export class OngoingAccess {
   readonly #task: TaskSummary;
   #last:
-    | (Earlier & { readonly policy: WeakRef<Policy>; readonly caller: Caller; readonly version: number })
+    | (Earlier & {
+        readonly policy: WeakRef<Policy>;
+        readonly caller: Caller;
+        readonly version: number;
+        readonly status: TaskStatus;
+      })
     | undefined;
 
   constructor(task: TaskSummary) {
@@ -171,11 +188,15 @@ export class OngoingAccess {
     const task = this.#task;
     const last = this.#last?.policy.deref() === policy && this.#last.caller === caller ? this.#last : undefined;
     if (last?.version === task.accessVersion) return last.access;
+    // More holdings cannot open what is withheld, and what the owner lacks is told only with a status.
+    const holdsMore = last !== undefined && last.holdings < task.holdings.length && last.status === task.status;
+    if (holdsMore && last.access.sees === "state") return last.access;
     const access = accessTo(policy, caller, task, "read", last?.access.sees === "all" ? last : undefined);
     this.#last = {
       policy: new WeakRef(policy),
       caller,
       version: task.accessVersion,
+      status: task.status,
       holdings: task.holdings.length,
       access,
     };

@@ -16,7 +16,7 @@ import { notice, textPart } from "../core/parts.js";
 import { isTerminal, State, stateName } from "../core/states.js";
 import { usageIn } from "../core/usage.js";
 import type { Message, SendMessageResponse } from "../gen/lf/a2a/v1/a2a.js";
-import { type AnswerCheck, vetAnswer } from "./answers.js";
+import { type AnswerRule, vetAnswer } from "./answers.js";
 import { describeParts } from "./approval-view.js";
 import type { CallParts } from "./calls.js";
 import { noteReturned } from "./classification.js";
@@ -44,7 +44,7 @@ export interface CallPlan {
   /** What an approver is shown of the first message. */
   details(): object | undefined;
   readonly relay?: Relay;
-  readonly checkAnswer?: AnswerCheck;
+  readonly answers?: AnswerRule;
 }
 
 export class AgentCall {
@@ -106,7 +106,7 @@ export class AgentCall {
   async #answer(task: KnownTask): Promise<void> {
     const { run, steps, output } = this.#parts;
     const ask = (refused?: readonly FieldViolation[]): Interrupted => {
-      const { prompt, fields, schema } = questionOf(task);
+      const { prompt, fields, schema = this.#plan.answers?.schema } = questionOf(task);
       output.checked(notice(prompt, { fields: [...fields], schema: JSON.stringify(schema ?? null) }));
       return steps.park({
         kind: "question",
@@ -117,7 +117,7 @@ export class AgentCall {
     const [answer] = answerTo(this.#state.sent);
     if (!answer) throw ask();
     const earlier = Array.from({ length: this.#state.sent }, (_, nth) => answerTo(nth)).flat();
-    const vetted = vetAnswer([this.#plan.first, ...earlier], answer, this.#plan.checkAnswer);
+    const vetted = vetAnswer([this.#plan.first, ...earlier], answer, this.#plan.answers?.check);
     if ("refused" in vetted) throw ask(vetted.refused);
     const passedOn = Object.fromEntries([
       ...earlier.map(({ parts }, index) => [this.#questionAfter(index + 1), describeParts(parts)]),
@@ -184,8 +184,10 @@ export class AgentCall {
     const { run } = this.#parts;
     const { task, reply, followsConventions } = this.#remote;
     const metadata = followsConventions ? (reply ?? task)?.metadata : undefined;
-    if (metadata?.withheld !== true)
-      noteReturned(run.log, run.host.policies.current, this.#peer.entry, this.#plan.target, metadata);
+    const policy = run.host.policies.current;
+    // A task that is withheld reports no level, since it shows nothing. The entry's `returns` holds all the same.
+    const report = metadata?.withheld === true ? { classification: policy.highest([]) } : metadata;
+    noteReturned(run.log, policy, this.#peer.entry, this.#plan.target, report);
   }
 
   get #question(): string {

@@ -1,13 +1,19 @@
 /** What of the owner's answer to a callee's question is passed down. */
 import { inputPart } from "../client/messages.js";
 import type { FieldViolation } from "../core/errors.js";
-import type { Json } from "../core/json.js";
+import type { Json, JsonObject } from "../core/json.js";
 import { dataOf, textOf } from "../core/parts.js";
 import type { Message, Part } from "../gen/lf/a2a/v1/a2a.js";
 import { changedFields, givenIn } from "./input.js";
 
 /** Says what is wrong with an answer. `whole` is the input with every answer so far merged in. */
 export type AnswerCheck = (answer: Json, whole: Json) => readonly FieldViolation[];
+
+/** What a guard lets its caller answer with. `schema` is shown with a question that has none of its own. */
+export interface AnswerRule {
+  readonly check: AnswerCheck;
+  readonly schema: JsonObject | undefined;
+}
 
 type Vetted = { readonly parts: Part[] } | { readonly refused: readonly FieldViolation[] };
 

@@ -1,7 +1,7 @@
 /** What an approver is shown: everything of the request that the skill can reach. */
 import { isDeepStrictEqual } from "node:util";
 import { isJsonObject, type Json, measureJson } from "../core/json.js";
-import { isFile, measureMessage, mediaType, mediaTypeOf, textOf } from "../core/parts.js";
+import { dataOf, isFile, measureMessage, mediaType, mediaTypeOf, textOf } from "../core/parts.js";
 import { jsonCodec } from "../core/proto-json.js";
 import type { Message, Part } from "../gen/lf/a2a/v1/a2a.js";
 import { Approval } from "../gen/warden/v1/approvals.js";
@@ -28,10 +28,12 @@ function isBare(part: Part): boolean {
 /** The first message, without the parts that `input` and the list of attachments show in full. */
 function restOfMessage(message: Message, input: Json): Message {
   const textIsInput = textOf(message.parts) === input;
+  // Several data parts were merged, so they are shown as they came.
+  const hasOneData = dataOf(message.parts).length === 1;
   const isShown = (part: Part): boolean => {
     const { content } = part;
     if (isFile(part)) return !part.metadata && (part.mediaType === "" || part.mediaType === mediaTypeOf(part));
-    return isBare(part) && (content?.$case === "data" ? isContained(content.value, input) : textIsInput);
+    return isBare(part) && (content?.$case === "data" ? hasOneData && isContained(content.value, input) : textIsInput);
   };
   const withoutBytes = (part: Part): Part =>
     part.content?.$case === "raw" ? { ...part, content: { $case: "raw", value: Buffer.alloc(0) } } : part;

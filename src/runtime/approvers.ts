@@ -2,10 +2,10 @@
 import type { Caller } from "../core/caller.js";
 import { type Check, missingProofs, type Outcome, outcomeOf, type Target } from "../core/decision.js";
 import { everyApproval, type Policy } from "../policy/policy.js";
-import { checkBan, targetOf } from "./access.js";
+import { checkBan, checkInherited, targetOf } from "./access.js";
 import type { ApprovalRequest } from "./entries.js";
 import { targetKey } from "./grants.js";
-import type { GivenApproval, TaskRecord } from "./task-record.js";
+import type { Asked, GivenApproval, TaskRecord } from "./task-record.js";
 
 export interface ApproverVerdict {
   /** `needs`: they may decide once their token has `needs`. */
@@ -24,22 +24,21 @@ const refused = (reason: string, checks: readonly Check[] = []): ApproverVerdict
   checks,
 });
 
-const actionOf = ({ action, binding }: ApprovalRequest): string => action ?? binding;
-
 /** The workload plays no part: the same person through another service is still that person. */
 function isSamePerson(one: Caller, other: Caller): boolean {
   return one.user === other.user || (one.emailDigest !== undefined && one.emailDigest === other.emailDigest);
 }
 
 function isRequester(caller: Caller, { owner, ownerEmails }: TaskRecord): boolean {
-  return caller.user === owner.user || (caller.emailDigest !== undefined && ownerEmails.includes(caller.emailDigest));
+  const names = [owner.user, ...owner.actors];
+  return names.includes(caller.user) || (caller.emailDigest !== undefined && ownerEmails.includes(caller.emailDigest));
 }
 
 /** An action that needs several roles takes a different person for each. */
-function gaveAnother(caller: Caller, request: ApprovalRequest, given: readonly GivenApproval[]): boolean {
+function gaveAnother(caller: Caller, { request, action }: Asked, given: readonly GivenApproval[]): boolean {
   return given.some(
     (other) =>
-      actionOf(other.request) === actionOf(request) &&
+      other.action === action &&
       other.request.role !== request.role &&
       Date.now() < other.until &&
       isSamePerson(other.by, caller),
@@ -69,15 +68,16 @@ function judgePerson(
   policy: Policy,
   caller: Caller,
   record: TaskRecord,
-  { request, targets }: Pick<GivenApproval, "request" | "targets">,
+  asked: Asked,
   given: readonly GivenApproval[],
 ): ApproverVerdict {
+  const { request, targets } = asked;
   if (caller.tenant !== record.owner.tenant) return refused("the request is another tenant's");
   if (caller.user === undefined || isRequester(caller, record)) return refused("the requester cannot decide");
   const ban = checkBan(policy, caller);
   if (ban) return refused("the caller is banned", [ban]);
   if (!policy.holds(caller, request.role)) return refused("the caller does not hold the role");
-  if (gaveAnother(caller, request, given)) return refused("the caller has given another approval of this action");
+  if (gaveAnother(caller, asked, given)) return refused("the caller has given another approval of this action");
   const isTrustedAgent = (): boolean =>
     targets.length > 0 && targets.every((target) => policy.allowsByName(caller, { ...target, action: "approve" }));
   if (caller.actors.length > 0 && !isTrustedAgent()) return refused("the token is one that an agent got by exchange");
@@ -104,21 +104,46 @@ export function judgeApprover(
   record: TaskRecord,
   request: ApprovalRequest,
 ): ApproverVerdict {
-  const targets = record.pendingOf(request)?.targets ?? [];
-  const person = judgePerson(policy, caller, record, { request, targets }, record.approvals);
+  const person = judgePerson(policy, caller, record, record.askedBy(request), record.approvals);
   if (person.outcome === "deny") return person;
   if (request.until <= Date.now()) return refused("the request has expired");
   // What the approver is shown may have been made from any data that the task holds.
   const held = record.holdings.filter(({ how }) => how !== "asked").map((holding) => targetOf(policy, holding));
-  return verdictOf([...person.checks, ...checkDenies(policy, caller, held, "read")]);
+  const hasDetails = record.pendingOf(request)?.shown.details !== undefined;
+  return verdictOf([
+    ...person.checks,
+    ...checkDenies(policy, caller, held, "read"),
+    ...(hasDetails ? checkQuoted(policy, caller, record) : []),
+  ]);
 }
 
-/** The approvals of one request that count now. One holds until it expires, or the policy bars its giver. */
+/** Details may quote other tasks' content. The proofs for using this skill are the requester's affair alone. */
+function checkQuoted(policy: Policy, caller: Caller, record: TaskRecord): Check[] {
+  const forSkill = policy.tokenDenies(record.owner, record.skill).map(({ unless }) => unless);
+  return checkInherited(
+    caller,
+    record.inheritedProofs.filter((proof) => !forSkill.includes(proof)),
+  );
+}
+
+/** An approval holds until it expires, or the policy bars its giver. `index` is its place among the task's. */
+function counts(policy: Policy, record: TaskRecord, approval: GivenApproval, index: number): boolean {
+  return (
+    Date.now() < approval.until &&
+    judgePerson(policy, approval.by, record, approval, record.approvals.slice(0, index)).outcome !== "deny"
+  );
+}
+
+/** The approvals of one request that count now. */
 export function validApprovals(policy: Policy, record: TaskRecord, binding: string): GivenApproval[] {
   return record.approvals.filter(
-    (approval, index) =>
-      approval.request.binding === binding &&
-      Date.now() < approval.until &&
-      judgePerson(policy, approval.by, record, approval, record.approvals.slice(0, index)).outcome !== "deny",
+    (approval, index) => approval.request.binding === binding && counts(policy, record, approval, index),
+  );
+}
+
+/** Whether a change of policy has made one of the task's approvals void. */
+export function voidsApproval(before: Policy, after: Policy, record: TaskRecord): boolean {
+  return record.approvals.some(
+    (approval, index) => counts(before, record, approval, index) && !counts(after, record, approval, index),
   );
 }

@@ -13,14 +13,18 @@ import {
 } from "../core/decision.js";
 import { messageOf } from "../core/errors.js";
 import type { Policy } from "../policy/policy.js";
+import type { Skill } from "../skill/skill.js";
 import { measureShown } from "./approval-view.js";
 import { validApprovals } from "./approvers.js";
 import { type Grant, inputQuestion, type Pending, type Shown } from "./entries.js";
-import { fingerprint } from "./fingerprint.js";
+import { codeFingerprint, fingerprint } from "./fingerprint.js";
 import { grantOf, plainTarget } from "./grants.js";
+import type { Host } from "./host.js";
 import { keepValue } from "./kept-values.js";
 import type { TaskLog } from "./task-log.js";
 import type { GivenApproval, TaskRecord } from "./task-record.js";
+
+const maxValueChanges = 3;
 
 export interface Request {
   readonly gate: Pending["gate"];
@@ -54,15 +58,18 @@ export function bindTo(
 
 /** Keeps the input that approvers are about to be shown. Returns why they cannot be shown it, if so. */
 export function prepareForApprovers(
+  { agent, limits: { taskBytes: maxBytes } }: Pick<Host, "agent" | "limits">,
   log: TaskLog,
+  skill: Skill,
   input: unknown,
   pending: readonly Pending[],
-  maxBytes: number,
 ): string | undefined {
   const forApprovers = pending.filter(({ needs }) => needs.some(isApproval));
   if (forApprovers.length === 0) return undefined;
+  if (log.record.valueChanges > maxValueChanges)
+    return "The skill's schema gives another value each time it runs, so no approval can cover it";
   try {
-    if (!log.record.values.has(inputQuestion)) keepValue(log, inputQuestion, input);
+    if (!log.record.values.has(inputQuestion)) keepValue(log, inputQuestion, input, codeFingerprint(agent, skill));
     if (forApprovers.every(({ shown }) => measureShown(log.record, shown) <= maxBytes)) return undefined;
     return `The request is too large to show to an approver (limits.taskBytes is ${maxBytes})`;
   } catch (error) {

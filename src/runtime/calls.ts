@@ -9,7 +9,7 @@ import { contentOf } from "../core/parts.js";
 import { type Message, type Part, SendMessageResponse } from "../gen/lf/a2a/v1/a2a.js";
 import type { ArtifactSchemas, CallRequest, CallResult } from "../skill/task.js";
 import { AgentCall } from "./agent-call.js";
-import type { AnswerCheck } from "./answers.js";
+import type { AnswerRule } from "./answers.js";
 import { objectionToSending } from "./classification.js";
 import { attachmentPart, describeFiles } from "./content.js";
 import type { Delegations } from "./delegations.js";
@@ -33,7 +33,7 @@ export interface CallParts {
 /** A guard's call. It gives no `artifacts`: what comes back is held to those that the skill promises. */
 export interface GuardCall extends CallRequest<ArtifactSchemas> {
   /** Says what the owner may answer the callee with. */
-  readonly guard?: { readonly checkAnswer: AnswerCheck };
+  readonly guard?: { readonly answers: AnswerRule };
 }
 
 export async function call(parts: CallParts, name: string, request: GuardCall): Promise<CallResult<ArtifactSchemas>> {
@@ -69,7 +69,7 @@ export async function call(parts: CallParts, name: string, request: GuardCall): 
       first: message,
       details,
       relay,
-      checkAnswer: request.guard?.checkAnswer,
+      answers: request.guard?.answers,
     };
     const payload = await new AgentCall(parts, plan).finish();
     if (relay && payload.$case === "task") payload.value.artifacts = [];

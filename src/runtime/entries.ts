@@ -26,6 +26,17 @@ export interface KeptValue {
   readonly value: Json;
   /** Whether that is the very value, and not a description of something that JSON cannot hold. */
   readonly exact: boolean;
+  /** If it is not: the very value in the format of the devalue library, where that can hold it. */
+  readonly encoded?: string;
+  /** The fingerprint of the skill whose schema made it. */
+  readonly code: string;
+}
+
+/** A step finished after a request for these targets had begun to park the task. Its result may rest on that interruption. */
+export interface Overlap {
+  readonly kind: "overlap";
+  readonly step: string;
+  readonly targets: readonly Target[];
 }
 
 /** A request to one gate that was short of proofs. */
@@ -35,7 +46,7 @@ export interface Pending {
   readonly shown: Shown;
   /** A digest of all that is shown and of the call that asked. An approval serves one binding. */
   readonly binding: string;
-  /** The same for requests that together allow one action, such as those of gates 2 and 3. By default the binding. */
+  /** The same for requests of a run that together allow one action. */
   readonly action?: string;
   readonly needs: readonly string[];
   /** Set when the skill asked while it ran; the gates find all others again by themselves. */
@@ -46,7 +57,6 @@ export interface ApprovalRequest {
   readonly id: string;
   readonly role: string;
   readonly binding: string;
-  readonly action?: string;
   readonly decisionId: string;
   readonly at: number;
   readonly until: number;
@@ -138,6 +148,7 @@ export function reportKey({ step, used }: Extract<UsageEntry, { used: unknown }>
 export type Entry =
   | Opened
   | UsageEntry
+  | Overlap
   /** The owner called again. */
   | { readonly kind: "claims"; readonly owner: Caller; readonly at: number }
   /** A follow-up that only brought a token. Its content is not kept. */
@@ -151,6 +162,8 @@ export type Entry =
   | { readonly kind: "granted"; readonly grants: readonly Grant[] }
   /** The task holds what these agents returned: `read` on `agents/<name>/<skill>`, at the level of the content. */
   | { readonly kind: "received"; readonly targets: readonly Target[] }
+  /** The task took in another's content, whose readers other than the owner need these. */
+  | { readonly kind: "quoted"; readonly targets: readonly Target[] }
   /** The task took in content that was made with these `scope:` and `acr:` proofs, so its readers need them too. */
   | { readonly kind: "inherited"; readonly proofs: readonly string[] }
   /** The value of the input or of an answer. One that replaces another makes all earlier approvals void. */

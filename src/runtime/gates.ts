@@ -5,6 +5,7 @@
 import { type Check, deniedBecause, isApproval, outcomeOf, type Target } from "../core/decision.js";
 import type { FieldViolation } from "../core/errors.js";
 import { deepFreeze } from "../core/json.js";
+import type { MaybePromise } from "../core/maybe-promise.js";
 import type { Policy } from "../policy/policy.js";
 import type { Skill } from "../skill/skill.js";
 import { runAuthorCode } from "./author-code.js";
@@ -14,8 +15,8 @@ import type { Evidence } from "./evidence.js";
 import { codeFingerprint } from "./fingerprint.js";
 import { plainTarget, targetKey } from "./grants.js";
 import type { Host } from "./host.js";
-import { readInput } from "./input.js";
-import { settleValue } from "./kept-values.js";
+import { type Reading, readInput } from "./input.js";
+import { keepValue, settleValue } from "./kept-values.js";
 import type { TaskLog } from "./task-log.js";
 
 export interface Clearance {
@@ -47,7 +48,7 @@ export async function passGates(host: Host, log: TaskLog, skill: Skill, evidence
   const request = (gate: Request["gate"], targets: Request["targets"], call: string): Request => ({
     gate,
     targets,
-    bind: () => ({ ...bindTo(record, [call, messages.length], targets, { answered: [] }), action: "start" }),
+    bind: () => bindTo(record, [call, messages.length], targets, { answered: [] }),
   });
 
   // Gate 2: may this caller use the skill? Someone who may not learns nothing about its input.
@@ -56,11 +57,18 @@ export async function passGates(host: Host, log: TaskLog, skill: Skill, evidence
   if (use.outcome === "deny") return { outcome: evidence.close([use], "deny"), gate: "skill" };
 
   // The input. Nobody is asked to approve it until it is whole, and from then on it cannot change.
-  const reading = await runAuthorCode(host, "The skill's input schema", atSkill, () =>
-    readInput(skill.input, messages, { wasTaken: record.targets !== undefined }),
-  );
+  const read = (): MaybePromise<Reading> =>
+    runAuthorCode(host, "The skill's input schema", atSkill, () =>
+      readInput(skill.input, messages, { wasTaken: record.targets !== undefined }),
+    );
+  const reading = await read();
   const { valueChanges } = record;
   const code = (): string => codeFingerprint(host.agent, skill);
+  // Format 1 did not keep the input that was approved. It is the same now only if the schema always gives the same.
+  if (record.approvals.length > 0 && !record.values.has(inputQuestion)) {
+    for (const each of [reading, await read()])
+      if (each.kind === "value") keepValue(log, inputQuestion, each.value, code());
+  }
   const input = reading.kind === "value" ? deepFreeze(settleValue(log, inputQuestion, reading.value, code)) : undefined;
   if (record.valueChanges !== valueChanges) use = judge(policy, record, request("skill", [], "skill"));
   evidence.close([use], use.outcome);

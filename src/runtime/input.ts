@@ -129,6 +129,10 @@ function usesAny(reading: Reading, data: Json): boolean {
 
 /** Asks about the fields that the schema filled in, since the caller's words may have been meant for one of them. */
 function unlessDefaulted(reading: Reading, schema: Schema, data: Json): Reading {
+  if (reading.kind === "missing") {
+    const open = (fieldsOf(schema) ?? []).filter((field) => !Object.hasOwn(Object(data), field));
+    return { ...reading, unread: [...new Set([...reading.fields, ...open])].slice(0, maxFieldsNamed) };
+  }
   if (reading.kind !== "value") return reading;
   const filled = filledIn(data, reading.value);
   const known = filled.length > 0 ? fieldsOf(schema) : undefined;

@@ -14,7 +14,7 @@ import { type Json, type JsonObject, measureJson } from "../core/json.js";
 import { toJsonData, UnsupportedValue } from "../core/plain-data.js";
 import type { Task as A2aTask } from "../gen/lf/a2a/v1/a2a.js";
 import type { Authorization } from "../skill/task.js";
-import { accessTo, proofsBeyondGrants, targetOf } from "./access.js";
+import { accessTo, isCall, oversightTarget, proofsBeyondGrants, targetOf } from "./access.js";
 import { bindTo, judge, prepareForApprovers, type Request, refuseReserved } from "./authorization.js";
 import type { Grant, Pending, Shown } from "./entries.js";
 import { aboutTask, Evidence } from "./evidence.js";
@@ -27,6 +27,7 @@ import { denial } from "./statuses.js";
 import type { Steps } from "./steps.js";
 import { loadTasks, shownDetail } from "./task-loader.js";
 import type { TaskRecord } from "./task-record.js";
+import type { Holding } from "./task-summary.js";
 import { taskView } from "./view.js";
 
 const mostContextTasks = 100;
@@ -130,7 +131,7 @@ export class Permissions {
     const run = this.#run;
     if (++this.#short > mostOpenRequests)
       return run.fail(`More than ${mostOpenRequests} requests wait for proofs at once`);
-    const problem = prepareForApprovers(run.log, run.clearance.input, pending, run.host.limits.taskBytes);
+    const problem = prepareForApprovers(run.host, run.log, run.skill, run.clearance.input, pending);
     if (problem) return run.fail(problem);
     return this.#steps.park({ kind: "proofs", shortfall: { decisionId, pending, inputComplete: true } });
   }
@@ -183,12 +184,18 @@ export class Permissions {
       if (access.sees !== "all") continue;
       tasks.push(taskView(other, access));
       run.log.inherit(proofsBeyondGrants(policy, owner, other));
+      if (other.skill !== run.record.skill) run.log.quote([oversightTarget(policy, other.skill, "read")]);
+      const held = (kind: Holding["how"]): Target[] =>
+        other.holdings.flatMap(({ how, target }) => (how === kind ? [target] : []));
       if (access.owns) {
         for (const grant of other.grants) grants.push(grantOf(grant, [...new Set([...owner.proofs, ...grant.proofs])]));
-        run.log.receive(other.holdings.flatMap(({ how, target }) => (how === "received" ? [target] : [])));
+        run.log.receive(held("received"));
+        run.log.quote(held("asked"));
       } else {
         // They could read someone else's task only by being allowed all that it holds, so they must stay allowed.
-        for (const holding of other.holdings) grants.push(grantOf(targetOf(policy, holding), owner.proofs));
+        const targets = other.holdings.map((holding) => targetOf(policy, holding));
+        for (const target of targets) if (!isCall(target)) grants.push(grantOf(target, owner.proofs));
+        run.log.quote(targets.filter(isCall));
       }
     }
     if (ids.length === 0) return tasks;

@@ -2,7 +2,7 @@ import { notice, textOf } from "../core/parts.js";
 import { jsonSchemaOf } from "../skill/json-schema.js";
 import type { Schema } from "../skill/task.js";
 import { codeFingerprint } from "./fingerprint.js";
-import { type Reading, readInput } from "./input.js";
+import { givenIn, type Reading, readInput } from "./input.js";
 import { keepValue, settleValue } from "./kept-values.js";
 import type { Output } from "./output.js";
 import type { Run } from "./run.js";
@@ -36,9 +36,7 @@ export class Questions {
     run.proceed(undefined);
     if (reading.kind === "value") {
       this.answered.push(name);
-      if (!run.record.answered.has(name)) run.log.note({ kind: "answered", name });
-      if (!run.record.values.has(name)) keepValue(run.log, name, reading.value);
-      return settleValue(run.log, name, reading.value, () => codeFingerprint(run.host.agent, run.skill));
+      return this.#take(name, reading.value);
     }
     if (run.record.answered.has(name)) {
       throw run.fail(`The skill has changed, and no longer takes this task's answer to "${name}"`);
@@ -52,6 +50,19 @@ export class Questions {
       kind: "question",
       question: { name, prompt: String(prompt), fields, refused, unread, schema: jsonSchema },
     });
+  }
+
+  #take(name: string, answer: unknown): unknown {
+    const { log, record, host, skill } = this.#run;
+    const code = codeFingerprint(host.agent, skill);
+    if (!record.values.has(name)) {
+      // Format 1 kept no answers, and showed approvers the caller's data as it came.
+      if (record.answered.has(name) && record.approvals.length > 0)
+        keepValue(log, name, givenIn(record.answers.get(name)), code);
+      keepValue(log, name, answer, code);
+    }
+    if (!record.answered.has(name)) log.note({ kind: "answered", name });
+    return settleValue(log, name, answer, () => code);
   }
 
   async #read(name: string, schema: Schema | undefined): Promise<Reading> {

@@ -1,9 +1,13 @@
+import { isDeepStrictEqual } from "node:util";
+import mime from "mime";
+import { z } from "zod";
 import { artifactName, checkedContent } from "../client/messages.js";
 import type { TaskEvent } from "../client/task-fold.js";
 import type { JsonObject } from "../core/json.js";
-import { dataOf, isFile, notice, textOf } from "../core/parts.js";
+import { contentOf, dataOf, isFile, mediaType, mediaTypeOf, notice, textOf } from "../core/parts.js";
 import { State } from "../core/states.js";
 import type { Artifact, Message, Part } from "../gen/lf/a2a/v1/a2a.js";
+import type { Skill } from "../skill/skill.js";
 import { partOf } from "./content.js";
 import type { Output } from "./output.js";
 import type { Run } from "./run.js";
@@ -12,9 +16,12 @@ import { brokenSchema } from "./statuses.js";
 import type { Steps } from "./steps.js";
 
 /** For a schema that every text fits once it is long enough, that length. Such a text can be shown as it comes. */
-function lengthThatFits(schema: JsonObject | undefined): number | undefined {
-  const { type, minLength = 0, $schema, title, description, ...constraints } = schema ?? {};
-  return type === "string" && Object.keys(constraints).length === 0 ? Number(minLength) : undefined;
+function lengthThatFits({ artifacts, artifactSchemas }: Skill, name: string, isGuard: boolean): number | undefined {
+  const { type, minLength = 0, $schema, title, description, ...constraints } = artifactSchemas[name] ?? {};
+  const schema = artifacts[name];
+  // The JSON Schema of a schema that was written as code leaves out its refinements.
+  const isComplete = isGuard || (schema instanceof z.ZodString && !schema.def.checks?.length);
+  return isComplete && type === "string" && Object.keys(constraints).length === 0 ? Number(minLength) : undefined;
 }
 
 /** A promised text that is shown as it comes. */
@@ -26,12 +33,27 @@ interface TextStream {
   characters: number;
 }
 
-/** No schema covers a part's metadata, so it is not shown with an artifact that the skill promises. */
-const checkedFieldsOf = (part: Part): Part => ({
-  content: part.content,
-  mediaType: part.mediaType,
-  filename: isFile(part) ? part.filename : "",
-});
+/** A part with nothing that no schema covers: no metadata, no name unless it is a file, and only a well-known media type. */
+function checkedFieldsOf(part: Part): Part {
+  const type = mediaTypeOf(part);
+  const usual = part.content?.$case === "text" ? mediaType.text : mediaType.bytes;
+  return {
+    content: part.content,
+    mediaType: part.mediaType && (mime.getExtension(type) ? type : usual),
+    filename: isFile(part) ? part.filename : "",
+  };
+}
+
+/** The parts that show `value`, which is what `schema` made of `parts`. It may be less than what came. */
+function partsShowing(value: unknown, parts: readonly Part[], schema: JsonObject | undefined): Part[] {
+  const takesFile = schema?.type !== "string" || schema.format === "uri";
+  const isAsItCame =
+    dataOf(parts).length === 0 &&
+    !Array.isArray(value) &&
+    (takesFile || !parts.some(isFile)) &&
+    isDeepStrictEqual(value, contentOf(parts));
+  return isAsItCame ? parts.map(checkedFieldsOf) : [partOf(value)];
+}
 
 /**
  * Shows a callee's progress and artifacts as this task's own. What is shown cannot be taken back, so an artifact that
@@ -42,6 +64,7 @@ export class Relay {
   readonly #steps: Steps;
   readonly #output: Output;
   readonly #step: string;
+  readonly #isGuard: boolean;
   /** A guard that declares artifacts shows no others. */
   readonly #showsOthers: boolean;
   /** This task's name for each of the callee's artifacts, by its id there. */
@@ -55,6 +78,7 @@ export class Relay {
     this.#steps = steps;
     this.#output = output;
     this.#step = step;
+    this.#isGuard = isGuard;
     this.#showsOthers = !isGuard || Object.keys(run.skill.artifacts).length === 0;
   }
 
@@ -95,9 +119,7 @@ export class Relay {
       });
       const stream = this.#streams.get(name);
       if (stream?.artifactId === artifact.artifactId && !stream.held) continue;
-      // Data is shown as the schema gives it, which may be less than what came.
-      const isData = dataOf(artifact.parts).length > 0 || Array.isArray(value);
-      checked.set(name, isData ? [partOf(value)] : artifact.parts.map(checkedFieldsOf));
+      checked.set(name, partsShowing(value, artifact.parts, this.#run.skill.artifactSchemas[name]));
     }
     return checked;
   }
@@ -124,7 +146,7 @@ export class Relay {
     append: boolean,
     last: boolean,
   ): Promise<void> | undefined {
-    const enough = lengthThatFits(this.#run.skill.artifactSchemas[name]);
+    const enough = lengthThatFits(this.#run.skill, name, this.#isGuard);
     const before = this.#streams.get(name);
     const isText = parts.every(({ content }) => content?.$case === "text");
     if (enough === undefined || !isText || (before !== undefined && before?.artifactId !== artifactId)) {

@@ -3,7 +3,15 @@ import type { Entry } from "./entries.js";
 import { entryOf } from "./task-summary.js";
 
 /** The entries that change nothing of what a reader is shown or allowed. */
-const onlyForRuns: ReadonlySet<Entry["kind"]> = new Set(["stepped", "answered", "rerun", "taken", "released", "lost"]);
+const onlyForRuns: ReadonlySet<Entry["kind"]> = new Set([
+  "stepped",
+  "answered",
+  "rerun",
+  "taken",
+  "released",
+  "lost",
+  "overlap",
+]);
 
 /** Who needs this event. `hasBegun` says whether a step of some name began earlier. */
 export function rowKindOf(event: TaskEvent, hasBegun: (step: string) => boolean): RowKind {

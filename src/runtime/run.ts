@@ -81,6 +81,8 @@ export class Run {
   loadedBytes = 0;
   /** Progress reports so far, outside steps. */
   progress = 0;
+  /** A step that finished after the skill had been told that the run is stopping. */
+  lateStep: string | undefined;
   readonly #onStall: ((error: unknown) => void)[] = [];
   #settle!: (record: TaskRecord | undefined) => void;
   #pause: Pause | undefined;
@@ -299,15 +301,28 @@ export class Run {
       this.end(State.rejected, pause.message);
     } else {
       if (pause.kind === "question") parkForInput(this.host, this.log, pause.question, this.progress);
-      else parkForProofs(this.host, this.log, pause.shortfall, this.progress);
+      else this.#parkForProofs(pause.shortfall);
       this.#close();
     }
+  }
+
+  #parkForProofs(shortfall: Shortfall): void {
+    const targets = shortfall.pending.flatMap((pending) => pending.targets);
+    if (this.lateStep !== undefined) this.log.note({ kind: "overlap", step: this.lateStep, targets });
+    parkForProofs(this.host, this.log, shortfall, this.progress);
   }
 
   #finish(reply: Message | undefined): void {
     const unawaited = this.failures.unawaited();
     if (unawaited) {
       this.fail("Something that the skill did not await failed", unawaited.error);
+      return;
+    }
+    const { overlaps, grants } = this.record;
+    const doubtful = overlaps.find(({ targets }) => targets.some((target) => !grants.find(target)));
+    if (doubtful) {
+      const cause = `the step "${doubtful.step}" may have recorded the interruption as its result`;
+      this.fail(`The skill finished without coming back to a request that it had waited for, so ${cause}`);
       return;
     }
     const written = this.record.artifacts.byName;

@@ -207,7 +207,7 @@ export class Runtime {
 
     if (passage.outcome === "allow") return this.#start(log, skill, passage, occasion);
     if (passage.outcome === "deny") log.setStatus(State.rejected, denial(decisionId));
-    else if (passage.outcome === "needs") this.#park(log, decisionId, passage);
+    else if (passage.outcome === "needs") this.#park(log, skill, decisionId, passage);
     else if (passage.outcome === "missing" && !record.targets)
       parkForInput(host, log, {
         name: inputQuestion,
@@ -238,10 +238,11 @@ export class Runtime {
 
   #park(
     log: TaskLog,
+    skill: Skill,
     decisionId: string,
     { pending, input, inputComplete }: Extract<Passage, { outcome: "needs" }>,
   ): void {
-    const problem = inputComplete ? prepareForApprovers(log, input, pending, this.host.limits.taskBytes) : undefined;
+    const problem = inputComplete ? prepareForApprovers(this.host, log, skill, input, pending) : undefined;
     if (problem) this.#fail(log, problem);
     else parkForProofs(this.host, log, { decisionId, pending, inputComplete });
   }

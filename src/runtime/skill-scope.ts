@@ -5,10 +5,12 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Logger } from "pino";
 
+export const interruptionMessage = "This run of the task is over";
+
 /** Thrown into a skill whose run is over. Catching it changes nothing. */
 export class Interrupted extends Error {
   override readonly name: string = "Interrupted";
-  override readonly message: string = "This run of the task is over";
+  override readonly message: string = interruptionMessage;
 }
 
 /** Libraries wrap the errors that they pass on, so the causes count too. */

@@ -3,8 +3,8 @@ import type { RegistryEntry } from "../client/registry.js";
 import { approvalPrefix, isApproval, missingProofs } from "../core/decision.js";
 import { describeViolations, type FieldViolation } from "../core/errors.js";
 import { newId } from "../core/id.js";
-import type { JsonObject } from "../core/json.js";
-import { notice, textPart } from "../core/parts.js";
+import { isJsonObject, type JsonObject } from "../core/json.js";
+import { dataOf, notice, textOf, textPart } from "../core/parts.js";
 import { State } from "../core/states.js";
 import type { Message } from "../gen/lf/a2a/v1/a2a.js";
 import { type ApprovalRequest, inputQuestion, type Pending, type Relayed, type Wait } from "./entries.js";
@@ -73,12 +73,11 @@ export function joined(one: Shortfall, other: Shortfall): Shortfall {
 export function parkForProofs({ limits }: Host, log: TaskLog, shortfall: Shortfall, progress = 0): void {
   const { decisionId, pending, inputComplete, freshToken, relayed = [], watching } = shortfall;
   const open = log.record.wait?.requests ?? [];
-  const requestFor = ({ binding, action }: Pending, role: string): ApprovalRequest =>
+  const requestFor = ({ binding }: Pending, role: string): ApprovalRequest =>
     open.find((request) => request.binding === binding && request.role === role) ?? {
       id: newId(),
       role,
       binding,
-      action,
       decisionId,
       at: Date.now(),
       until: after(limits.approvalSeconds),
@@ -124,6 +123,19 @@ export function withoutCalleeWords(message: Message, wait: Wait | undefined): Me
   const relayed = wait.relayed.map((each) => ({ ...each, words: undefined }));
   const text = describeNeeds(needsOf(wait), { ...wait, relayed });
   return { ...message, parts: [textPart(text), ...message.parts.slice(1)] };
+}
+
+export function rejection(role: string, approver: string | undefined, reason: string, decisionId: string): Message {
+  const text = `The request for ${approvalPrefix}${role} was rejected by ${approver}${reason && `: ${reason}`}`;
+  return notice(text, { decisionId, reason });
+}
+
+/** An approver's reason may quote the content, so a reader whose content is withheld gets the message without it. */
+export function withoutReason(message: Message): Message {
+  const { reason, decisionId } = dataOf(message.parts).find(isJsonObject) ?? {};
+  if (typeof reason !== "string" || reason === "") return message;
+  const text = (textOf(message.parts) ?? "").slice(0, -`: ${reason}`.length);
+  return { ...message, parts: notice(text, { decisionId: decisionId ?? null }).parts };
 }
 
 export function denial(decisionId: string): Message {

@@ -14,8 +14,14 @@ export function recordValue(value: unknown): StepResult {
   let isJson = true;
   const data = copyData(value, (each, { copy, refuse }) => {
     isJson = false;
-    if (each instanceof Map) return new Map(Array.from(each, ([key, item]) => [copy(key), copy(item)]));
-    if (each instanceof Set) return new Set(Array.from(each, copy));
+    if (each instanceof Map || each instanceof Set) {
+      const copied =
+        each instanceof Map
+          ? new Map(Array.from(each, ([key, item]) => [copy(key), copy(item)]))
+          : new Set(Array.from(each, copy));
+      // Two keys that were different objects may have one JSON form.
+      return copied.size === each.size ? copied : refuse();
+    }
     if (Buffer.isBuffer(each) || each instanceof ArrayBuffer || each instanceof RegExp) return each;
     // A view is stored with its whole buffer, which may hold other data.
     if (ArrayBuffer.isView(each)) return Reflect.construct(each.constructor, [ownBytes(each)]);

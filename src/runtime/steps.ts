@@ -1,16 +1,17 @@
 import { context } from "@opentelemetry/api";
-import type { Check } from "../core/decision.js";
+import { type Check, deniedBecause } from "../core/decision.js";
 import { UnsupportedValue } from "../core/plain-data.js";
 import type { Message } from "../gen/lf/a2a/v1/a2a.js";
 import type { StepContext, StepOptions } from "../skill/task.js";
 import { traced } from "../telemetry/gate-span.js";
 import { type Callee, WorkSpan } from "../telemetry/work-span.js";
+import { voidsApproval } from "./approvers.js";
 import type { StepResult } from "./entries.js";
 import { aboutTask, auditRecord } from "./evidence.js";
-import { codeFingerprint } from "./fingerprint.js";
+import { ReplayFit } from "./replay-fit.js";
 import { ReplayOrder } from "./replay-order.js";
 import type { Pause, Run, StepState } from "./run.js";
-import { Interrupted, isInterruption, scopes } from "./skill-scope.js";
+import { Interrupted, interruptionMessage, isInterruption, scopes } from "./skill-scope.js";
 import { denial } from "./statuses.js";
 import { recordError, recordValue, replayResult } from "./step-result.js";
 import { loadStepResults } from "./task-loader.js";
@@ -35,8 +36,7 @@ export function unknownOutcome(step: string): string {
 export class Steps {
   readonly #run: Run;
   readonly #seen = new Set<string>();
-  /** The recorded steps that this run has not come to yet. */
-  readonly #ahead: Set<string>;
+  readonly fit: ReplayFit;
   readonly #order: ReplayOrder;
   /** The large results of earlier runs, by their numbers in the log. */
   #loaded: Map<number, string> | undefined;
@@ -44,7 +44,7 @@ export class Steps {
   constructor(run: Run) {
     this.#run = run;
     this.#order = new ReplayOrder(run.record);
-    this.#ahead = new Set([...run.record.steps].flatMap(([name, { within }]) => (within === undefined ? [name] : [])));
+    this.fit = new ReplayFit(run);
   }
 
   /** The step that the code asking is in. */
@@ -103,7 +103,7 @@ export class Steps {
     if (this.#seen.has(name) || (recorded && recorded.within !== outer?.name))
       throw run.fail(`The step name "${name}" is used twice`);
     this.#seen.add(name);
-    this.#ahead.delete(name);
+    this.fit.reached(name);
 
     if (recorded?.result) {
       await this.#order.turnOf(name);
@@ -115,7 +115,7 @@ export class Steps {
     if (!outer && run.draining) throw this.park({ kind: "handover" });
     const frame: Frame = { name, repeatable, outer, interrupted: false, returned: false };
     return run.track(frame, async () => {
-      if (!recorded) await this.#checkFit(outer);
+      if (!recorded && this.fit.isBehind) await this.#checkFit(frame, !repeatable || callee !== undefined);
       return this.#perform(frame, work, callee);
     });
   }
@@ -147,10 +147,14 @@ export class Steps {
 
     const result = "error" in outcome ? recordError(outcome.error) : this.#recordValue(name, outcome.value);
     const { stepBytes } = run.host.limits;
-    const bytes = Buffer.byteLength(JSON.stringify(result));
+    const json = JSON.stringify(result);
+    // The step waited on code outside it, which caught the interruption and took it for an answer.
+    if (run.isStopping && repeatable && json.includes(interruptionMessage)) throw new Interrupted();
+    const bytes = Buffer.byteLength(json);
     if (bytes > stepBytes) throw run.fail(`The result of the step "${name}" is past limits.stepBytes (${stepBytes})`);
     run.checkRecordRoom(bytes);
     run.log.note({ kind: "stepped", name, result });
+    if (run.isStopping && !run.isGathering) run.lateStep = name;
     await run.commit();
     return replayResult(result, "error" in outcome ? outcome.error : undefined);
   }
@@ -162,19 +166,14 @@ export class Steps {
       // This is not thrown as the step's own error, because a skill that caught it might do the work again.
       const what =
         error instanceof UnsupportedValue ? `holds ${error.kind}, which cannot be recorded` : "cannot be recorded";
-      throw this.#run.fail(`The step "${name}" ran, but its result ${what}`, error);
+      throw this.#run.fail(`The step "${name}" ran, but its result ${what}; return only the data that you need`, error);
     }
   }
 
-  /** Under changed code, a new step ahead of recorded ones may be one of them renamed, and would run twice. */
-  async #checkFit(outer: Frame | undefined): Promise<void> {
-    const { host, skill, record } = this.#run;
-    if (this.#ahead.size === 0 || record.opened.code === codeFingerprint(host.agent, skill)) return;
-    await new Promise(setImmediate);
+  async #checkFit({ name, outer }: Frame, hasEffects: boolean): Promise<void> {
+    const objection = await this.fit.objectionTo(name, hasEffects);
     this.#run.carryOn(outer);
-    const [skipped] = this.#ahead;
-    if (skipped !== undefined)
-      throw this.#run.fail(`The skill has changed, and no longer fits this task's record of the step "${skipped}"`);
+    if (objection) throw this.#run.fail(objection);
   }
 
   /** Hands the task over to be judged afresh or, inside a step that could not run again, rejects it. */
@@ -202,6 +201,8 @@ export class Steps {
     const { host, record, clearance } = this.#run;
     const policy = host.policies.current;
     if (policy === clearance.policy) return undefined;
+    if (voidsApproval(clearance.policy, policy, record))
+      return [{ gate: "data", ...deniedBecause("an approval that the task was given is void") }];
     const { approvals } = clearance;
     const use = policy.skill(record.owner, record.skill, approvals);
     if (use.outcome !== "allow") return [{ gate: "skill", ...use, approvals }];

@@ -91,6 +91,12 @@ export class TaskLog {
     if (fresh.length > 0) this.note({ kind: "received", targets: fresh });
   }
 
+  /** The task is about to quote another, whose readers need these. */
+  quote(targets: readonly Target[]): void {
+    const fresh = targets.filter((target) => !this.record.has({ how: "asked", target }));
+    if (fresh.length > 0) this.note({ kind: "quoted", targets: fresh });
+  }
+
   /** The task is about to hold content that was made with these proofs. */
   inherit(proofs: readonly string[]): void {
     const fresh = proofs.filter((proof) => !this.record.inheritedProofs.includes(proof));

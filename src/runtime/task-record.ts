@@ -11,16 +11,22 @@ import {
   type Entry,
   inputQuestion,
   type KeptValue,
+  type Overlap,
   type Pending,
   reportKey,
 } from "./entries.js";
 import { entryOf, TaskSummary } from "./task-summary.js";
 import { increment } from "./usage-record.js";
 
-/** An approval, with the targets that it was given for. */
-export interface GivenApproval extends Approved {
+/** An approval request, with what it is for. */
+export interface Asked {
+  readonly request: ApprovalRequest;
   readonly targets: readonly Target[];
+  /** The same for requests that together allow one action. */
+  readonly action: string;
 }
+
+export type GivenApproval = Approved & Asked;
 
 /** A step's `stepped` entry. It is kept as text, so that a skill that changes its result cannot change the record. */
 export interface StoredResult {
@@ -69,6 +75,9 @@ export class TaskRecord extends TaskSummary {
   reports: Map<string, number> | undefined;
   /** The questions whose answers the skill has taken. */
   readonly answered = new Set<string>();
+  readonly overlaps: Overlap[] = [];
+  /** The number of the event that last finished an artifact outside a step. */
+  lastWrite = 0;
   worker = "";
   /** Crashes since it last got any further. */
   crashes = 0;
@@ -105,6 +114,12 @@ export class TaskRecord extends TaskSummary {
     return this.wait?.pending.find((pending) => pending.binding === binding);
   }
 
+  /** What an open approval request is for. All that the gates ask for before a run is one action. */
+  askedBy(request: ApprovalRequest): Asked {
+    const { targets = [], action, byRun } = this.pendingOf(request) ?? {};
+    return { request, targets, action: action ?? (byRun ? request.binding : "start") };
+  }
+
   override apply(event: TaskEvent): void {
     this.seq += event.pieces?.length ?? 1;
     super.apply(event);
@@ -116,6 +131,7 @@ export class TaskRecord extends TaskSummary {
     } else if (event.$case === "chunk") {
       const bytes = measureChunk(event.value);
       this.storedBytes += bytes;
+      if (event.value.last && event.value.step === "") this.lastWrite = this.seq;
       this.artifacts.apply(event.value, bytes, event.pieces?.length ?? 1);
     } else if (event.$case === "status") {
       this.#applyStatus(event.value);
@@ -169,7 +185,7 @@ export class TaskRecord extends TaskSummary {
         break;
       case "value":
         if (this.values.has(entry.question)) this.valueChanges++;
-        this.values.set(entry.question, { value: entry.value, exact: entry.exact });
+        this.values.set(entry.question, entry);
         break;
       case "rerun":
         this.artifacts.rerun.add(entry.artifact);
@@ -193,6 +209,9 @@ export class TaskRecord extends TaskSummary {
       case "usage":
         if ("used" in entry) this.reports = increment(this.reports, reportKey(entry));
         break;
+      case "overlap":
+        this.overlaps.push(entry);
+        break;
       case "whole":
         this.artifacts.markWhole(entry.names);
         break;
@@ -200,7 +219,7 @@ export class TaskRecord extends TaskSummary {
         this.answered.add(entry.name);
         break;
       case "approved":
-        this.approvals.push({ ...entry.approval, targets: this.pendingOf(entry.approval.request)?.targets ?? [] });
+        this.approvals.push({ ...entry.approval, ...this.askedBy(entry.approval.request) });
         break;
     }
   }

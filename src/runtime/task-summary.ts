@@ -13,7 +13,10 @@ import { UsageRecord } from "./usage-record.js";
 
 /** Data that may be in a task's content. */
 export interface Holding {
-  /** `granted`: the gates allowed it. `asked`: the input names it, and the task waited for it. `received`: a callee returned it. */
+  /**
+   * `granted`: the gates allowed it. `received`: a callee returned it. `asked`: only the owner's own words may tell of it,
+   * as when the input names a target that the task waited for.
+   */
   readonly how: "granted" | "asked" | "received";
   readonly target: Target;
 }
@@ -119,6 +122,9 @@ export class TaskSummary {
         break;
       case "received":
         this.#hold("received", entry.targets);
+        break;
+      case "quoted":
+        this.#hold("asked", entry.targets);
         break;
       case "inherited":
         this.inheritedProofs = [...new Set([...this.inheritedProofs, ...entry.proofs])];

@@ -7,7 +7,7 @@ import type { Usage } from "../core/usage.js";
 import type { Artifact, Message, StreamResponse, Task, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
 import { maxSeparateChunks, type TaskEvent } from "../store/events.js";
 import type { Access } from "./access.js";
-import { withoutCalleeWords } from "./statuses.js";
+import { withoutCalleeWords, withoutReason } from "./statuses.js";
 import type { TaskRecord } from "./task-record.js";
 import type { TaskSummary } from "./task-summary.js";
 
@@ -49,7 +49,7 @@ function statusView(task: TaskSummary, { sees, owns }: Sight): TaskStatus {
   if (!shown || !status.message) return { ...status, message: undefined };
   return {
     ...status,
-    message: placed(sees === "all" ? status.message : withoutCalleeWords(status.message, wait), task),
+    message: placed(sees === "all" ? status.message : withoutReason(withoutCalleeWords(status.message, wait)), task),
   };
 }
 

@@ -3,6 +3,7 @@
 import { z } from "zod";
 import type { Target } from "../core/decision.js";
 import { looseName } from "../core/field-name.js";
+import { asJson, type JsonObject } from "../core/json.js";
 import { dataOf, fitsModes, isFile, mediaType, mediaTypeOf } from "../core/parts.js";
 import { flag, positiveNumber, yamlText } from "../core/settings.js";
 import { readYaml } from "../core/yaml-file.js";
@@ -98,10 +99,13 @@ function guardedSkill(
     declared?.type ??
     (fields.length > 0 ? z.strictObject(Object.fromEntries(fields.map((field) => [field, z.string()]))) : undefined);
   const artifacts = Object.fromEntries(Object.entries(promised).map(([name, { type }]) => [name, type]));
-  const checkAnswer = answers
+  const { type, properties, $defs } = declared?.source ?? {};
+  const moreInput = type === "object" ? { type, properties, $defs } : undefined;
+  const schema = asJson(answers?.source ?? moreInput) as JsonObject | undefined;
+  const check = answers
     ? fitting(answers.type)
     : extending(input ?? z.string(), [...fields, ...Object.keys(declared?.source.properties ?? {})]);
-  const call: Omit<GuardCall, "input"> = { agent, skill: id, relay: true, guard: { checkAnswer } };
+  const call: Omit<GuardCall, "input"> = { agent, skill: id, relay: true, guard: { answers: { check, schema } } };
   const skill = defineSkill<unknown, typeof artifacts>({
     inputModes: [input ? mediaType.json : mediaType.text],
     ...described,

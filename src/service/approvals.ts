@@ -5,7 +5,6 @@ import type { Outcome } from "../core/decision.js";
 import { invalidField, permissionDenied, WardenError } from "../core/errors.js";
 import { isId } from "../core/id.js";
 import { type Json, measureJson } from "../core/json.js";
-import { notice } from "../core/parts.js";
 import { describeData } from "../core/plain-data.js";
 import { jsonCodec } from "../core/proto-json.js";
 import { State } from "../core/states.js";
@@ -24,6 +23,7 @@ import { sha256 } from "../runtime/fingerprint.js";
 import { findSkill, type Host } from "../runtime/host.js";
 import { givenIn, readInput } from "../runtime/input.js";
 import type { Runtime } from "../runtime/runtime.js";
+import { rejection } from "../runtime/statuses.js";
 import { loadTask, shownDetail } from "../runtime/task-loader.js";
 import type { TaskRecord } from "../runtime/task-record.js";
 import { untilWon } from "../store/conflict.js";
@@ -149,8 +149,7 @@ export async function decideApproval(
         });
         await runtime.advance(log, { context });
       } else {
-        const text = `The request for approval:${request.role} was rejected by ${caller.user}${reason ? `: ${reason}` : ""}`;
-        log.setStatus(State.rejected, notice(text, { decisionId: evidence.id, reason }));
+        log.setStatus(State.rejected, rejection(request.role, caller.user, reason, evidence.id));
         await log.commit();
       }
       call.span.aboutState(record.state);

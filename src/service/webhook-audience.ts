@@ -71,6 +71,6 @@ export class WebhookAudience implements Audience {
   #claimsOf(to: Registration): { caller: Caller; at: number } {
     const { owner, claimsAt } = this.#task;
     if (!sameOwner(to.caller, owner) || claimsAt <= to.at) return to;
-    return { caller: to.keepsProofs ? { ...owner, proofs: to.caller.proofs } : owner, at: claimsAt };
+    return { caller: to.followsStepUp ? owner : { ...owner, proofs: to.caller.proofs }, at: claimsAt };
   }
 }

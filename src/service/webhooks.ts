@@ -157,7 +157,7 @@ export class Webhooks {
       caller: call.caller,
       at: Date.now(),
       trace,
-      keepsProofs: opensTask ? undefined : (true as const),
+      followsStepUp: opensTask || undefined,
     };
     return this.#host.store.webhooks.put({
       ...key,

@@ -105,10 +105,15 @@ export interface UsageReport {
 
 type Method = (...args: never[]) => unknown;
 
+/** An array type is resolved lazily and a mapped tuple is not, so only the first form can describe recursive data. */
+type RecordedList<T extends readonly unknown[]> = number extends T["length"]
+  ? Recorded<T[number]>[]
+  : { [Index in keyof T]: Recorded<T[Index]> };
+
 /** What a step's result is once it has been recorded. A value with `toJSON`, such as a Date, becomes that form. */
 export type Recorded<T> = unknown extends T
   ? T
-  : T extends ArrayBufferView | ArrayBuffer | RegExp
+  : T extends string | number | boolean | bigint | ArrayBufferView | ArrayBuffer | RegExp
     ? T
     : T extends { toJSON(): infer Json }
       ? Json
@@ -117,7 +122,7 @@ export type Recorded<T> = unknown extends T
         : T extends ReadonlySet<infer Item>
           ? Set<Recorded<Item>>
           : T extends readonly unknown[]
-            ? { [Index in keyof T]: Recorded<T[Index]> }
+            ? RecordedList<T>
             : T extends Method
               ? never
               : T extends object

@@ -56,6 +56,8 @@ async function query(text: string, values: unknown[] = []): Promise<{ slot: numb
     }
     return (await client.query(text, values)).rows;
   } catch (error) {
+    // Where the database's default isolation is stricter, a statement that loses a race has to be sent again.
+    if ((error as pg.DatabaseError).code === "40001") return query(text, values);
     client?.connection.stream.destroy();
     client = undefined;
     throw error;

@@ -81,9 +81,9 @@ export class Watchdog {
     const working = await withinTime(this.#ask(quiet.map(pidOf)), silentMs, () => undefined).finally(cancel);
     if (!working)
       return this.#drop([...this.#clients], "The database does not answer; every connection to it is made anew");
-    this.responds = true;
     // A session that has just finished its work is not at work either, so it is dropped only if it stays quiet.
     const idle = quiet.filter((client) => !working.includes(pidOf(client)));
+    this.responds = idle.length === 0;
     const silent = idle.filter(
       (client) => (this.#inUse.get(client)?.probes ?? 0) > quietProbes && this.#isQuiet(client),
     );
@@ -91,7 +91,10 @@ export class Watchdog {
       const use = this.#inUse.get(client);
       if (use && !idle.includes(client)) use.probes = quietProbes - 1;
     }
-    if (silent.length > 0) this.#drop(silent, "A connection to the database has gone silent, and is made anew");
+    if (silent.length === 0) return;
+    // Whatever silenced these may have silenced the idle ones too, and each of those would cost a call as long again.
+    const unused = [...this.#clients].filter((client) => !this.#inUse.has(client));
+    this.#drop([...silent, ...unused], "A connection to the database has gone silent, and is made anew");
   }
 
   #isQuiet(client: pg.Client): boolean {

@@ -27,6 +27,10 @@ export default defineAgent({
   version: "1.0.0",
   skills: [
     skill("transfer", transfer),
+    skill("block", (ms, task) =>
+      task.step("block", () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, Number(ms))),
+    ),
+    skill("stray", () => new Promise(() => setTimeout(() => JSON.parse("{")))),
     skill("confirm", async (key, task) => {
       await task.step("reserve", effect(key, "reserve", 0));
       await task.ask("sure", { prompt: "Sure?" });

@@ -13,9 +13,7 @@ const input = createInterface(process.stdin);
 const lines = input[Symbol.asyncIterator]();
 
 async function serve(...names) {
-  const servers = await Promise.all(
-    names.map((name, index) => startServer(files[index], { agent: { ...agent, name } })),
-  );
+  const servers = await Promise.all(names.map((name) => startServer(files.shift(), { agent: { ...agent, name } })));
   console.log(JSON.stringify(servers.map(({ ports }) => ports)));
   await lines.next();
   await Promise.all(servers.map((server) => server.close()));

@@ -10,8 +10,7 @@ import { check, type History, type Story } from "./history.js";
 import { runChaos } from "./run.js";
 
 const full = process.env.MODE === "full";
-// One fault in five is a clean stop, which leaves 52 kills, freezes and database crashes.
-const size = full ? { tasks: 10_000, faults: 65 } : { tasks: 240, faults: 3 };
+const size = full ? { tasks: 10_000, faults: 70, long: true } : { tasks: 400, faults: 10, long: false };
 const seed = Number(process.env.CHAOS_SEED ?? 1);
 
 const postgres = await usePostgres();
@@ -21,10 +20,12 @@ let sound: History;
 
 test.concurrent.for(storeKinds)(
   "on %s nothing accepted is lost",
-  { timeout: full ? 10_800_000 : 180_000 },
+  { timeout: full ? 10_800_000 : 300_000 },
   async (kind, { expect }) => {
+    const store = await newStore(kind, postgres);
+    const link = kind === "postgres" ? await postgres.behindProxy(store) : undefined;
     const config = {
-      store: await newStore(kind, postgres),
+      store: link?.url ?? store,
       push: { allow: [receiver.origin] },
       limits: { callsPerSecond: 100_000 },
     };
@@ -35,7 +36,7 @@ test.concurrent.for(storeKinds)(
       ...size,
       site,
       receiver,
-      postgres: kind === "postgres" ? postgres : undefined,
+      database: link && { postgres, proxy: link.proxy },
     });
     const sum = (count: (story: Story) => number) => history.stories.reduce((total, story) => total + count(story), 0);
     const ends = groupBy(history.stories, ({ final }) => (final ? stateOf(final) : "LOST"));
@@ -50,7 +51,7 @@ test.concurrent.for(storeKinds)(
     };
     console.log(`chaos on ${kind}, seed ${seed}:`, JSON.stringify({ ...struck, ...figures }));
     expect(check(history).slice(0, 20)).toEqual([]);
-    expect(figures.recovered).toBeGreaterThan(0);
+    expect(figures.recovered + (ends.get("FAILED")?.length ?? 0)).toBeGreaterThan(0);
     expect(ends.get("COMPLETED")?.length).toBeGreaterThan(size.tasks / 2);
     sound = history;
   },
@@ -69,6 +70,11 @@ describe("the check finds it when", () => {
     "artifact is not whole": ({ final }) => final.artifacts[0].parts.unshift({ text: "k" }),
     "failed for no crash": ({ final }) =>
       Object.assign(final.status, { state: "TASK_STATE_FAILED", message: { parts: [{ text: "The skill failed" }] } }),
+    "k1: it failed for no crash": (story) => {
+      const message = { parts: [{ text: 'The step "pay" was cut off' }] };
+      Object.assign(story, { key: "k1" }).final.status = { ...story.final.status, state: "TASK_STATE_FAILED", message };
+    },
+    "streamed text is not whole": ({ log }) => log.splice(-3, 1),
     "every event in order": ({ hooked }) => hooked.reverse(),
     "not audited once": ({ audited }) => audited.splice(0),
     "tasks are counted": (_, history) => history.total++,
@@ -76,10 +82,13 @@ describe("the check finds it when", () => {
   };
 
   test.each(Object.keys(forgeries))("%s", (breach) => {
-    const fits = ({ final, snapshots }: Story) =>
-      stateOf(final) === "COMPLETED" && stateOf(snapshots[0]) === "WORKING" && !snapshots[0].status.message;
+    const fits = ({ final, snapshots, mayBeSetBack }: Story) =>
+      !mayBeSetBack &&
+      stateOf(final) === "COMPLETED" &&
+      stateOf(snapshots[0]) === "WORKING" &&
+      !snapshots[0].status.message;
     const story = structuredClone(sound.stories.find(fits)) as Story;
-    const history = { stories: [story], total: 1, auditProblems: [] };
+    const history = { stories: [story], total: 1, auditProblems: [], cutOffs: [] };
     expect(check(history)).toEqual([]);
     forgeries[breach](story, history);
     expect(check(history).join()).toContain(breach);

@@ -1,4 +1,4 @@
-/** Puts load on servers while it kills, freezes and restarts them, and gathers the history. */
+/** Puts load on servers while faults strike them, and gathers the history. */
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { vi } from "vitest";
@@ -13,9 +13,9 @@ import { TaskReader } from "../../src/store/task-reader.js";
 import type { Caller } from "../support/caller.js";
 import { dice } from "../support/dice.js";
 import type { durableSite } from "../support/durable.js";
-import type { Postgres } from "../support/postgres.js";
 import type { startReceiver } from "../support/receiver.js";
 import { manners, play } from "./client.js";
+import { type Cluster, harmsOf } from "./harms.js";
 import type { History, Story } from "./history.js";
 
 export interface Plan {
@@ -24,48 +24,32 @@ export interface Plan {
   faults: number;
   site: ReturnType<typeof durableSite>;
   receiver: Awaited<ReturnType<typeof startReceiver>>;
-  /** Absent for one server on SQLite. */
-  postgres?: Postgres;
+  /** Whether faults may outlast the lease. */
+  long: boolean;
+  database?: Cluster["database"];
 }
 
 const clients = 48;
 const streamResponse = jsonCodec("lf.a2a.v1.StreamResponse");
 
 /** The seed fixes the tasks and the faults. Where each fault lands is up to the machine. */
-export async function runChaos({ seed, tasks, faults, site, receiver, postgres }: Plan) {
+export async function runChaos({ seed, tasks, faults, long, site, receiver, database }: Plan) {
   const { below, pick } = dice(seed);
   const start = async () => {
     const server = await site.spawn();
     return { server, caller: await server.as("sam", { seconds: 7200 }) };
   };
-  const replicas = await Promise.all(Array.from({ length: postgres ? 3 : 1 }, start));
+  const replicas = await Promise.all(Array.from({ length: database ? 3 : 1 }, start));
   let turn = 0;
   const anyone = () => replicas[turn++ % replicas.length].caller;
 
-  const harms = {
-    async kill(at: number) {
-      await replicas[at].server.stop("SIGKILL");
-      replicas[at] = await start();
-    },
-    // On PostgreSQL, some outlast the lease and some do not.
-    async freeze(at: number) {
-      replicas[at].server.child.kill("SIGSTOP");
-      await sleep(postgres ? pick([1000, 6000, 11_000]) : 1000);
-      replicas[at].server.child.kill("SIGCONT");
-    },
-    async "database crash"() {
-      await postgres?.crash();
-      await sleep(below(2000));
-      await postgres?.start();
-    },
-    async stop(at: number) {
-      await replicas[at].server.stop("SIGTERM");
-      replicas[at] = await start();
-    },
-  };
-  const order = ["kill", "freeze", postgres ? "database crash" : "kill", "kill", "stop"] as const;
+  async function restart(at: number, signal: NodeJS.Signals) {
+    await replicas[at].server.stop(signal);
+    replicas[at] = await start();
+  }
+  const harms = harmsOf({ replicas, restart, database }, { below, pick }, long);
 
-  const path = `/${postgres ? "postgres" : "sqlite"}`;
+  const path = `/${database ? "postgres" : "sqlite"}`;
   const stories = Array.from({ length: tasks }, (_, n) => ({
     story: {
       key: `k${n}`,
@@ -76,26 +60,41 @@ export async function runChaos({ seed, tasks, faults, site, receiver, postgres }
     manner: pick(manners),
   }));
   // The load is let out a round at a time, so that every fault strikes work under way.
-  let [begun, released] = [0, 0];
+  let [begun, played, released] = [0, 0, 0];
   async function client() {
     while (begun < tasks) {
       if (begun >= released) await sleep(10);
       else {
         const { story, manner } = stories[begun++];
-        await play(story, manner, receiver.origin + path, anyone);
+        const mayBeLost = (error) => story.mayBeSetBack && /TASK_NOT_FOUND|UNSUPPORTED_OPERATION/.test(error.reason);
+        await play(story, manner, receiver.origin + path, anyone).catch(
+          (error) => mayBeLost(error) || Promise.reject(error),
+        );
+        played++;
       }
     }
   }
+  async function quiet() {
+    await vi.waitUntil(() => played === released, { timeout: 300_000 });
+    await settled(site);
+  }
   const struck: Record<string, number> = {};
+  const cutOffs: History["cutOffs"] = [];
   async function strike() {
     for (let round = 0; round < faults; round++) {
+      const [name, harm] = harms[round % harms.length];
+      if (harm.losesCommits) await quiet();
+      await harm.prepare?.();
       const from = released;
       released = Math.round(((round + 1) * tasks) / faults);
+      for (const { story } of stories.slice(from, released)) story.mayBeSetBack = harm.losesCommits;
       const moment = from + Math.ceil(((released - from) * (60 + below(40))) / 100);
       await vi.waitUntil(() => begun >= moment, { timeout: 120_000, interval: 5 });
-      const harm = order[round % order.length];
-      struck[harm] = (struck[harm] ?? 0) + 1;
-      await harms[harm](below(replicas.length));
+      struck[name] = (struck[name] ?? 0) + 1;
+      const start = Date.now();
+      await harm.strike(below(replicas.length));
+      if (harm.cutsOff) cutOffs.push({ start, end: Date.now() });
+      if (harm.losesCommits) await quiet();
     }
   }
   await Promise.all([strike(), ...Array.from({ length: clients }, client)]);
@@ -107,22 +106,28 @@ export async function runChaos({ seed, tasks, faults, site, receiver, postgres }
     () => receiver.at(path),
   );
   await Promise.all(replicas.map(({ server }) => server.stop()));
-  return { history, struck };
+  return { history: { ...history, cutOffs }, struck };
 }
 
-async function gather(site: Plan["site"], stories: Story[], anyone: () => Caller, deliveries): Promise<History> {
-  const config = readConfig(site.configFile);
-  const [db, audit] = [await openReadOnly(config.store), await openAudit(config)];
+/** Waits for as long as tasks and webhooks move. What is then still unfinished is for the check to report. */
+async function settled(site: Plan["site"]) {
+  const db = await openReadOnly(readConfig(site.configFile).store);
   const unfinished = async () => {
     const running = await db.selectFrom("tasks").select("id").where("worker", "is not", null).execute();
-    return running.length + (await db.selectFrom("webhooks").select("id").where("open", "=", 1).execute()).length;
+    const hooks = db.selectFrom("webhooks").innerJoin("tasks", "tasks.id", "task_id").select("task_id");
+    return running.length + (await hooks.where("open", "=", 1).where("wake_at", "is", null).execute()).length;
   };
-  // It waits for as long as things move. What is then still unfinished is for the check to report.
   for (let least = Infinity, moved = Date.now(); least > 0 && Date.now() - moved < 60_000; await sleep(200)) {
     const left = await unfinished();
     if (left < least) [least, moved] = [left, Date.now()];
   }
+  await db.destroy();
+}
 
+async function gather(site: Plan["site"], stories: Story[], anyone: () => Caller, deliveries) {
+  await settled(site);
+  const config = readConfig(site.configFile);
+  const [db, audit] = [await openReadOnly(config.store), await openAudit(config)];
   const hooked = groupBy<string, any>(deliveries(), ({ body }) => (body.statusUpdate ?? body.artifactUpdate).taskId);
   const effects = groupBy(
     site.allEffects().map((line) => line.split(" ")),
@@ -131,7 +136,7 @@ async function gather(site: Plan["site"], stories: Story[], anyone: () => Caller
   const records = groupBy(await site.audit(), ({ taskId }) => taskId);
   const reader = new TaskReader(db);
   async function finish(story: Story) {
-    const [task] = story.snapshots;
+    const task = story.snapshots.at(-1);
     story.final = await anyone()
       .get(task.id)
       .catch((error) => (error.reason === "TASK_NOT_FOUND" ? undefined : Promise.reject(error)));
@@ -143,10 +148,12 @@ async function gather(site: Plan["site"], stories: Story[], anyone: () => Caller
     }));
     story.log = [];
     const summary = new TaskSummary(task.id);
-    for await (const [event, seq] of reader.eventsAfter(task.id, 0)) {
-      summary.apply(event);
-      const shown = eventView(event, summary, { sees: "all", owns: true });
-      if (shown) story.log.push({ seq, update: streamResponse.toJson(shown) });
+    for await (const { follows, events } of reader.eventsAfter(task.id, { seq: 0, writer: 0 })) {
+      for (const [index, event] of events.entries()) {
+        summary.apply(event);
+        const shown = eventView(event, summary, { sees: "all", owns: true });
+        if (shown) story.log.push({ seq: follows + index + 1, update: streamResponse.toJson(shown) });
+      }
     }
   }
   for (let at = 0; at < stories.length; at += clients) await Promise.all(stories.slice(at, at + clients).map(finish));

@@ -106,6 +106,28 @@ describe("towards the agent", () => {
     expect(plain.messages.map(({ parts }) => parts[0].data)).toEqual([{ id: "menu", ...good }]);
   });
 
+  test.each([
+    [{ allOf: [object({ b: text }), { description: "Only words." }] }, { b: "" }, { b: "", ...extra }],
+    [{ type: "array", prefixItems: [text] }, ["a"], ["a", extra]],
+    [{ type: "array", items: [text], additionalItems: object({}) }, ["a", {}], ["a", extra]],
+    [{ type: "object", required: ["b"] }, { b: 1 }, { b: extra }],
+  ])("%j is closed too", async (a, good, bad) => {
+    const { sam } = await guard({ input: object({ a }) });
+    await expect(sam.send("work", { a: bad })).rejects.toMatchObject({ reason: "INVALID_ARGUMENT" });
+    expect(stateOf(await sam.send("work", { a: good }))).toBe("COMPLETED");
+  });
+
+  test.each([
+    [{ type: "array" }, "an array with no items"],
+    [object({ b: text }, { anyOf: [{ description: "Only words." }] }), "a choice that takes anything"],
+    [{ anyOf: [text], oneOf: [text] }, "oneOf beside anyOf"],
+    [{ $ref: "#/$defs/a", type: "string", maxLength: 2 }, "maxLength beside $ref"],
+    [{ type: "string", enum: ["a"], pattern: "^a$" }, "pattern beside enum"],
+    [object({ b: text }, { dependencies: { b: ["c"] } }), "dependencies"],
+  ])("%j would not be checked, so the file is refused", async (a, words) => {
+    await expect(guard({ input: object({ a }, { $defs: { a: text } }) })).rejects.toThrow(words);
+  });
+
   test("a schema can open itself", async () => {
     const { sam } = await guard({ ...byId, input: object({ id: text }, { ...required, additionalProperties: true }) });
     await sam.send("work", { id: "menu", ...extra });
@@ -131,7 +153,8 @@ describe("an answer to the agent's question", () => {
     const task = await sam.send(undefined, { id: "1" });
     const [first] = await cleo.approvals();
     await cleo.approve(first.id);
-    expect(stateOf(await rested(sam, task))).toBe("INPUT_REQUIRED");
+    const question = await rested(sam, task);
+    expect(JSON.parse(statusData(question).schemaJson).properties).toEqual(input.properties);
     expect([first.input, plain.messages[0].parts[0].data]).toEqual([
       { id: "1", speed: "slow" },
       { id: "1", speed: "slow" },
@@ -214,6 +237,18 @@ describe("from the agent", () => {
       { name: "Ann" },
     ]);
     expect(all).not.toContain("SECRET");
+  });
+
+  test.each([
+    { text: "yes", mediaType: "text/plain; ssn=SECRET" },
+    { text: "yes", mediaType: "text/SECRET" },
+    { url: "yes", filename: "SECRET" },
+  ])("a declared text that comes as %j is shown as that text alone", async (part) => {
+    const { task, all } = await shown({ verdict: { type: "string", enum: ["yes", "no"] } }, [
+      writes("verdict", [part]),
+    ]);
+    expect(task.artifacts[0].parts).toMatchObject([{ text: "yes" }]);
+    expect(all).not.toMatch(/secret/i);
   });
 
   test("a text that cannot break its schema any more is shown as it comes", async () => {

@@ -25,6 +25,12 @@ class Lazy {
     return "lost";
   }
 }
+class Money {
+  #cents = 5;
+  cents() {
+    return this.#cents;
+  }
+}
 class Row {
   id = 1;
   parse = () => {};
@@ -50,6 +56,8 @@ const unrecordable: [string, unknown][] = [
   ["a symbol", Symbol("a")],
   ["an invalid Date", new Date(Number.NaN)],
   ["a Lazy", new Lazy()],
+  ["a Money", new Money()],
+  ["an Object", Object.create({ limit: 5 })],
   ["a cycle", cycle],
 ];
 
@@ -119,3 +127,7 @@ test.each([...beyondJson, ...unrecordable])(
     }
   },
 );
+
+test("a Map whose keys would come back as one is refused", () => {
+  expect(() => recordValue(new Map([1, 2].map((n) => [new Date(0), n])))).toThrow("a Map");
+});

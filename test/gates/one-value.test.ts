@@ -9,6 +9,9 @@ import { agentOf, skill } from "../support/skills.js";
 
 const echo = (input, task) => task.artifact("got", { input });
 let rate = 1;
+class Quote {
+  constructor(readonly prices: Set<number>) {}
+}
 const folder = z.object({ folder: z.string().default("everything"), force: z.boolean().optional() });
 const agent = agentOf(
   skill("signed-off-sql", echo),
@@ -16,9 +19,10 @@ const agent = agentOf(
   skill("signed-off-fields", echo, { input: z.object({ id: z.string(), copies: z.number().default(2) }) }),
   skill("signed-off-random", echo, { input: z.object({ key: z.string().default(() => randomUUID()) }) }),
   skill("signed-off-priced", ({ prices }, task) => echo([...prices], task), {
-    input: z.object({ n: z.number() }).transform(({ n }) => ({ prices: new Set([n * rate]) })),
+    input: z.object({ n: z.number() }).transform(({ n }) => new Quote(new Set([n * rate]))),
   }),
   skill("purge", echo, { input: folder }),
+  skill("purge-for", echo, { input: folder.extend({ reason: z.string() }) }),
   skill("ping", echo, { input: z.object({}) }),
   skill("ask-purge", async (_text, task) => {
     const answer = await task.ask("what", { prompt: "What?", schema: folder });
@@ -108,6 +112,13 @@ test("an answer's words are not dropped for defaults, and the approver sees the 
   expect(statusText(await sam.answer(task, [{ data: {} }, { text: "drafts" }]))).toContain("Your text was not read");
   await sam.answer(task, {});
   expect((await requestOf(task)).answers).toEqual({ what: { folder: "everything" } });
+});
+
+test("words that come while a required field is missing are not dropped in silence", async () => {
+  const answered = await sam.answer(await sam.send("purge-for", {}), "only the drafts folder");
+  expect(statusText(answered)).toContain(
+    "Your text was not read. Send what it says as data, in: reason, folder, force.",
+  );
 });
 
 test("a default that differs each time runs with the value that was approved", async () => {

@@ -33,7 +33,19 @@ test.each([
     "\u200b/hr/pay",
   ],
   ...["42.", "42 ", "042", "0042.", "42?x=1", "42#top", "42/?", "４２", "42.0", "+42", "42\u00a0", "42\ufeff", "7"],
-  ...["re\u0301mun", "RÉMUN", "rémun?x", "rémun#", "STRASSE/a", "straße/a", "#BOARD", "#board?x"],
+  ...[
+    "re\u0301mun",
+    "RÉMUN",
+    "rémun?x",
+    "rémun#",
+    "STRASSE/a",
+    "straße/a",
+    "#BOARD",
+    "#board?x",
+    "#board#top",
+    "HR/...",
+  ],
+  ...[`a${"\u0301\u200b".repeat(16)}`, `a${"?".repeat(17)}`],
   ...["open/.. /hr/pay", "open/．．/hr/pay", "open/.\u200b./x", "open/..?"],
 ])("docs/%s is denied", (name) => {
   expect(outcome(`docs/${name}`)).toBe("deny");
@@ -61,6 +73,19 @@ test("a proof lifts a deny under every spelling, and the deny is named", () => {
     { part: "allows" },
     { part: "denies", place: "data.csv:3" },
   ]);
+});
+
+test("where only denies count, a proof lifts one under another spelling, whichever is asked first", async () => {
+  const fresh = await policyOf({ data: rule("docs/pay/*", "deny, acr:mfa") });
+  const outcomes = ["docs/PAY/a", "docs/pay/a"].map(
+    (name) => fresh.dataDenies(callerOf({ proofs: ["acr:mfa"] }), reading(name)).outcome,
+  );
+  expect(outcomes).toEqual(["allow", "allow"]);
+});
+
+test("a resource that would take quadratic time to fold is refused for that", () => {
+  const name = `docs/a${"\u0301".repeat(200_000)}${"\u0316".repeat(200_000)}`;
+  expect(policy.data(callerOf(), reading(name)).cause).toContain("more than 30 combining");
 });
 
 test("any mix of the changes that stores ignore leaves a resource denied", async () => {

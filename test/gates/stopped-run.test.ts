@@ -1,5 +1,7 @@
 /** A run that is parking or has been denied begins nothing more, whatever the skill or a library catches. */
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import { BaseChatModel } from "@langchain/core/language_models/chat_models";
 import { AIMessage, ToolMessage } from "@langchain/core/messages";
 import { generateText, simulateReadableStream, stepCountIs, streamText, tool } from "ai";
@@ -17,8 +19,8 @@ const policies = folder(policyFiles(policy));
 const payment = (to: string) => ({ resource: `payments/${to}`, action: "pay", classification: "public" });
 const forbidden = doc("hr/pay");
 
-async function start(run) {
-  const agent = await testAgent(agentOf(skill("work", run)), { policies });
+async function start(run, limits = {}) {
+  const agent = await testAgent(agentOf(skill("work", run)), { policies, limits });
   onTestFinished(() => agent.close());
   const sam = agent.as({ tenant: "acme", user: "user:corp/sam" });
   const cleo = agent.as({ tenant: "acme", user: "user:corp/cleo", groups: ["group:corp/counsel"] });
@@ -295,4 +297,87 @@ test("an approval that a finished stream used does not serve a later request for
     await cleo.approve(task);
     expect(paid).toEqual(expected);
   }
+});
+
+describe("a step that waits for a loop which was begun outside it", () => {
+  const shop = (placed: string[], reword: (text: string) => string) =>
+    start(async (_text, task) => {
+      const begun = latches();
+      const execute = async ({ item }) => {
+        await begun.wait("step");
+        await task.authorize(payment(item));
+        await task.step("order", () => placed.push(item));
+        return `${item} is ordered`;
+      };
+      const loop = streamText({ ...sdkLoop(["desk"], execute, task.signal), onError() {} });
+      const answer = async () => {
+        begun.open("step");
+        return reword(await loop.text);
+      };
+      await task.artifact("answer", await task.step("answer", answer, { repeatable: true }));
+    });
+
+  test("does not record the interruption as its result", async () => {
+    const placed: string[] = [];
+    const { sam, cleo } = await shop(placed, (text) => text);
+    const { artifacts } = await cleo.approve(await sam.send("work"));
+    expect([artifacts, placed]).toEqual([{ answer: "The tool said: desk is ordered" }, ["desk"]]);
+  });
+
+  test("cannot complete the task on a model's own words for it", async () => {
+    const { sam, cleo } = await shop([], () => "All done");
+    expect(await cleo.approve(await sam.send("work"))).toMatchObject({
+      state: "failed",
+      message: expect.stringContaining('the step "answer" may have recorded the interruption'),
+    });
+  });
+});
+
+describe("a replay that names its steps anew", () => {
+  const tools = {
+    "beside the request": async (task, item, buy) => {
+      await task.authorize(payment(item));
+      await task.step(randomUUID(), buy);
+    },
+    "around the request": (task, item, buy) =>
+      task.step(
+        randomUUID(),
+        async () => {
+          await task.authorize(item === "chair" ? doc("chairs") : payment(item));
+          await task.step(randomUUID(), buy);
+        },
+        { repeatable: true },
+      ),
+  };
+
+  test.each(Object.keys(tools))("%s fails, and buys nothing twice", async (where) => {
+    const bought: string[] = [];
+    const { sam, cleo } = await start(
+      async (_text, task) => {
+        for (const item of ["chair", "desk"]) await tools[where](task, item, () => bought.push(item));
+      },
+      { replaySeconds: 0.05 },
+    );
+    let task = await sam.send("work");
+    while (task.state === "auth-required") task = await cleo.approve(task);
+    expect([task.state, task.message, bought]).toEqual(["failed", expect.stringContaining("the same name"), ["chair"]]);
+  });
+
+  test("is not mistaken for one whose other branch is slow, or whose stream is finished", async () => {
+    const done: string[] = [];
+    const { sam, cleo } = await start(async (_text, task) => {
+      const step = (name) => task.step(name, () => void done.push(name));
+      async function* source() {
+        yield String(await step("in the stream"));
+      }
+      await task.artifact("first", source());
+      const isReplay = done.includes("slow");
+      const slow = sleep(isReplay ? 100 : 0).then(() => step("slow"));
+      if (!isReplay) await slow;
+      await task.authorize(payment("desk"));
+      await Promise.all([slow, step("new")]);
+    });
+    expect((await cleo.approve(await sam.send("work"))).state).toBe("completed");
+    expect(done).toEqual(["in the stream", "slow", "new"]);
+  });
 });

@@ -126,3 +126,21 @@ test("an agent that no CA may vouch for stops the start", async () => {
     "real: is in no trust domain",
   );
 });
+
+describe("two issuing CAs under one root", async () => {
+  const root = await createPki("Group");
+  const under = (name: string) => createPki(name, { parent: root.authority, names: uri(`spiffe://${name}`) });
+  const [ours, theirs] = [await under("acme.test"), await under("partner.test")];
+  const chainOf = ({ authority }) => ({ ca: authority.cert + root.ca });
+
+  test("cannot be listed by domain, since the root would vouch for both", async () => {
+    await expect(open(byDomain, chainOf(ours), chainOf(theirs))).rejects.toThrow("shares its root");
+  });
+
+  test("speak each for the domain that it names", async () => {
+    const gate = await open("both.pem", chainOf(ours), chainOf(theirs));
+    const asSales = async (pki) => gate.connect(await pki.workload("spiffe://acme.test/sales")).https();
+    expect((await asSales(theirs)).refused).toMatch(foreign);
+    expect((await asSales(ours)).workload).toBe("workload:spiffe://acme.test/sales");
+  });
+});

@@ -2,7 +2,7 @@
 import { type ChildProcess, execFile, execFileSync, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { chownSync, existsSync, readdirSync, writeFileSync } from "node:fs";
+import { chownSync, existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -10,6 +10,7 @@ import pg from "pg";
 import { afterAll } from "vitest";
 import { folder } from "./folder.js";
 import { sparePort } from "./ports.js";
+import { startProxy, type TcpProxy } from "./proxy.js";
 
 const debian = "/usr/lib/postgresql";
 const versions = existsSync(debian) ? readdirSync(debian).sort((a, b) => Number(b) - Number(a)) : [];
@@ -37,13 +38,14 @@ function account() {
 export async function query(url: string, text: string, values: unknown[] = []): Promise<any[]> {
   const client = new pg.Client(url).on("error", () => {});
   await client.connect();
-  return (await client.query(text, values).finally(() => client.end())).rows;
+  return (await client.query(text, values).finally(() => client.end())).rows ?? [];
 }
 
 /** Its defaults are the ones that would hurt: commits that do not wait for the disk, and another isolation level. */
 async function startPostgres() {
   const home = folder();
-  const [data, user, port] = [join(home, "data"), account(), await sparePort()];
+  const user = account();
+  let [data, port] = [join(home, "data"), await sparePort()];
   const program = (name: string) => join(binaries as string, name);
   const run = (name: string, ...args: string[]) => promisify(execFile)(program(name), args, { ...user, cwd: home });
   writeFileSync(join(home, "password"), password);
@@ -69,34 +71,68 @@ async function startPostgres() {
     "wal_writer_delay=10s",
     "default_transaction_isolation=serializable",
   ].flatMap((setting) => ["-c", setting]);
-  const urlOf = (database: string) => `postgres://warden:${password}@127.0.0.1:${port}/${database}`;
+  const urlOf = (database: string, at = port) => `postgres://warden:${password}@127.0.0.1:${at}/${database}`;
   let server: ChildProcess | undefined;
 
-  async function start() {
-    server = spawn(program("postgres"), ["-D", data, "-p", String(port), ...settings], {
+  const launched: ChildProcess[] = [];
+  const proxies: TcpProxy[] = [];
+
+  async function launch(folder: string, at: number) {
+    const child = spawn(program("postgres"), ["-D", folder, "-p", String(at), ...settings], {
       ...user,
       cwd: home,
       stdio: "ignore",
     });
-    while (!(await query(urlOf("postgres"), "select").catch(() => false))) {
-      if (server.exitCode !== null) throw new Error(`PostgreSQL ended with ${server.exitCode}`);
+    launched.push(child);
+    while (!(await query(urlOf("postgres", at), "begin isolation level read committed; commit").catch(() => false))) {
+      if (child.exitCode !== null) throw new Error(`PostgreSQL ended with ${child.exitCode}`);
       await sleep(50);
     }
+    return child;
+  }
+
+  async function start() {
+    server = await launch(data, port);
   }
 
   /** As in a crash: whatever it had not written is lost. */
-  async function crash() {
-    if (server?.exitCode !== null) return;
-    server.kill("SIGQUIT");
-    await once(server, "exit");
+  async function crash(child = server) {
+    if (child?.exitCode !== null) return;
+    child.kill("SIGQUIT");
+    await once(child, "exit");
   }
 
-  afterAll(crash);
+  /** Starts a streaming standby. The function that it returns lets it fall behind, crashes the primary and promotes it. */
+  async function standby() {
+    const [link, at] = [await startProxy(port), await sparePort()];
+    const copy = join(home, `standby-${at}`);
+    await run("pg_basebackup", "-d", urlOf("postgres", link.port), "-D", copy, "-R", "-c", "fast", "-N");
+    const follower = await launch(copy, at);
+    return async (lagMs: number) => {
+      link.forget();
+      await sleep(lagMs);
+      await crash();
+      await link.close();
+      await query(urlOf("postgres", at), "begin isolation level read committed; select pg_promote(); commit");
+      rmSync(data, { recursive: true });
+      [server, data, port] = [follower, copy, at];
+      for (const proxy of proxies) proxy.target = at;
+    };
+  }
+
+  afterAll(() => Promise.all([...launched.map((child) => crash(child)), ...proxies.map((proxy) => proxy.close())]));
   await start();
   return {
     start,
-    crash,
+    crash: () => crash(),
     run,
+    standby,
+    /** The same database behind a proxy, whose address stays the same through a failover. */
+    async behindProxy(url: string) {
+      const proxy = await startProxy(port);
+      proxies.push(proxy);
+      return { proxy, url: Object.assign(new URL(url), { port: proxy.port }).href };
+    },
     /** The URL of a new, empty database. */
     async database(options = "") {
       const name = `d${randomUUID().slice(0, 8)}`;

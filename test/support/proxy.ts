@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { connect, createServer, type Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 
-export type Proxy = Awaited<ReturnType<typeof startProxy>>;
+export type TcpProxy = Awaited<ReturnType<typeof startProxy>>;
 
 /** A TCP proxy to a loopback port, for breaking connections. */
 export async function startProxy(target = 0) {
@@ -14,11 +15,14 @@ export async function startProxy(target = 0) {
       [far, near],
     ]) {
       sockets.add(one.setNoDelay());
-      one.on("data", (bytes) => (one === far && muted.has(far)) || other.write(bytes));
-      one.on("error", () => {}).on("close", () => sockets.delete(one) && other.destroy());
+      one.on("data", (bytes) => (one === far && muted.has(far)) || forgotten.has(one) || other.write(bytes));
+      one.on("error", () => {}).on("close", () => sockets.delete(one) && !forgotten.has(one) && other.destroy());
+      if (paused) one.pause();
     }
   });
   const muted = new WeakSet<Socket>();
+  const forgotten = new WeakSet<Socket>();
+  let paused = false;
   await once(server.listen(0, "127.0.0.1"), "listening");
   const proxy = {
     port: (server.address() as any).port as number,
@@ -32,6 +36,18 @@ export async function startProxy(target = 0) {
     /** On the connections now open, requests still arrive but no answer comes back. */
     mute() {
       for (const socket of sockets) muted.add(socket);
+    },
+    /** On the connections now open, nothing passes any more, not even their end. */
+    forget() {
+      for (const socket of sockets) forgotten.add(socket);
+    },
+    /** Holds back all bytes for a time, on new connections too. */
+    async stall(ms: number) {
+      paused = true;
+      for (const socket of sockets) socket.pause();
+      await sleep(ms);
+      paused = false;
+      for (const socket of sockets) socket.resume();
     },
     close() {
       proxy.cut();

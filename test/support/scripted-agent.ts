@@ -14,8 +14,11 @@ export const writes = (name: string, parts: object[], { id = name, ...rest }: an
   artifactUpdate: { artifact: { artifactId: id, name, parts }, ...rest },
 });
 
-/** `script` gives the events that follow a message. A function among them is awaited. */
-export async function startScriptedAgent(script: (message: any) => any[]) {
+/** `script` gives the events that follow a message. A function among them is awaited. `task` adds fields to each new task. */
+export async function startScriptedAgent(
+  script: (message: any) => any[],
+  { capabilities = {}, task: more = () => ({}) } = {},
+) {
   const messages: any[] = [];
   const tasks = new Map<string, any>();
   const server = createServer(async (request, response) => {
@@ -26,7 +29,7 @@ export async function startScriptedAgent(script: (message: any) => any[]) {
       return void response.writeHead(200, { "content-type": "application/json" }).end(answer(tasks.get(params.id)));
     const { message } = params;
     const fresh = { id: randomUUID(), contextId: "c", status: { state: "TASK_STATE_WORKING" }, artifacts: [] };
-    const task = tasks.get(message?.taskId ?? params.id) ?? fresh;
+    const task = tasks.get(message?.taskId ?? params.id) ?? { ...fresh, ...more() };
     tasks.set(task.id, task);
     const send = (result) => response.write(`data: ${answer(result)}\n\n`);
     response.writeHead(200, { "content-type": "text/event-stream" });
@@ -51,7 +54,7 @@ export async function startScriptedAgent(script: (message: any) => any[]) {
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   const card = {
     supportedInterfaces: [{ url, protocolBinding: "JSONRPC", protocolVersion: "1.0" }],
-    capabilities: { streaming: true },
+    capabilities: { streaming: true, ...capabilities },
   };
   return { url, messages };
 }

@@ -20,7 +20,9 @@ export function commandLine(flags: CallerFlags, words: readonly string[], moreSc
 }
 
 function toAnswer(task: KnownTask, flags: CallerFlags): string[] {
-  const fields = fieldsOf(questionOf(task));
+  const question = questionOf(task);
+  const named = fieldsOf(question);
+  const fields = named.length === 0 && question.schema?.type === "object" ? ["FIELD"] : named;
   const content =
     fields.length > 0 ? ["--data", JSON.stringify(answerOf(fields.map((field) => [field, "…"])))] : ["ANSWER"];
   return ["To answer:", commandLine(flags, ["send", "--task", task.id, ...content])];

@@ -1,6 +1,6 @@
+import { byPlace, examine } from "../../policy/examine.js";
 import type { PolicyExpectations } from "../../policy/expectations.js";
 import type { PolicyFiles } from "../../policy/files.js";
-import { byPlace, examine } from "../../policy/load.js";
 import { Policy } from "../../policy/policy.js";
 import { AllowIndex } from "./allow-index.js";
 import { doubtfulRules, idleDenies, type SkillIds, skillFindings } from "./doubtful-rules.js";

@@ -1,5 +1,7 @@
+import { isApproval } from "../../core/decision.js";
 import type { Policy } from "../../policy/policy.js";
-import { allRules, any, covers, ruleFiles } from "../../policy/rule.js";
+import { allRules, any, covers, type Rule, ruleFiles } from "../../policy/rule.js";
+import { overlapOf } from "../access/cells.js";
 import { whoCan } from "../who-can.js";
 import type { AllowIndex } from "./allow-index.js";
 import { type Finding, finding } from "./finding.js";
@@ -8,8 +10,17 @@ const tasksPrefix = "tasks/";
 
 /** What is not allowed is denied already, so a deny that meets no allow is more likely a typo than a precaution. */
 export function idleDenies({ source }: Policy, allows: AllowIndex): Finding[] {
+  const needApproval = source.rules.data.filter(({ unless }) => isApproval(unless));
+  const isBan = ({ gate, object }: Rule): boolean => gate === "skill" && object === any;
+  // An approver needs no allow.
+  const stopsApprovers = ({ gate, action, object }: Rule): boolean =>
+    gate === "data" &&
+    ["approve", "read"].includes(action) &&
+    needApproval.some(
+      (other) => overlapOf(other.object, object) !== undefined && (action === "approve" || other.action !== action),
+    );
   return allRules(source)
-    .filter((rule) => rule.effect === "deny" && !allows.meets(rule))
+    .filter((rule) => rule.effect === "deny" && !allows.meets(rule) && !isBan(rule) && !stopsApprovers(rule))
     .map((rule) => finding("never-applies", rule, "no allow reaches what it denies; check its spelling"));
 }
 
@@ -33,8 +44,8 @@ export function doubtfulRules({ source, classifications }: Policy): Finding[] {
         found.push(finding("never-applies", rule, `tasks are asked about at ${classifications[0]}, below this deny`));
       }
     }
-    if (gate === "data" && object.startsWith("agents/") && ![any, "call"].includes(action)) {
-      found.push(finding("never-applies", rule, `the action on agents is call, not ${action}`));
+    if (gate === "data" && object.startsWith("agents/") && ![any, "call", "read", "approve"].includes(action)) {
+      found.push(finding("never-applies", rule, `the actions on agents are call, read and approve, not ${action}`));
     }
     return found;
   });

@@ -1,0 +1,29 @@
+/** What is worked out from a policy's rows as a whole. A reload does this in a thread, since it cannot be done in slices. */
+import { createHash } from "node:crypto";
+import { RoleGraph } from "./roles.js";
+import { allRules, type GateName, issuerOf, type PolicySource, type RoleLink, type Rule, rowText } from "./rule.js";
+
+export interface PolicyDigest {
+  /** Of the files' meaning: order, spacing, comments and repeated rows do not count. */
+  readonly hash: string;
+  /** The lines that repeat an earlier rule. */
+  readonly repeated: Readonly<Record<GateName, ReadonlySet<number>>>;
+  /** The issuers whose groups a deny depends on, directly or through roles. */
+  readonly issuersUnderDeny: ReadonlySet<string>;
+}
+
+export function digestOf(source: PolicySource): PolicyDigest {
+  const hash = createHash("sha256").update(JSON.stringify(source.classifications));
+  /** Adds the rows to the hash, and returns the lines that repeat one. */
+  const include = (name: string, rows: readonly (Rule | RoleLink)[]): Set<number> => {
+    const [texts, repeated] = [new Set<string>(), new Set<number>()];
+    for (const row of rows) if (texts.size === texts.add(rowText(row)).size) repeated.add(row.line);
+    hash.update(`\n[${name}]\n${[...texts].sort().join("\n")}`);
+    return repeated;
+  };
+  const repeated = { skill: include("skill", source.rules.skill), data: include("data", source.rules.data) };
+  include("roles", source.links);
+  const denied = new RoleGraph(source.links).deniedNames(allRules(source));
+  const issuers = denied.filter(({ name }) => name.startsWith("group:")).flatMap(({ name }) => issuerOf(name) ?? []);
+  return { hash: hash.digest("hex"), repeated, issuersUnderDeny: new Set(issuers) };
+}

@@ -1,0 +1,59 @@
+/** The thread that parses a changed policy. It sends the rows back, and then says whether the change only narrows access. */
+import { parentPort, workerData } from "node:worker_threads";
+import { slices } from "../core/slices.js";
+import { digestOf, type PolicyDigest } from "./digest.js";
+import { examine, sourceOf } from "./examine.js";
+import type { PolicyExpectations } from "./expectations.js";
+import type { PolicyFiles } from "./files.js";
+import { allRules, type PolicySource, type RoleLink, type Rule, rowText } from "./rule.js";
+
+export interface ReloadJob {
+  readonly folder: string;
+  readonly expectations: PolicyExpectations;
+  readonly files: PolicyFiles;
+  /** The files of the policy that is in force. */
+  readonly previous: PolicyFiles;
+}
+
+/** The rows come as lists in JSON, each short enough to be decoded without holding up a call. */
+export interface ParsedPolicy {
+  readonly rows: Readonly<Record<"skill" | "data" | "links", readonly Uint8Array<ArrayBuffer>[]>>;
+  readonly classifications: readonly string[];
+  readonly digest: PolicyDigest;
+}
+
+const rowsPerList = 500;
+
+const encode = (rows: readonly object[]): Uint8Array<ArrayBuffer>[] =>
+  slices(rows, rowsPerList).map((some) => new TextEncoder().encode(JSON.stringify(some)));
+
+/** A Buffer arrives in a thread as a plain Uint8Array. */
+const withBuffers = (files: PolicyFiles): PolicyFiles =>
+  new Map(Array.from(files, ([name, bytes]) => [name, Buffer.from(bytes)]));
+
+/** Whether the change does nothing but add denies and remove allows, which is safe even if more is to come. */
+function onlyNarrows(previous: PolicySource, next: PolicySource): boolean {
+  const within = (some: readonly (Rule | RoleLink)[], all: readonly (Rule | RoleLink)[]): boolean => {
+    const texts = new Set(all.map(rowText));
+    return some.every((row) => texts.has(rowText(row)));
+  };
+  const having = (source: PolicySource, effect: Rule["effect"]): Rule[] =>
+    allRules(source).filter((rule) => rule.effect === effect);
+  return (
+    JSON.stringify(previous.classifications) === JSON.stringify(next.classifications) &&
+    within(previous.links, next.links) &&
+    within(next.links, previous.links) &&
+    within(having(previous, "deny"), having(next, "deny")) &&
+    within(having(next, "allow"), having(previous, "allow"))
+  );
+}
+
+const job = workerData as ReloadJob;
+const source = sourceOf(withBuffers(job.files), job.folder, job.expectations);
+const rows = { skill: encode(source.rules.skill), data: encode(source.rules.data), links: encode(source.links) };
+const parsed: ParsedPolicy = { rows, classifications: source.classifications, digest: digestOf(source) };
+parentPort?.postMessage(
+  parsed,
+  Object.values(rows).flatMap((lists) => lists.map(({ buffer }) => buffer)),
+);
+parentPort?.postMessage(onlyNarrows(examine(withBuffers(job.previous)).source, source));
