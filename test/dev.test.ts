@@ -44,6 +44,7 @@ test("in an empty folder it serves the example, and the calls that it prints wor
   });
   expect(JSON.parse((await typed(dev.printed("curl --cacert")[0], path)).stdout).name).toBe("Legal");
   expect(existsSync(join(path, "data/warden.db"))).toBe(true);
+  expect(await warden(["doctor", "--config", "certs/warden.yaml"], { cwd: path })).toMatchObject({ code: 0 });
   expect(await dev.stop()).toBe(0);
 }, 90_000);
 

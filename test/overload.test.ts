@@ -222,4 +222,5 @@ test("the manual lists every limit with its default", () => {
   const manual = readFileSync(new URL("../docs/operations.md", import.meta.url), "utf8");
   const listed = [...manual.matchAll(/^\| `(\w+)` +\| ([\d.]+)/gm)].map(([, name, value]) => [name, Number(value)]);
   expect(Object.fromEntries(listed)).toEqual(limitsSchema.parse({}));
+  for (const name of Object.keys(limitsSchema.shape)) expect(manual).toContain(`| \`${name}\``);
 });

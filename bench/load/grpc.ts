@@ -1,6 +1,6 @@
 /** gRPC straight on HTTP/2. A full client costs as much as the servers do, and would be what is measured. */
 import { once } from "node:events";
-import { type ClientHttp2Session, connect, type IncomingHttpHeaders } from "node:http2";
+import { type ClientHttp2Session, type ClientHttp2Stream, connect, type IncomingHttpHeaders } from "node:http2";
 import type { Rig } from "../rig/rig.js";
 import type { Server } from "../rig/server.js";
 import { range } from "../rig/users.js";
@@ -72,18 +72,11 @@ export class GrpcClient {
   stream<Request, Response>(
     method: Method<Request, Response>,
     request: Request,
-    { lane, token }: Line,
+    line: Line,
     onResponse: (response: Response) => void,
   ): Promise<void> {
     return new Promise((resolve, reject) => {
-      const call = (this.#sessions[lane % connectionCount] as ClientHttp2Session).request({
-        ":method": "POST",
-        ":path": method.path,
-        "content-type": "application/grpc",
-        te: "trailers",
-        "a2a-version": "1.0",
-        authorization: `Bearer ${token}`,
-      });
+      const call = this.#open(method.path, line);
       let ending: IncomingHttpHeaders = {};
       const keep = (headers: IncomingHttpHeaders): void => {
         ending = headers;
@@ -104,6 +97,28 @@ export class GrpcClient {
     await this.stream(method, request, line, (response) => responses.push(response));
     if (responses.length !== 1) throw new Error(`${method.path} gave ${responses.length} responses`);
     return responses[0] as Response;
+  }
+
+  /** Makes a call and never reads its answer. Resolves once the server has begun to answer, or has refused. */
+  async leaveUnread<Request>(
+    method: Method<Request, unknown>,
+    request: Request,
+    line: Line,
+  ): Promise<ClientHttp2Stream> {
+    const call = this.#open(method.path, line).on("error", () => {});
+    await once(call.end(frame(method.requestSerialize(request))), "response");
+    return call;
+  }
+
+  #open(path: string, { lane, token }: Line): ClientHttp2Stream {
+    return (this.#sessions[lane % connectionCount] as ClientHttp2Session).request({
+      ":method": "POST",
+      ":path": path,
+      "content-type": "application/grpc",
+      te: "trailers",
+      "a2a-version": "1.0",
+      authorization: `Bearer ${token}`,
+    });
   }
 
   close(): void {

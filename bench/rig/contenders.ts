@@ -32,8 +32,13 @@ export function configure(rig: Rig, settings: object = {}): string {
   return file;
 }
 
-export async function startOurs(rig: Rig, configFile = configure(rig)): Promise<Ours> {
-  return { ...(await startServer(rig, serverName.ours, [wardenCommand, "serve", "--config", configFile])), configFile };
+export async function startOurs(
+  rig: Rig,
+  configFile = configure(rig),
+  nodeFlags: readonly string[] = [],
+): Promise<Ours> {
+  const args = [...nodeFlags, wardenCommand, "serve", "--config", configFile];
+  return { ...(await startServer(rig, serverName.ours, args)), configFile };
 }
 
 /** Writes a registry that lists `server` as the agent `callee`. */

@@ -5,6 +5,7 @@ import { decisions, review } from "./decisions.js";
 import * as journeys from "./journeys.js";
 import { reads, startUp } from "./large-store.js";
 import { soak, subscriptions } from "./memory.js";
+import * as strain from "./strain.js";
 
 export interface Row {
   readonly about: string;
@@ -39,6 +40,12 @@ export const rows: Readonly<Record<string, Row>> = {
   approval: { about: "parking for an approver", run: journeys.approval },
   webhooks: { about: "tasks with a webhook", run: journeys.webhooks },
   delegated: { about: "calls that another agent answers", run: journeys.delegated },
+  hoard: { about: "lists of tasks with large step results", run: strain.stepResults },
+  answers: { about: "lists of answers that came a token at a time", run: strain.longAnswers },
+  context: { about: "task.context() over such answers", run: strain.longContext },
+  flood: { about: "more large requests than fit in memory", run: strain.flood },
+  unread: { about: "large answers that nobody reads", run: strain.unread },
+  reload: { about: "calls during a reload of 100,000 rules", run: strain.reload },
   review: { about: "policy check and diff at 10,000 rules", run: review },
   audit: { about: "the audit commands on 1,000,000 records", run: auditCommands },
   commands: { about: "the commands, each on little work", run: commandStarts },

@@ -17,18 +17,18 @@ import { audience, documentOf, range, userOf } from "../rig/users.js";
 
 type Journey = (rig: Rig, client: GrpcClient) => Scaled;
 
-function served(journey: Journey, settings?: object): Run {
+export function served(journey: Journey, settings?: object, nodeFlags?: readonly string[]): Run {
   return async (rig, report) => {
-    const server = await startOurs(rig, configure(rig, settings));
+    const server = await startOurs(rig, configure(rig, settings), nodeFlags);
     await scale(rig, report, server, journey(rig, await GrpcClient.open(rig, server)));
   };
 }
 
-function oneByOne(calls: number, operation: Operation): Work {
+export function oneByOne(calls: number, operation: Operation): Work {
   return () => drive(operation, { inFlight: 1, calls });
 }
 
-function together(calls: number, operation: Operation): Work {
+export function together(calls: number, operation: Operation): Work {
   return () => drive(operation, { inFlight: connectionCount, calls });
 }
 

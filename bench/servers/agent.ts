@@ -46,6 +46,12 @@ export default defineAgent({
       const called = await task.call("echo", { agent: "callee", skill: "echo", input: given, artifacts });
       await task.artifact("result", called.artifacts.result);
     }),
+    skill("hoard", async ({ count = 0, text }, task) => {
+      for (let step = 0; step < count; step++) await task.step(`step-${step}`, () => "x".repeat(1_000_000));
+      await task.artifact("result", text);
+    }),
+    skill("recall", async (_given, task) => task.artifact("result", String((await task.context()).length))),
+    skill("hold", async (_given, task) => task.artifact("result", await sleep(2000, "held"))),
     skill("steps", async ({ count = 0 }, task) => {
       let done = 0;
       for (let step = 0; step < count; step++) done += await task.step(`step-${step}`, () => 1);

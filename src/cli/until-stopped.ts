@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { errorInWords, loggedError } from "../telemetry/errors.js";
 import { exitCode, warn } from "./output.js";
 
@@ -32,6 +33,9 @@ export async function untilStopped(start: () => Promise<{ close(): Promise<void>
   for (const stream of [process.stdout, process.stderr]) stream.removeAllListeners("error").on("error", () => {});
   // This process ends itself, so an export may take the standard time and outlast a collector's restart.
   process.env.OTEL_EXPORTER_OTLP_TIMEOUT ||= "10000";
+  // Calls that wait for one commit all outlive a collection together. V8 would then take their objects for long-lived
+  // ones and allocate them in the old generation from there on, which makes a call cost about a sixth more.
+  setFlagsFromString("--no-allocation-site-pretenuring");
   const server = await start();
   await stopped;
   await server.close();

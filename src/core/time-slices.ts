@@ -1,8 +1,9 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 
-const sliceMs = 5;
+/** A call takes a dozen turns of the event loop, and waits for one slice in each. */
+const sliceMs = 1;
 
-/** Does long work a few milliseconds at a time, so that calls are served in between. */
+/** Does long work a little at a time, so that calls are served in between. */
 export async function forEachInSlices<Item>(items: Iterable<Item>, work: (item: Item) => void): Promise<void> {
   let until = performance.now() + sliceMs;
   for (const item of items) {

@@ -74,7 +74,8 @@ export class LivePolicy {
     try {
       const files = readPolicyFiles(this.#folder);
       const job = { folder: this.#folder, expectations: this.#expectations, files, previous: this.#files };
-      const { policy, narrows } = await reloadPolicy(job, confirmed);
+      const { policy, narrows } = await reloadPolicy(job);
+      if (!narrows) await confirmed;
       // If the writer went on, the watcher reports the rest.
       if (version === this.#version && (narrows || sameFiles(files, readPolicyFiles(this.#folder))))
         this.#swap(policy, files);

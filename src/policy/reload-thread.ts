@@ -1,4 +1,5 @@
-/** The thread that parses a changed policy. It sends the rows back, and then says whether the change only narrows access. */
+/** The thread that parses a changed policy. It sends back the rows, and what follows from them as a whole. */
+import { constants, getPriority, setPriority } from "node:os";
 import { parentPort, workerData } from "node:worker_threads";
 import { slices } from "../core/slices.js";
 import { digestOf, type PolicyDigest } from "./digest.js";
@@ -20,9 +21,13 @@ export interface ParsedPolicy {
   readonly rows: Readonly<Record<"skill" | "data" | "links", readonly Uint8Array<ArrayBuffer>[]>>;
   readonly classifications: readonly string[];
   readonly digest: PolicyDigest;
+  /** Whether the change is known to do nothing but narrow access. */
+  readonly narrows: boolean;
 }
 
 const rowsPerList = 500;
+/** Comparing a larger policy with the one before would take longer than the wait that it can spare. */
+const maxComparedRows = 20_000;
 
 const encode = (rows: readonly object[]): Uint8Array<ArrayBuffer>[] =>
   slices(rows, rowsPerList).map((some) => new TextEncoder().encode(JSON.stringify(some)));
@@ -48,12 +53,15 @@ function onlyNarrows(previous: PolicySource, next: PolicySource): boolean {
   );
 }
 
+// On Linux this is the priority of this thread alone. Calls then come first where there is only one core.
+if (process.platform === "linux") setPriority(Math.max(getPriority(), constants.priority.PRIORITY_BELOW_NORMAL));
 const job = workerData as ReloadJob;
 const source = sourceOf(withBuffers(job.files), job.folder, job.expectations);
 const rows = { skill: encode(source.rules.skill), data: encode(source.rules.data), links: encode(source.links) };
-const parsed: ParsedPolicy = { rows, classifications: source.classifications, digest: digestOf(source) };
+const isSmall = allRules(source).length + source.links.length <= maxComparedRows;
+const narrows = isSmall && onlyNarrows(examine(withBuffers(job.previous)).source, source);
+const parsed: ParsedPolicy = { rows, classifications: source.classifications, digest: digestOf(source), narrows };
 parentPort?.postMessage(
   parsed,
   Object.values(rows).flatMap((lists) => lists.map(({ buffer }) => buffer)),
 );
-parentPort?.postMessage(onlyNarrows(examine(withBuffers(job.previous)).source, source));

@@ -144,7 +144,7 @@ export class Output {
   async #skip(name: string, content: unknown): Promise<void> {
     const run = this.#run;
     if (!(Symbol.asyncIterator in Object(content))) return;
-    if (!run.record.artifacts.rerun.has(name)) return this.#steps.fit.skippedStream();
+    if (!run.record.artifacts.rerun.has(name)) return this.#steps.fit?.skippedStream();
     await run.track(undefined, async () => {
       for await (const _ of content as AsyncIterable<unknown>) run.carryOn(undefined);
     });

@@ -36,7 +36,8 @@ export function unknownOutcome(step: string): string {
 export class Steps {
   readonly #run: Run;
   readonly #seen = new Set<string>();
-  readonly fit: ReplayFit;
+  /** Undefined unless earlier runs have recorded steps. */
+  readonly fit: ReplayFit | undefined;
   readonly #order: ReplayOrder;
   /** The large results of earlier runs, by their numbers in the log. */
   #loaded: Map<number, string> | undefined;
@@ -44,7 +45,7 @@ export class Steps {
   constructor(run: Run) {
     this.#run = run;
     this.#order = new ReplayOrder(run.record);
-    this.fit = new ReplayFit(run);
+    this.fit = run.record.steps.size > 0 ? new ReplayFit(run) : undefined;
   }
 
   /** The step that the code asking is in. */
@@ -103,7 +104,7 @@ export class Steps {
     if (this.#seen.has(name) || (recorded && recorded.within !== outer?.name))
       throw run.fail(`The step name "${name}" is used twice`);
     this.#seen.add(name);
-    this.fit.reached(name);
+    this.fit?.reached(name);
 
     if (recorded?.result) {
       await this.#order.turnOf(name);
@@ -115,7 +116,7 @@ export class Steps {
     if (!outer && run.draining) throw this.park({ kind: "handover" });
     const frame: Frame = { name, repeatable, outer, interrupted: false, returned: false };
     return run.track(frame, async () => {
-      if (!recorded && this.fit.isBehind) await this.#checkFit(frame, !repeatable || callee !== undefined);
+      if (!recorded && this.fit?.isBehind) await this.#checkFit(frame, !repeatable || callee !== undefined);
       return this.#perform(frame, work, callee);
     });
   }
@@ -171,7 +172,7 @@ export class Steps {
   }
 
   async #checkFit({ name, outer }: Frame, hasEffects: boolean): Promise<void> {
-    const objection = await this.fit.objectionTo(name, hasEffects);
+    const objection = await this.fit?.objectionTo(name, hasEffects);
     this.#run.carryOn(outer);
     if (objection) throw this.#run.fail(objection);
   }

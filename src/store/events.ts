@@ -51,6 +51,8 @@ export const maxSeparateChunks = 64;
 /** A row is read whole, so it takes no further event once it is this large. */
 const fullRowBytes = 256 * 1024;
 
+const smallCommitBytes = 4096;
+
 const encodeStored = encoderOf(StoredEvents);
 
 function sizeOf(event: TaskEvent): number {
@@ -112,7 +114,11 @@ const stored = (kind: TaskEvent): StoredEvent => ({ kind, pieces: noPieces });
 
 /** The rows of one commit. `kinds` has the kind of each event. Most commits are small, and make one row. */
 export function encodeEvents(run: EventRun, kinds: readonly RowKind[]): EventRow[] {
-  return rowsOf(run, kinds, 4096, (events) => events.map(stored));
+  const { follows, seq, writer, events } = run;
+  // Nearly every commit takes this way, which spares it the cutting.
+  if (events.reduce((bytes, event) => bytes + sizeOf(event), 0) < smallCommitBytes && kinds.includes(RowKind.core))
+    return [{ follows, seq, writer, kind: RowKind.core, body: encodeStored({ events: events.map(stored) }) }];
+  return rowsOf(run, kinds, smallCommitBytes, (some) => some.map(stored));
 }
 
 /** The rows that take the place of many commits. They hold the same events under the same numbers. */

@@ -69,7 +69,8 @@ export function harmsOf({ replicas, restart, database }: Cluster, { below, pick 
       async prepare() {
         failOver = await postgres.standby();
       },
-      strike: () => failOver(200 + below(800)),
+      // The standby falls behind while the round's tasks are under way, so that it has a part of each.
+      strike: () => sleep(80 + below(80)).then(() => failOver(200 + below(800))),
     },
   };
   return [...Object.entries(anywhere), ...Object.entries(onPostgres)];

@@ -108,6 +108,8 @@ async function startPostgres() {
     const copy = join(home, `standby-${at}`);
     await run("pg_basebackup", "-d", urlOf("postgres", link.port), "-D", copy, "-R", "-c", "fast", "-N");
     const follower = await launch(copy, at);
+    const streaming = "select 1 from pg_stat_replication where state = 'streaming'";
+    while ((await query(urlOf("postgres"), streaming)).length === 0) await sleep(50);
     return async (lagMs: number) => {
       link.forget();
       await sleep(lagMs);

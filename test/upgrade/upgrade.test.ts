@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { afterAll, describe, expect, test } from "vitest";
+import { openReadOnly } from "../../src/store/location.js";
 import { artifactOf, stateOf, statusData } from "../support/caller.js";
 import { createChainWorld } from "../support/chain.js";
 import { warden } from "../support/command.js";
@@ -11,6 +12,7 @@ import { newStore, query, storeKinds, usePostgres } from "../support/postgres.js
 import { startReceiver, webhooksOf } from "../support/receiver.js";
 import { startSdkAgent } from "../support/sdk-agent.js";
 import { counsel } from "../support/site.js";
+import { locationOf } from "../support/store.js";
 import { sampleFile, upgradeSite } from "./site.js";
 
 const postgres = await usePostgres();
@@ -36,6 +38,12 @@ describe.each(formats.flatMap((format) => storeKinds.map((kind) => [format, kind
     const sam = await server.as("sam", { scope: "docs.confidential" });
     const cleo = await server.as("cleo", counsel);
     const requestOf = async (approver, task) => (await approver.approvals()).find(({ taskId }) => taskId === task.id);
+
+    test("every task is compacted in the background", async () => {
+      const db = await openReadOnly(locationOf(store));
+      await expect.poll(() => db.selectFrom("tasks").select("id").where("to_compact", "=", 1).execute()).toEqual([]);
+      await db.destroy();
+    });
 
     test("every task reads as it did, alone and in a list, and a message is still taken once", async () => {
       const { tasks: listed, totalSize } = await sam.list({ includeArtifacts: true });
