@@ -79,7 +79,7 @@ test("a step's start and its decision are stored before it runs", async () => {
       task.artifact("seen", { idempotencyKey, audit: (await site.audit({ taskId: task.id })).length }),
     ),
   );
-  expect(artifactOf(task, "seen")).toEqual({ idempotencyKey: `${task.id}:look`, audit: 1 });
+  expect(artifactOf(task, "seen")).toEqual({ idempotencyKey: expect.stringMatching(/^[\w-]{22}:look$/), audit: 1 });
 });
 
 test("parking waits for a step that is still running, and keeps its result", async () => {

@@ -90,7 +90,7 @@ describe.skipIf(!hasPostgres)("PostgreSQL", () => {
     );
     const listener = { stalled: () => heard.push("stalled"), lost: () => heard.push("lost") };
     armed = true;
-    await new RunWriter(store, { take: () => write } as any, listener).flush();
+    await new RunWriter(store, { take: () => write, markCommitted() {} } as any, listener).flush();
     await expect.poll(() => [armed, heard]).toEqual([false, ["event"]]);
     expect(await query(url, "select count(*)::int as n from audit")).toEqual([{ n: 1 }]);
   });

@@ -1,9 +1,17 @@
 import { getOrAdd } from "./get-or-add.js";
 
-/** Runs at most `width` jobs under one name at once. The others wait their turn, and hold up no other name. */
+interface Lane {
+  used: number;
+  readonly waiting: Set<{ readonly weight: number; start(): void }>;
+}
+
+/**
+ * Runs jobs under one name while their weights add up to at most `width`. The others wait their turn, and hold up no other
+ * name. A job that is heavier than that runs alone.
+ */
 export class Lanes {
   readonly #width: number;
-  readonly #lanes = new Map<string, { running: number; waiting: Set<() => void> }>();
+  readonly #lanes = new Map<string, Lane>();
 
   constructor(width: number) {
     this.#width = width;
@@ -13,18 +21,29 @@ export class Lanes {
     return this.#lanes.get(name)?.waiting.size ?? 0;
   }
 
-  async run<T>(name: string, job: () => Promise<T>): Promise<T> {
-    const lane = getOrAdd(this.#lanes, name, () => ({ running: 0, waiting: new Set<() => void>() }));
-    if (lane.running < this.#width) lane.running++;
-    else await new Promise<void>((start) => lane.waiting.add(start));
+  async run<T>(name: string, job: () => Promise<T>, weight = 1): Promise<T> {
+    const lane = getOrAdd(this.#lanes, name, (): Lane => ({ used: 0, waiting: new Set() }));
+    if (lane.waiting.size === 0 && this.#fits(lane, weight)) lane.used += weight;
+    else await new Promise<void>((start) => lane.waiting.add({ weight, start }));
     try {
       return await job();
     } finally {
-      const [next] = lane.waiting;
-      if (next) {
-        lane.waiting.delete(next);
-        next();
-      } else if (--lane.running === 0) this.#lanes.delete(name);
+      lane.used -= weight;
+      this.#startWaiting(lane);
+      if (lane.used === 0) this.#lanes.delete(name);
+    }
+  }
+
+  #fits({ used }: Lane, weight: number): boolean {
+    return used === 0 || used + weight <= this.#width;
+  }
+
+  #startWaiting(lane: Lane): void {
+    for (const next of lane.waiting) {
+      if (!this.#fits(lane, next.weight)) return;
+      lane.waiting.delete(next);
+      lane.used += next.weight;
+      next.start();
     }
   }
 }

@@ -1,4 +1,5 @@
 import type { Message, Part } from "../gen/lf/a2a/v1/a2a.js";
+import { structureBytesOf } from "./heap-size.js";
 import { newId } from "./id.js";
 import { type Json, type JsonObject, measureJson } from "./json.js";
 
@@ -109,4 +110,16 @@ export function joinTextParts(parts: readonly Part[]): Part[] {
     else joined.push({ ...part });
   }
   return joined;
+}
+
+const bytesPerPart = 200;
+
+/** What the parts take in memory beyond their size on the wire. */
+export function overheadOfParts(parts: readonly Part[]): number {
+  let bytes = 0;
+  for (const { content, metadata } of parts) {
+    bytes += bytesPerPart + (content?.$case === "data" ? structureBytesOf(content.value) : 0);
+    if (metadata) bytes += structureBytesOf(metadata);
+  }
+  return bytes;
 }

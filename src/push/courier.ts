@@ -2,8 +2,9 @@
 import type { KeyObject } from "node:crypto";
 import { SpanStatusCode, trace } from "@opentelemetry/api";
 import type { AuditRecord } from "../core/audit-record.js";
+import { Lanes } from "../core/lanes.js";
 import { latest } from "../core/latest.js";
-import type { Limits } from "../core/limits.js";
+import { type Limits, memoryBytesOf } from "../core/limits.js";
 import { jsonCodec } from "../core/proto-json.js";
 import { isTerminal } from "../core/states.js";
 import type { StreamResponse } from "../gen/lf/a2a/v1/a2a.js";
@@ -36,6 +37,7 @@ interface Progress {
 
 const payload = jsonCodec<StreamResponse>("lf.a2a.v1.StreamResponse");
 const longestWaitMs = 600_000;
+const copiesOfEvents = 4;
 const flowing = { failures: 0, failing_since: null };
 
 function backOffMs(failures: number): number {
@@ -47,10 +49,14 @@ export class Courier {
   readonly #sender: Sender;
   /** Spares reading a task from its start for each new chunk. */
   readonly #places = latest<Progress>(20_000);
+  readonly #allBytes: Lanes;
+  readonly #registrantBytes: Lanes;
   #stopped = false;
 
   constructor(parts: PushParts) {
     this.#parts = parts;
+    this.#allBytes = new Lanes(memoryBytesOf(parts.limits) / 2);
+    this.#registrantBytes = new Lanes(memoryBytesOf(parts.limits) / 8);
     this.#sender = new Sender(parts.settings, parts.limits.webhookSeconds, parts.telemetry);
   }
 
@@ -66,7 +72,7 @@ export class Courier {
       kept && kept.place.seq <= row.sent ? kept : { audience: audienceOf(row.task_id), place: { seq: 0, writer: 0 } };
     this.#places.set(nameOf(row), progress);
     try {
-      return await this.#deliverFrom(row, progress);
+      return await this.#whenThereIsMemory(row, progress);
     } catch (error) {
       if (!(error instanceof BrokenLog)) throw error;
       this.#places.delete(nameOf(row));
@@ -80,8 +86,18 @@ export class Courier {
     }
   }
 
+  /** A delivery holds a page of the log, the events in it, and one of them as JSON. */
+  async #whenThereIsMemory(row: WebhookRow, progress: Progress): Promise<number | undefined> {
+    const { store, limits } = this.#parts;
+    const stored = await store.tasks.shownBytesAfter(row.task_id, progress.place.seq);
+    const bytes = 1 + copiesOfEvents * Math.min(stored, Math.ceil(limits.taskBytes));
+    const deliver = (): Promise<number | undefined> => this.#deliverFrom(row, progress);
+    return this.#registrantBytes.run(row.registrant, () => this.#allBytes.run("", deliver, bytes), bytes);
+  }
+
   async #deliverFrom(held: WebhookRow, progress: Progress): Promise<number | undefined> {
     let row = held;
+    if (this.#stopped) return undefined;
     for await (const { follows, seq: end, writer, events } of this.#parts.store.tasks.eventsAfter(
       row.task_id,
       progress.place,

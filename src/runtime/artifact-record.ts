@@ -1,6 +1,6 @@
 import { getOrAdd } from "../core/get-or-add.js";
 import { measureJson } from "../core/json.js";
-import { measureParts } from "../core/parts.js";
+import { measureParts, overheadOfParts } from "../core/parts.js";
 import type { Artifact } from "../gen/lf/a2a/v1/a2a.js";
 import type { Chunk } from "../gen/warden/store/v1/events.js";
 
@@ -11,6 +11,8 @@ export interface WrittenArtifact {
   /** How many chunks it came in. */
   chunks: number;
   bytes: number;
+  /** What it takes in memory beyond `bytes`. */
+  overhead: number;
 }
 
 export function measureChunk({ artifact, append }: Chunk): number {
@@ -21,36 +23,42 @@ export function measureChunk({ artifact, append }: Chunk): number {
 /** A task's artifacts, as its chunks leave them. */
 export class ArtifactRecord {
   readonly byName = new Map<string, WrittenArtifact>();
-  /** How often each was written to its end outside a step. A replay leaves out that many writes. */
-  readonly writes = new Map<string, number>();
+  /** For each, the numbers of the events that finished it outside a step. A replay leaves out that many writes. */
+  readonly writes = new Map<string, number[]>();
   /** The streamed artifacts whose source a replay runs again, although it writes nothing. */
   readonly rerun = new Set<string>();
   bytes = 0;
+  overhead = 0;
   /** The names that each step has written. Most tasks write none in a step, so it is made on demand. */
   #byStep: Map<string, Set<string>> | undefined;
 
-  apply(chunk: Chunk, bytes: number, chunks: number): void {
+  apply(chunk: Chunk, bytes: number, chunks: number, seq: number): void {
     const artifact = chunk.artifact as Artifact;
     const name = artifact.artifactId;
     const before = this.byName.get(name);
+    const overhead = overheadOfParts(artifact.parts);
     if (before && chunk.append) {
       for (const part of artifact.parts) before.artifact.parts.push(part);
       before.whole = chunk.last;
       before.bytes += bytes;
+      before.overhead += overhead;
       before.chunks += chunks;
     } else {
       this.bytes -= before?.bytes ?? 0;
+      this.overhead -= before?.overhead ?? 0;
       this.byName.set(name, {
         artifact: { ...artifact, parts: [...artifact.parts] },
         step: chunk.step,
         whole: chunk.last,
         chunks,
         bytes,
+        overhead,
       });
       if (chunk.step !== "") this.#namesOf(chunk.step).add(name);
     }
     this.bytes += bytes;
-    if (chunk.last && chunk.step === "") this.writes.set(name, (this.writes.get(name) ?? 0) + 1);
+    this.overhead += overhead;
+    if (chunk.last && chunk.step === "") getOrAdd(this.writes, name, () => []).push(seq);
   }
 
   markWhole(names: readonly string[]): void {
@@ -63,6 +71,7 @@ export class ArtifactRecord {
       const written = this.byName.get(name);
       if (written?.step !== step) continue;
       this.bytes -= written.bytes;
+      this.overhead -= written.overhead;
       this.byName.delete(name);
     }
     this.#byStep?.delete(step);

@@ -33,6 +33,10 @@ export class Capacity {
       throw exhausted(`This caller already has ${own} tasks running`, "runningTasks");
     if (this.#running.room(holder) <= 0)
       throw exhausted("The server is full, or this tenant has its share of it", "queuedTasks");
+    this.checkMemory(holder);
+  }
+
+  checkMemory(holder: Holder): void {
     if (!this.memory.hasRoom(holder)) throw outOfMemory();
   }
 

@@ -119,6 +119,8 @@ export type StepResult =
 
 export interface Opened {
   readonly kind: "opened";
+  /** The store's format when the task was made. Absent for format 1. */
+  readonly format?: 2;
   readonly skill: string;
   readonly contextId: string;
   readonly owner: Caller;

@@ -71,6 +71,7 @@ async function open(runtime: Runtime, submission: Submission, key: string): Prom
   const log = new TaskLog(host, new TaskRecord(newId()), context, session.owner);
   log.note({
     kind: "opened",
+    format: 2,
     skill: skill.id,
     contextId: message.contextId || newId(),
     owner: session.caller,

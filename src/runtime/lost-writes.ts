@@ -34,6 +34,12 @@ export class LostWrites {
     this.#reached.set(record.id, { seq, step });
   }
 
+  /** The tasks of which the store has less than this replica has written. */
+  async tasksSetBack(): Promise<string[]> {
+    const ends = await this.#host.store.tasks.ends([...this.#reached.keys()]);
+    return ends.filter(({ id, seq }) => seq < (this.#reached.peek(id)?.seq ?? 0)).map(({ id }) => id);
+  }
+
   /** Brings a task that has lost events back in step with what its callers have seen, and commits that. */
   async repair(log: TaskLog): Promise<void> {
     const { record } = log;

@@ -11,6 +11,8 @@ import { type Holder, Shares } from "./shares.js";
 const uncountedBytes = 4096;
 /** A task this small never fails for want of memory, whatever its tenant's other tasks have taken. */
 const smallTaskBytes = 32 * 1024;
+/** Work up to this size begins while there is any room at all, so that a low limit makes no ordinary call impossible. */
+const ordinaryBytes = 8 * 1024 * 1024;
 const newWork = 0.5;
 
 export class Memory {
@@ -55,9 +57,11 @@ export class Reservation {
     return this.#counted > 0;
   }
 
-  /** Whether new work of this size may begin. While there is any room it may, so that nothing is too large ever to begin. */
+  /** Whether new work of this size may begin. */
   fits(bytes: number): boolean {
-    return this.#bytes + bytes <= uncountedBytes || this.#shares.room(this.#holder, newWork) + this.#counted > 0;
+    if (bytes <= 0 || this.#bytes + bytes <= uncountedBytes) return true;
+    const room = this.#shares.room(this.#holder, newWork) + this.#counted;
+    return room > (bytes > ordinaryBytes ? bytes : 0);
   }
 
   /** Adds the bytes of new work, or throws RESOURCE_EXHAUSTED. `metadata` goes into the error. */
@@ -69,7 +73,7 @@ export class Reservation {
   /** For work that has begun. Returns false, and changes nothing, if the tenant's whole share is used. */
   grow(size: number): boolean {
     const fits =
-      size <= Math.max(smallTaskBytes, this.#bytes) || size - this.#counted <= this.#shares.room(this.#holder);
+      size <= Math.max(smallTaskBytes, this.#bytes) || size - this.#counted <= this.#shares.roomToGrow(this.#holder);
     if (fits) this.resize(size);
     return fits;
   }

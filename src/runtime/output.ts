@@ -18,18 +18,19 @@ import type { Steps } from "./steps.js";
 
 /** A skill that gets this far ahead of the store waits for it. */
 const mostWaiting = 512;
+const maxUncommittedBytes = 256 * 1024;
 
 export class Output {
   readonly #run: Run;
   readonly #steps: Steps;
-  /** How many writes of each artifact, by earlier runs and outside steps, are still to be left out. */
-  readonly #written: Map<string, number>;
+  /** The writes of each artifact, by earlier runs and outside steps, that are still to be left out. The next one is last. */
+  readonly #written: Map<string, number[]>;
   readonly #streaming = new Set<string>();
 
   constructor(run: Run, steps: Steps) {
     this.#run = run;
     this.#steps = steps;
-    this.#written = new Map(run.record.artifacts.writes);
+    this.#written = new Map(Array.from(run.record.artifacts.writes, ([name, ends]) => [name, ends.toReversed()]));
   }
 
   async status(text: string): Promise<void> {
@@ -68,7 +69,8 @@ export class Output {
     run.proceed(frame);
     if (typeof name !== "string" || name === "") throw run.fail("An artifact needs a name");
     if (this.#streaming.has(name)) throw run.fail(`The artifact "${name}" is written twice at once`);
-    if (step === "" && this.#isReplay(name)) return this.#skip(name, content);
+    const writtenAt = step === "" ? this.#written.get(name)?.pop() : undefined;
+    if (writtenAt !== undefined) return this.#skip(name, content, writtenAt);
     const chunk = (parts: Part[], append: boolean, last: boolean): Chunk => ({
       artifact: {
         artifactId: name,
@@ -141,19 +143,13 @@ export class Output {
    * Leaves out a write that an earlier run finished. Requests for the same thing are told apart by their order, so a source
    * that used an approval is run again. Otherwise the skill's next request would take its place, and its approval.
    */
-  async #skip(name: string, content: unknown): Promise<void> {
+  async #skip(name: string, content: unknown, writtenAt: number): Promise<void> {
     const run = this.#run;
     if (!(Symbol.asyncIterator in Object(content))) return;
-    if (!run.record.artifacts.rerun.has(name)) return this.#steps.fit?.skippedStream();
+    if (!run.record.artifacts.rerun.has(name)) return this.#steps.fit?.skippedStream(writtenAt);
     await run.track(undefined, async () => {
       for await (const _ of content as AsyncIterable<unknown>) run.carryOn(undefined);
     });
-  }
-
-  #isReplay(name: string): boolean {
-    const left = this.#written.get(name) ?? 0;
-    if (left > 0) this.#written.set(name, left - 1);
-    return left > 0;
   }
 
   #validated(name: string, content: unknown): MaybePromise<{ readonly value: unknown }> {
@@ -208,11 +204,12 @@ export class Output {
     if (record.shownBytes - freed + bytes > taskBytes)
       throw this.#run.fail(`The task's output is past limits.taskBytes (${taskBytes})`);
     this.#run.checkRecordRoom(bytes);
-    this.#run.checkMemory(bytes - freed);
+    this.#run.checkMemory(bytes);
   }
 
   #pace(): Promise<void> | undefined {
-    if (this.#run.log.waiting >= mostWaiting) return this.#run.commit();
+    const { log } = this.#run;
+    if (log.waiting >= mostWaiting || log.uncommittedBytes > maxUncommittedBytes) return this.#run.commit();
     this.#run.writer.flushSoon();
     return undefined;
   }

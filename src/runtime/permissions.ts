@@ -165,13 +165,15 @@ export class Permissions {
 
   async context(): Promise<A2aTask[]> {
     const { host, log, record } = this.#run;
-    return this.#takeIn(await host.store.tasks.earlier(log.owner, record.contextId, record.id, mostContextTasks));
+    const earlier = (): Promise<string[]> =>
+      host.store.tasks.earlier(log.owner, record.contextId, record.id, mostContextTasks);
+    return this.#takeIn(await this.#run.readStore(earlier));
   }
 
   /** The content of other tasks comes with their grants, so that it is guarded here as it was there. */
   async #takeIn(ids: readonly string[]): Promise<A2aTask[]> {
     const run = this.#run;
-    const others = await this.#load(ids);
+    const others = await run.readStore(() => this.#load(ids));
     run.proceed(this.#steps.frame);
     const policy = run.host.policies.current;
     const { owner } = run.record;
@@ -219,7 +221,7 @@ export class Permissions {
       ids.toReversed().map((id) => ({ id })),
       shownDetail(),
     )) {
-      bytes += other.shownBytes;
+      bytes += other.shownBytes + other.overheadBytes;
       if (bytes > run.host.limits.recordBytes) break;
       run.checkMemory(bytes);
       loaded.push(other);

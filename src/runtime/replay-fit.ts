@@ -40,15 +40,15 @@ export class ReplayFit {
   }
 
   /** The source of a finished stream is not run again, so the replay does not come to the steps that were in it. */
-  skippedStream(): void {
-    const { steps, lastWrite } = this.#run.record;
+  skippedStream(endedAt: number): void {
+    const { steps } = this.#run.record;
     for (const name of [...this.#ahead, ...this.#effectsAhead])
-      if ((steps.get(name)?.began ?? 0) < lastWrite) this.reached(name);
+      if ((steps.get(name)?.began ?? 0) < endedAt) this.reached(name);
   }
 
   /** Resolves when a step that is not in the record may begin, with the reason if it may not. */
   async objectionTo(name: string, hasEffects: boolean): Promise<string | undefined> {
-    const { host, skill, record } = this.#run;
+    const { host, skill, record, log } = this.#run;
     if (this.#ahead.size > 0 && record.opened.code !== codeFingerprint(host.agent, skill)) {
       await new Promise(setImmediate);
       const [skipped] = this.#ahead;
@@ -58,7 +58,10 @@ export class ReplayFit {
     if (!hasEffects || this.#effectsAhead.size === 0) return undefined;
     // Another branch of the skill may still be on its way to the recorded steps.
     const caughtUp = new Promise<void>((resolve) => this.#caughtUp.push(resolve));
-    await withinTime(caughtUp, host.limits.replaySeconds * 1000, () => undefined);
+    while (await withinTime(caughtUp, host.limits.replaySeconds * 1000, () => log.committedSeq < record.seq)) {
+      // That branch may be waiting for the store, which is no fault of the skill's.
+      await this.#run.commit();
+    }
     const [skipped] = this.#effectsAhead;
     return (
       skipped &&

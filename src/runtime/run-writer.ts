@@ -4,7 +4,7 @@ import type { Store } from "../store/store.js";
 import type { Write } from "../store/write.js";
 import type { TaskLog } from "./task-log.js";
 
-const retryMs = 250;
+export const retryMs = 250;
 
 export interface WriterListener {
   /** The store is away; the writer keeps trying. */
@@ -61,7 +61,7 @@ export class RunWriter {
     const write = this.#log.take();
     if (!write) return;
     await this.#store.commit(write).catch((error) => this.#persist(write, error));
-    this.#log.committedSeq = write.task?.seq ?? this.#log.committedSeq;
+    this.#log.markCommitted(write);
   }
 
   async #persist(write: Write, first: unknown): Promise<void> {

@@ -6,7 +6,9 @@
  * steps. An *end* (a failure, a cancel, `task.reject`) waits for nothing.
  */
 
+import { setTimeout as sleep } from "node:timers/promises";
 import { type Context, context } from "@opentelemetry/api";
+import { hasReason } from "../client/call-error.js";
 import { State } from "../core/states.js";
 import type { Message, TaskState } from "../gen/lf/a2a/v1/a2a.js";
 import type { Session } from "../identity/session.js";
@@ -16,8 +18,8 @@ import { Failures } from "./failures.js";
 import type { Clearance } from "./gates.js";
 import type { Host } from "./host.js";
 import type { Reservation } from "./memory.js";
-import { RunWriter } from "./run-writer.js";
-import { Interrupted, onlyLogged, type Scope, scopes } from "./skill-scope.js";
+import { RunWriter, retryMs } from "./run-writer.js";
+import { hasHadOrphanException, Interrupted, onlyLogged, type Scope, scopes } from "./skill-scope.js";
 import { failure, joined, parkForInput, parkForProofs, type Question, type Shortfall } from "./statuses.js";
 import type { TaskLog } from "./task-log.js";
 import type { TaskRecord } from "./task-record.js";
@@ -72,6 +74,8 @@ export class Run {
   readonly failures = new Failures();
   /** The task as this run left it; undefined if someone else changed it first. It never rejects. */
   readonly settled: Promise<TaskRecord | undefined>;
+  /** Resolves when the skill's function has returned, which may be long after the run is over, or never. */
+  returned: Promise<void> | undefined;
   context: Context;
   /** Open from its beginning until its last commit. */
   span: WorkSpan | undefined;
@@ -169,11 +173,11 @@ export class Run {
     this.span = WorkSpan.ofSkill(this.host, this.record, this.context);
     this.context = this.span.context;
     this.log.trace.setActive(this.context);
-    scopes
+    this.returned = scopes
       .run(this.scope, () => context.with(this.context, perform, undefined, this))
       .then(
         (reply) => this.pause({ kind: "finish", reply }),
-        (error) => this.#pause ?? this.fail("The skill failed", error),
+        (error) => void (this.#pause ?? this.fail("The skill failed", error)),
       );
   }
 
@@ -218,6 +222,20 @@ export class Run {
   async commit(): Promise<void> {
     await this.writer.flush().catch(() => {});
     this.checkOpen();
+    if (this.memory.isCounted) this.memory.resize(this.#heldBytes);
+  }
+
+  /** Waits through an outage of the store, as the run's writes do. */
+  async readStore<T>(read: () => Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        return await read();
+      } catch (error) {
+        if (!hasReason(error, "UNAVAILABLE")) throw error;
+      }
+      await sleep(retryMs);
+      this.checkOpen();
+    }
   }
 
   pause(next: Pause): void {
@@ -262,9 +280,13 @@ export class Run {
       this.host.telemetry.log.debug({ ...this.log.trace.ids, err: error }, "A run that had stopped threw an exception");
   }
 
+  get #heldBytes(): number {
+    return this.record.heldBytes + this.loadedBytes + this.log.uncommittedBytes;
+  }
+
   /** Fails the task unless there is memory for it to hold `bytes` more. */
   checkMemory(bytes: number): void {
-    if (!this.memory.grow(this.record.heldBytes + this.loadedBytes + bytes))
+    if (!this.memory.grow(this.#heldBytes + bytes))
       throw this.fail("The tenant's running tasks hold too much output (limits.memoryBytes)");
   }
 
@@ -278,7 +300,7 @@ export class Run {
   /** Lets go of the task as it is, for any worker to take up. */
   release(): void {
     if (this.#over) return;
-    this.log.note({ kind: "released", crashed: false });
+    this.log.note({ kind: "released", crashed: hasHadOrphanException() });
     this.#close();
   }
 

@@ -2,6 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Context, ROOT_CONTEXT } from "@opentelemetry/api";
+import { hasReason } from "../client/call-error.js";
 import { taskNotFound } from "../core/errors.js";
 import { deepFreeze } from "../core/json.js";
 import { memoryBytesOf } from "../core/limits.js";
@@ -66,6 +67,7 @@ export class Runtime {
     this.delegations = new Delegations(host);
     this.#parked = new ParkedRecords(host.store, memoryBytesOf(host.limits) / 10);
     this.#lostWrites = new LostWrites(host);
+    host.store.onReconnect(() => this.#repairLostWrites());
   }
 
   /** Whether this process is running the task, or watching or canceling a callee for it. */
@@ -102,10 +104,6 @@ export class Runtime {
     const memory = this.capacity.memory.open(holder);
     memory.resize(record.heldBytes + record.unloadedBytes);
     const leavePlace = this.capacity.enter(holder);
-    const leave = (): void => {
-      leavePlace();
-      memory.close();
-    };
     const resumed = record.state === State.submitted ? undefined : log.trace.resume(causeOf(record, occasion));
     const context = resumed?.context ?? occasion.context;
     const evidence = new Evidence(this.host, context);
@@ -121,8 +119,11 @@ export class Runtime {
     } finally {
       log.trace.setActive(undefined);
       resumed?.span.end();
-      if (run) void run.settled.then((left) => this.#retire(run as Run, left, leave));
-      else leave();
+      if (run) void run.settled.then((left) => this.#retire(run as Run, left, leavePlace));
+      else {
+        leavePlace();
+        memory.close();
+      }
     }
     if (isParked(record.state)) {
       this.capacity.parked(owner);
@@ -144,6 +145,15 @@ export class Runtime {
     else run.begin((each) => perform(each, this.delegations));
   }
 
+  /** Only this replica knows how far its runs got, so it must not wait until one of those tasks comes to it again. */
+  async #repairLostWrites(): Promise<void> {
+    const repair = (id: string): Promise<void> =>
+      this.change(id, ROOT_CONTEXT, async () => {}).catch((error) => {
+        if (hasReason(error, "UNAVAILABLE")) throw error;
+      });
+    for (const id of await this.#lostWrites.tasksSetBack()) await repair(id);
+  }
+
   /** Lets running steps finish for up to `seconds`, then hands over whatever is left. */
   async drain(seconds: number): Promise<void> {
     this.draining = true;
@@ -163,10 +173,11 @@ export class Runtime {
     for (const run of this.runs.values()) run.lose();
   }
 
-  #retire(run: Run, left: TaskRecord | undefined, leave: () => void): void {
+  #retire(run: Run, left: TaskRecord | undefined, leavePlace: () => void): void {
     this.runs.remove(run);
     if (isParked(run.record.state)) this.capacity.parked(run.log.owner);
-    leave();
+    leavePlace();
+    releaseMemoryOf(run);
     this.#lostWrites.remember(run.log);
     if (left && isParked(left.state)) this.#parked.keep(left);
     if (left) this.delegations.settle(left, run.context);
@@ -250,6 +261,19 @@ export class Runtime {
   #fail(log: TaskLog, summary: string): undefined {
     log.setStatus(State.failed, failure(this.host, log, summary));
   }
+}
+
+const abandonedRuns = new FinalizationRegistry<Reservation>((memory) => memory.close());
+
+/** A skill that ignores the end of its run keeps the run's record alive, so that stays counted. */
+function releaseMemoryOf(run: Run): void {
+  const { memory, returned } = run;
+  if (!returned || !memory.isCounted) {
+    memory.close();
+    return;
+  }
+  abandonedRuns.register(run, memory);
+  void returned.then(() => memory.close());
 }
 
 function causeOf({ state, crashes }: TaskRecord, { session, context }: Occasion): ResumeCause {

@@ -39,6 +39,13 @@ export class Shares {
     return Math.ceil(this.#byOwner.has(owner) ? 0.9 * share : share) - held;
   }
 
+  /** The same for work that has begun. Other tenants cannot shrink its tenant's share below an equal part. */
+  roomToGrow(holder: Holder): number {
+    const held = this.#byTenant.get(holder.tenant) ?? 0;
+    const tenants = this.#byTenant.size + Number(held === 0);
+    return Math.max(this.room(holder), (this.#tenantShare * this.#limit) / Math.max(2, tenants) - held);
+  }
+
   add({ tenant, owner }: Holder, change: number): void {
     this.total += change;
     addToCount(this.#byTenant, tenant, change);

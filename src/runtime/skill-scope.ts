@@ -55,8 +55,17 @@ export function blameAgent(error: unknown): boolean {
   return isFromAgent(error);
 }
 
+let hadOrphanException = false;
+
+/** Whether an exception came that no task could be blamed for. Any task that is running may have been its cause. */
+export function hasHadOrphanException(): boolean {
+  return hadOrphanException;
+}
+
 function onUncaught(error: unknown): void {
-  if (blameAgent(error) || process.listenerCount("uncaughtException") > 1) return;
+  const isBlamed = blameAgent(error);
+  hadOrphanException ||= !isBlamed;
+  if (isBlamed || process.listenerCount("uncaughtException") > 1) return;
   // It is the program's own, and the program has no handler. So it ends as it would have without this one.
   process.off("uncaughtException", onUncaught);
   process.nextTick(() => {

@@ -1,5 +1,6 @@
 import { context } from "@opentelemetry/api";
 import { type Check, deniedBecause } from "../core/decision.js";
+import { ownerKey } from "../core/owner.js";
 import { UnsupportedValue } from "../core/plain-data.js";
 import type { Message } from "../gen/lf/a2a/v1/a2a.js";
 import type { StepContext, StepOptions } from "../skill/task.js";
@@ -8,6 +9,7 @@ import { type Callee, WorkSpan } from "../telemetry/work-span.js";
 import { voidsApproval } from "./approvers.js";
 import type { StepResult } from "./entries.js";
 import { aboutTask, auditRecord } from "./evidence.js";
+import { fingerprint, messageFingerprint } from "./fingerprint.js";
 import { ReplayFit } from "./replay-fit.js";
 import { ReplayOrder } from "./replay-order.js";
 import type { Pause, Run, StepState } from "./run.js";
@@ -39,6 +41,7 @@ export class Steps {
   /** Undefined unless earlier runs have recorded steps. */
   readonly fit: ReplayFit | undefined;
   readonly #order: ReplayOrder;
+  #prefix: string | undefined;
   /** The large results of earlier runs, by their numbers in the log. */
   #loaded: Map<number, string> | undefined;
 
@@ -129,7 +132,7 @@ export class Steps {
 
     const span = WorkSpan.ofStep(run.host, run.record, name, callee);
     frame.span = span;
-    const step = { signal: run.signal, idempotencyKey: `${run.record.id}:${encodeURIComponent(name)}` };
+    const step = { signal: run.signal, idempotencyKey: `${this.#keyPrefix()}:${encodeURIComponent(name)}` };
     let outcome: { value: unknown } | { error: unknown };
     try {
       outcome = {
@@ -154,10 +157,20 @@ export class Steps {
     const bytes = Buffer.byteLength(json);
     if (bytes > stepBytes) throw run.fail(`The result of the step "${name}" is past limits.stepBytes (${stepBytes})`);
     run.checkRecordRoom(bytes);
+    // Until it is committed, the result is there as a value, as text and as bytes.
+    run.checkMemory(3 * bytes);
     run.log.note({ kind: "stepped", name, result });
     if (run.isStopping && !run.isGathering) run.lateStep = name;
     await run.commit();
     return replayResult(result, "error" in outcome ? outcome.error : undefined);
+  }
+
+  /** A task that a failover or a restore has lost is made again from the same message, and must get the same keys. */
+  #keyPrefix(): string {
+    const { id, opened, owner, skill, firstMessage } = this.#run.record;
+    this.#prefix ??=
+      opened.format === undefined ? id : fingerprint([ownerKey(owner), skill, messageFingerprint(firstMessage)]);
+    return this.#prefix;
   }
 
   #recordValue(name: string, value: unknown): StepResult {

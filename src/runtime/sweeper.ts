@@ -120,8 +120,14 @@ export class Sweeper {
     if (!alone && record.crashes >= Math.max(1, host.limits.attempts - 2)) {
       return this.#suspects.hold({ id: record.id, seq }, record.crashes);
     }
+    // Those that were loaded beside it may have taken the room meanwhile.
+    const { capacity } = this.#runtime;
+    const holder = { tenant: record.owner.tenant, owner: log.owner };
+    if (!capacity.hasRoom(holder)) return;
+    const memory = capacity.memory.open(holder);
+    memory.resize(record.heldBytes + record.unloadedBytes);
     log.note({ kind: "taken", worker: host.store.replica.worker });
-    await log.commit();
+    await log.commit().finally(() => memory.close());
     const taken = { id: record.id, seq: record.seq };
     try {
       await this.#runtime.advance(log, { context: ROOT_CONTEXT });

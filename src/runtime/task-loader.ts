@@ -40,12 +40,12 @@ export interface LoadOptions {
 }
 
 const headsAtOnce = 100;
-/** A load of more than this waits its turn, so that a burst of them does not fill the memory. */
+/** A load of more than this waits its turn among its tenant's, so that a burst of them does not fill the memory. */
 const largeBytes = 64 * 1024;
-const largeLoads = new Lanes(4);
+const largeLoads = new Lanes(2);
 
-function inTurn<T>(bytes: number, load: () => Promise<T>): Promise<T> {
-  return bytes > largeBytes ? largeLoads.run("", load) : load();
+function inTurn<T>(tenant: string, bytes: number, load: () => Promise<T>): Promise<T> {
+  return bytes > largeBytes ? largeLoads.run(tenant, load) : load();
 }
 
 /** `after`: the number of the last event that the record has had. */
@@ -125,7 +125,7 @@ async function loadPaged(
   upTo: number,
   detail: Detail,
 ): Promise<TaskRecord | undefined> {
-  const record = await inTurn(head.bytes, () => foldPages(host, head.id, upTo, detail));
+  const record = await inTurn(head.tenant, head.bytes, () => foldPages(host, head.id, upTo, detail));
   if (record.seq >= upTo && record.opened) return record;
   // The task may have been deleted, or set back by a failover, since its head was read.
   const [now] = await host.store.tasks.ends([head.id]);
@@ -188,7 +188,7 @@ export async function* loadTasks(
       const ids = group.filter(isSmall).map(({ id }) => id);
       const bytes = group.reduce((sum, head) => sum + head.bytes, 0);
       const rows = groupBy(
-        ids.length > 0 ? await inTurn(bytes, () => tasks.rowsOf(ids, detail)) : [],
+        ids.length > 0 ? await inTurn(group[0]?.tenant ?? "", bytes, () => tasks.rowsOf(ids, detail)) : [],
         ({ task_id }) => task_id,
       );
       for (const head of group) {
@@ -216,7 +216,7 @@ export function loadStepResults({ store }: LoaderHost, record: TaskRecord): Prom
   const wanted = new Set(
     [...record.steps.values()].flatMap(({ result }) => (result && !result.json ? [result.seq] : [])),
   );
-  return inTurn(record.unloadedBytes, async () => {
+  return inTurn(record.owner.tenant, record.unloadedBytes, async () => {
     const results = new Map<number, string>();
     for await (const { follows, events } of store.tasks.eventsAfter(record.id, { seq: 0, writer: 0 }, [
       RowKind.core,

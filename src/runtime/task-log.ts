@@ -28,6 +28,9 @@ export class TaskLog {
   #owner: string | undefined;
   /** The number of the last event that is known to be stored. */
   committedSeq: number;
+  /** The record's `storedBytes` as of that event, and as of the write that was taken last. */
+  #committedBytes: number;
+  #takenBytes = 0;
   readonly #writer = randomInt(1, 2 ** 31);
   #sealed = false;
   #events: TaskEvent[] = [];
@@ -44,6 +47,7 @@ export class TaskLog {
     this.trace = new TaskTrace(host, record, cause);
     this.record = record;
     this.committedSeq = record.seq;
+    this.#committedBytes = record.storedBytes;
     this.#owner = owner;
     this.#stateBefore = listedState(record);
     this.#requestsBefore = record.wait?.requests;
@@ -62,6 +66,10 @@ export class TaskLog {
   /** How many events are not yet on their way to the store. */
   get waiting(): number {
     return this.#events.length;
+  }
+
+  get uncommittedBytes(): number {
+    return this.record.storedBytes - this.#committedBytes;
   }
 
   add(event: TaskEvent): void {
@@ -128,14 +136,21 @@ export class TaskLog {
     const write = this.take();
     const report = this.trace.take();
     if (write) await this.#store.commit(write);
-    this.committedSeq = write?.task?.seq ?? this.committedSeq;
+    if (write) this.markCommitted(write);
     report();
+  }
+
+  /** Says that the write which was taken last is stored. */
+  markCommitted({ task }: Write): void {
+    this.committedSeq = task?.seq ?? this.committedSeq;
+    this.#committedBytes = this.#takenBytes;
   }
 
   /** What has gathered since the last time, as one write. */
   take(): Write | undefined {
     const events = this.#events;
     if (events.length === 0 && this.#audit.length === 0) return undefined;
+    this.#takenBytes = this.record.storedBytes;
     this.#queueApprovals();
     const { seq, writer: followsWriter } = this.record;
     if (events.length > 0) this.record.writer = this.#writer;

@@ -1,5 +1,6 @@
 import type { Target } from "../core/decision.js";
-import { measureMessage } from "../core/parts.js";
+import { structureBytesOf } from "../core/heap-size.js";
+import { measureMessage, overheadOfParts } from "../core/parts.js";
 import { isTerminal, State } from "../core/states.js";
 import type { Message, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
 import type { TaskEvent } from "../store/events.js";
@@ -76,8 +77,6 @@ export class TaskRecord extends TaskSummary {
   /** The questions whose answers the skill has taken. */
   readonly answered = new Set<string>();
   readonly overlaps: Overlap[] = [];
-  /** The number of the event that last finished an artifact outside a step. */
-  lastWrite = 0;
   worker = "";
   /** Crashes since it last got any further. */
   crashes = 0;
@@ -87,6 +86,7 @@ export class TaskRecord extends TaskSummary {
   unloadedBytes = 0;
   #entryBytes = 0;
   #historyBytes = 0;
+  #historyOverhead = 0;
   #progressBytes = 0;
 
   get firstMessage(): Message {
@@ -104,9 +104,14 @@ export class TaskRecord extends TaskSummary {
     return this.#historyBytes + this.#progressBytes + this.artifacts.bytes;
   }
 
+  /** What its messages and artifacts take in memory beyond their size on the wire. */
+  get overheadBytes(): number {
+    return this.#historyOverhead + this.artifacts.overhead;
+  }
+
   /** About what the record takes in memory. */
   get heldBytes(): number {
-    return this.shownBytes + this.#entryBytes - this.unloadedBytes;
+    return this.shownBytes + this.overheadBytes + this.#entryBytes - this.unloadedBytes;
   }
 
   /** The request to a gate that an open approval request stands for. */
@@ -131,8 +136,7 @@ export class TaskRecord extends TaskSummary {
     } else if (event.$case === "chunk") {
       const bytes = measureChunk(event.value);
       this.storedBytes += bytes;
-      if (event.value.last && event.value.step === "") this.lastWrite = this.seq;
-      this.artifacts.apply(event.value, bytes, event.pieces?.length ?? 1);
+      this.artifacts.apply(event.value, bytes, event.pieces?.length ?? 1, this.seq);
     } else if (event.$case === "status") {
       this.#applyStatus(event.value);
     } else {
@@ -141,6 +145,7 @@ export class TaskRecord extends TaskSummary {
       const bytes = measureMessage(event.value);
       this.storedBytes += bytes;
       this.#historyBytes += bytes;
+      this.#historyOverhead += overheadOfParts(event.value.parts) + structureBytesOf(event.value.metadata);
       this.history.push(event.value);
     }
   }

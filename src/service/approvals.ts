@@ -130,6 +130,7 @@ export async function decideApproval(
       if (judged.outcome !== "allow")
         return refuse({ ...aboutTask(record), reason: judged.reason, checks: judged.checks }, judged.needs);
 
+      if (outcome === "allow") runtime.capacity.checkMemory({ tenant: record.owner.tenant, owner: log.owner });
       const verdict = outcome === "allow" ? "approved" : "rejected";
       const { user, workload, actors } = record.owner;
       const evidence = audit(outcome, {

@@ -18,7 +18,7 @@ export interface Incoming {
   onClose(listener: () => void): void;
 }
 
-/** Counts bytes of a request before they are read. It throws if there is no memory for them. */
+/** Counts bytes of a request before they are read, or gives some back. It throws if there is no memory for them. */
 export type Reserve = (bytes: number) => void;
 
 /** Where a binding takes a stream's events. */
@@ -38,6 +38,6 @@ export interface Call {
   readonly extensions: readonly string[];
   readonly span: CallSpan;
   readonly context: Context;
-  /** The bytes of its request and its answer, until the caller has read that or gone. */
+  /** The bytes of its answer, until the caller has read that or gone. */
   readonly memory: Reservation;
 }

@@ -10,6 +10,7 @@ import type { Identity } from "../identity/identity.js";
 import type { Session } from "../identity/session.js";
 import { auditRecord } from "../runtime/evidence.js";
 import type { Host } from "../runtime/host.js";
+import type { Memory, Reservation } from "../runtime/memory.js";
 import { CallSpan, type Method } from "../telemetry/call-span.js";
 import { GateSpan, traced } from "../telemetry/gate-span.js";
 import { traceIds } from "../telemetry/log.js";
@@ -38,6 +39,7 @@ type ServiceWithCards = Service & Required<Pick<Service, "cards">>;
 export class Gateway {
   readonly #service: ServiceWithCards;
   readonly #host: Host;
+  readonly #memory: Memory;
   readonly #identity: Identity;
   readonly #operations: Operations;
   readonly #rate: RateLimit;
@@ -47,6 +49,7 @@ export class Gateway {
   constructor(service: ServiceWithCards, identity: Identity) {
     this.#service = service;
     this.#host = service.runtime.host;
+    this.#memory = service.runtime.capacity.memory;
     this.#identity = identity;
     this.#operations = createOperations(service);
     this.#rate = new RateLimit(this.#host.limits.callsPerSecond);
@@ -69,14 +72,20 @@ export class Gateway {
     const { context } = span;
     let refusal: WardenError | undefined;
     let caller: Caller | undefined;
+    let requestMemory: Reservation | undefined;
     try {
       if (this.#service.runtime.draining) throw unavailable("The server is shutting down; try again");
       const session = await this.#authenticate(incoming, context);
       caller = session.caller;
       this.#rate.take(session.owner);
-      const memory = this.#service.runtime.capacity.memory.open({ tenant: caller.tenant, owner: session.owner });
+      const holder = { tenant: caller.tenant, owner: session.owner };
+      const memory = this.#memory.open(holder);
       incoming.onClose(() => memory.close());
-      const reserve: Reserve = (bytes) => memory.take(bytes);
+      // The request is held for as long as its operation goes on, even if the caller has gone.
+      const reserve: Reserve = (bytes) => {
+        requestMemory ??= this.#memory.open(holder);
+        requestMemory.take(bytes);
+      };
       const name = typeof named === "string" ? named : await named(reserve);
       if (name !== named) span.aboutMethod(methods[name]);
       const { isA2a } = methods[name];
@@ -97,6 +106,7 @@ export class Gateway {
       refusal = this.#refusal(error, caller, context);
       throw refusal;
     } finally {
+      requestMemory?.close();
       span.end(refusal);
     }
   }

@@ -34,7 +34,7 @@ export async function listTasks(host: Host, call: Call, request: ListTasksReques
   let taken = page.length;
   const options = { historyLength, artifacts: includeArtifacts };
   const admit = ({ bytes: size }: TaskHead): void => {
-    if (!call.memory.fits(size)) throw outOfMemory();
+    if (!call.memory.fits(Math.min(size, host.limits.taskBytes))) throw outOfMemory();
   };
   for await (const record of loadTasks(host, page, shownDetail(options), { admit })) {
     const access = accessTo(host.policies.current, call.caller, record);
@@ -47,7 +47,7 @@ export async function listTasks(host: Host, call: Call, request: ListTasksReques
       taken = page.findIndex(({ id }) => id === record.id);
       break;
     }
-    call.memory.take(size);
+    call.memory.take(size + record.overheadBytes);
     tasks.push(task);
     if (!isPlain(access)) audit.push(accessRecord(host, call, record, access));
   }

@@ -83,12 +83,14 @@ export async function reach(
 ): Promise<{ record: TaskRecord; access: Access }> {
   // Anyone else is refused for want of memory only once they may know that the task exists.
   const admit = ({ owner, bytes }: TaskHead): void => {
-    if (owner === call.session.owner && action === "read") call.memory.take(bytes, { taskId: id });
+    if (owner === call.session.owner && action === "read")
+      call.memory.take(Math.min(bytes, host.limits.taskBytes), { taskId: id });
   };
   const record = (await loadTask(host, id, detail, { admit })) ?? (await refuseUnknown(host, call, id, action));
   call.span.aboutTask(record);
   const access = accessTo(host.policies.current, call.caller, record, action);
-  if (!access.owns && access.sees !== "none" && action === "read") call.memory.take(record.shownBytes);
+  if (access.sees !== "none" && action === "read")
+    call.memory.take(record.overheadBytes + (access.owns ? 0 : record.shownBytes));
   // A cancel that is allowed is audited with the change that it makes.
   if (action === "read" ? !isPlain(access) : access.sees === "none") {
     const decision = accessRecord(host, call, record, access, action);

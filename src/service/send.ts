@@ -100,6 +100,9 @@ async function rested({ host }: Runtime, streams: Streams, call: Call, progress:
   };
   let record = progress.run ? ((await progress.run.outcome()) ?? (await reload())) : progress.record;
   while (record.state === State.working) {
+    // No run of this process accounts for the record that this call holds while it waits.
+    call.memory.resize(0);
+    call.memory.take(record.heldBytes, { taskId: record.id });
     await streams.untilRest(call, record);
     record = await reload();
   }

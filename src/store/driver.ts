@@ -47,6 +47,8 @@ export interface ReplicaListener {
   heard(notice: Notice): void;
   /** Notices may have been lost. */
   doubt(): void;
+  /** The database is back after its connections were lost, and may be another one now. If this rejects it is called again. */
+  reconnected(): Promise<void>;
 }
 
 /** This process's place among those that share the store. */

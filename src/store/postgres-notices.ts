@@ -6,6 +6,7 @@ import type { Notice, ReplicaListener } from "./driver.js";
 const channel = "warden";
 const gatherMs = 10;
 const reviewMs = 2000;
+const reconnectMs = 200;
 /** A payload holds 8,000 bytes. */
 const noticesPerPayload = 150;
 
@@ -57,7 +58,19 @@ export async function openNotices(
     reviewMs,
     async () => {
       listener.doubt();
-      if (!client) await listen();
+    },
+    () => {},
+  );
+  let hasReconnected = false;
+  const stopReconnecting = repeat(
+    reconnectMs,
+    async () => {
+      if (!client) {
+        await listen();
+        hasReconnected = true;
+      }
+      if (hasReconnected) await listener.reconnected();
+      hasReconnected = false;
     },
     () => {},
   );
@@ -69,7 +82,7 @@ export async function openNotices(
     },
     async close(): Promise<void> {
       clearTimeout(gathering);
-      await stopReviewing();
+      await Promise.all([stopReviewing(), stopReconnecting()]);
       await send();
       await client?.end();
     },

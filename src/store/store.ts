@@ -38,6 +38,7 @@ export class Store {
   readonly compaction: Compaction;
   readonly #commitListeners: ((change: TaskChange) => void)[] = [];
   readonly #cancelListeners: ((taskId: string) => void)[] = [];
+  readonly #reconnectListeners: (() => Promise<void>)[] = [];
   readonly #driver: Driver;
   #replica!: Replica;
   #committer!: Committer;
@@ -75,6 +76,9 @@ export class Store {
           if (kind === "cancel") for (const listener of this.#cancelListeners) listener(taskId);
           else this.feed.catchUp(taskId);
         },
+        reconnected: async () => {
+          for (const listener of this.#reconnectListeners) await listener();
+        },
         doubt: () =>
           this.feed.review().catch((error) => telemetry.log.debug({ err: error }, "Streams could not be reviewed")),
       },
@@ -103,6 +107,11 @@ export class Store {
   /** Calls `listener` whenever another replica wants a task canceled. */
   onCancelRequest(listener: (taskId: string) => void): void {
     this.#cancelListeners.push(listener);
+  }
+
+  /** Calls `listener` whenever the database is back after an outage, and again for as long as it rejects. */
+  onReconnect(listener: () => Promise<void>): void {
+    this.#reconnectListeners.push(listener);
   }
 
   /** False while the database has not answered for about a second. */

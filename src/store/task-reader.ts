@@ -116,6 +116,14 @@ export class TaskReader {
     }
   }
 
+  /** The size of the rows that a stream or a webhook would read after the event numbered `seq`. */
+  async shownBytesAfter(taskId: string, seq: number): Promise<number> {
+    const own = sql`from events where task_id = ${taskId}`;
+    const [row] = await this.#read<{ bytes: number }>(sql`select coalesce(sum(length(body)), 0) as bytes ${own}
+      and follows >= coalesce((select max(follows) ${own} and follows <= ${seq}), 0) and ${isAmong(shownKinds)}`);
+    return row?.bytes ?? 0;
+  }
+
   /** Who wrote the event of this number. Undefined if the log does not have it. */
   async writerAt(taskId: string, seq: number): Promise<number | undefined> {
     const rows = this.#db.selectFrom("events").select(["seq", "writer"]).where("task_id", "=", taskId);

@@ -70,7 +70,7 @@ export class GrpcExchange implements Incoming {
       this.#reading = { resolve, reject, reserve };
       if (!this.#onClose) return this.#close();
       this.#cancelTimeout = patientTimeout(requestSeconds * 1000, () => this.#endRequest(tooSlow(requestSeconds)));
-      onRequestSize(this.#call, (bytes) => this.#makeRoom(Math.min(bytes, this.#limits.messageBytes)));
+      onRequestSize(this.#call, (bytes) => this.#request ?? this.#makeRoom(Math.min(bytes, this.#limits.messageBytes)));
       this.#call.startRead();
     });
   }
@@ -103,11 +103,11 @@ export class GrpcExchange implements Incoming {
     }
   }
 
-  /** Returns whether the request is still being read. A compressed one turns out larger than it was announced. */
+  /** Returns whether the request is still being read. A compressed one's true size is known only once it has come. */
   #makeRoom(bytes: number): boolean {
     try {
-      if (bytes > this.#reserved) this.#reading?.reserve(bytes - this.#reserved);
-      this.#reserved = Math.max(this.#reserved, bytes);
+      if (bytes !== this.#reserved) this.#reading?.reserve(bytes - this.#reserved);
+      this.#reserved = bytes;
     } catch (error) {
       this.#endRequest(error as Error);
     }

@@ -29,7 +29,7 @@ export function grpcCredentials(identity: Identity, limits: Limits): ServerCrede
 interface InnerCall {
   readonly nextCall?: InnerCall;
   readonly stream: ServerHttp2Stream;
-  readonly decoder: { readPartialMessage: Buffer[] };
+  decoder: { readPartialMessage: Buffer[]; write(bytes: Buffer): Buffer[] };
   readonly deadlineTimer: NodeJS.Timeout | null;
 }
 
@@ -56,18 +56,22 @@ export function forgetRequest(call: ServerInterceptingCallInterface): void {
   innermost(call).decoder.readPartialMessage = [];
 }
 
-/** Tells the size that the request's first bytes announce, long before grpc-js has gathered all of it. */
+const maxDeflateRatio = 1032;
+
+/** Tells the most that the request can take, from its first bytes and long before grpc-js has gathered all of it. */
 export function onRequestSize(call: ServerInterceptingCallInterface, listener: (bytes: number) => void): void {
-  // A message begins with a flag and its length. If even those come apart, it may be of any size.
-  innermost(call).stream.once("data", (first: Buffer) =>
-    listener(first.length >= 5 ? first.readUInt32BE(1) : Infinity),
+  // A message begins with a flag for compression and its length. If even those come apart, it may be of any size.
+  innermost(call).stream.prependOnceListener("data", (first: Buffer) =>
+    listener(first.length >= 5 ? first.readUInt32BE(1) * (first[0] === 0 ? 1 : maxDeflateRatio) : Infinity),
   );
 }
 
 /** Lets the rest of a request that was refused flow past, where grpc-js would go on gathering it. */
 export function discardRequest(call: ServerInterceptingCallInterface): void {
-  innermost(call).stream.removeAllListeners("data");
-  forgetRequest(call);
+  const inner = innermost(call);
+  inner.stream.removeAllListeners("data");
+  // grpc-js is still given the bytes that have just come, and would inflate a compressed message in them.
+  inner.decoder = { readPartialMessage: [], write: () => [] };
 }
 
 export function protectFromResets(call: ServerInterceptingCallInterface): void {

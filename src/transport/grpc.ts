@@ -3,6 +3,7 @@ import { promisify } from "node:util";
 import { type MethodDefinition, Server, ServerInterceptingCall, type ServerInterceptor, status } from "@grpc/grpc-js";
 import { HealthImplementation } from "grpc-health-check";
 import { invalidField, messageOf, WardenError } from "../core/errors.js";
+import { structureBytesOf, unmeasuredRequestBytes } from "../core/heap-size.js";
 import type { Limits } from "../core/limits.js";
 import { encoderOf } from "../core/wire.js";
 import { A2AServiceService, SendMessageResponse, StreamResponse } from "../gen/lf/a2a/v1/a2a.js";
@@ -47,7 +48,11 @@ function handlerOf(name: OperationName, method: Method, gateway: Gateway): (exch
       ? { write: (event) => exchange.write(encode(event)), onDrain: (listener) => exchange.onDrain(listener) }
       : undefined;
     const read = (reserve: Reserve): Promise<RequestOf<OperationName>> =>
-      exchange.read(reserve).then((bytes) => decode(method, bytes));
+      exchange.read(reserve).then((bytes) => {
+        const request = decode(method, bytes);
+        if (bytes.length > unmeasuredRequestBytes) reserve(structureBytesOf(request));
+        return request;
+      });
     gateway.serve(name, exchange, read, sink).then(
       (response) => {
         if (!sink) exchange.write(encode(response));

@@ -1,6 +1,7 @@
 /** Reads a request's JSON, within a size and a time. */
 import type { Http2ServerRequest } from "node:http2";
 import { invalidField, messageOf, unavailable, WardenError } from "../core/errors.js";
+import { structureBytesOf, unmeasuredRequestBytes } from "../core/heap-size.js";
 import { maxDepth } from "../core/json.js";
 import type { Limits } from "../core/limits.js";
 import { patientTimeout } from "../core/patient-timeout.js";
@@ -99,6 +100,12 @@ export async function readJson(request: Http2ServerRequest, limits: BodyLimits, 
   if (encoding !== "identity")
     throw new WardenError("CONTENT_TYPE_NOT_SUPPORTED", "The body must be sent without a Content-Encoding");
   if (isNestedAbsurdly(bytes)) throw invalidField("request", `holds a value nested more than ${maxDepth} levels deep`);
+  const json = parse(bytes);
+  if (bytes.length > unmeasuredRequestBytes) reserve(structureBytesOf(json));
+  return json;
+}
+
+function parse(bytes: Buffer): unknown {
   try {
     return JSON.parse(utf8.decode(bytes));
   } catch (error) {

@@ -57,6 +57,20 @@ export default defineAgent({
       await task.artifact("large", megabyte(1) + megabyte(2));
       await cue("hold");
     }),
+    skill("results", async (_text, task) => {
+      await cue("go");
+      await task.step("large", () => megabyte(1).repeat(3));
+    }),
+    skill("drafts", async (_text, task) => {
+      for (let n = 0; n < 40; n++) await task.artifact("draft", megabyte(n));
+    }),
+    skill("recall", async (key, task) =>
+      task.artifact("count", await cue(key).then(async () => (await task.context()).length)),
+    ),
+    skill("ask", (key, task) => task.ask("sure", { prompt: "Sure?" }).then(() => work(key, task))),
+    skill("ask-large", (_text, task) =>
+      task.ask("sure", { prompt: "Sure?" }).then(() => task.artifact("large", megabyte(1).repeat(2))),
+    ),
     skill("large", (_text, task) => task.artifact("large", megabyte(1).repeat(3))),
   ],
 });

@@ -20,6 +20,12 @@ async function cluster(size: number, limits = {}) {
   return { site, links, servers, callers: await Promise.all(servers.map((server) => server.as("sam"))) };
 }
 
+/** Waits until the standby has all that the primary has now. */
+async function replicated(url: string) {
+  const [{ now }] = await query(url, "select pg_current_wal_flush_lsn() as now");
+  await expect.poll(() => query(url, "select 1 from pg_stat_replication where flush_lsn >= $1", [now])).toHaveLength(1);
+}
+
 const endsOf = (caller, tasks) => Promise.all(tasks.map((task) => rested(caller, task, 60_000).then(stateOf)));
 
 describe.skipIf(!hasPostgres)("on PostgreSQL", { timeout: 120_000 }, () => {
@@ -68,9 +74,7 @@ describe.skipIf(!hasPostgres)("on PostgreSQL", { timeout: 120_000 }, () => {
     const failOver = await postgres.standby();
     const streaming = await Promise.all(range(10).map((n) => callers[n % 2].start("tokens", "400")));
     const { url } = links[0];
-    const behind = "select 1 from pg_stat_replication where flush_lsn >= $1";
-    const [{ now }] = await query(url, "select pg_current_wal_flush_lsn() as now");
-    await expect.poll(() => query(url, behind, [now])).toHaveLength(1);
+    await replicated(url);
     const promoted = failOver(1000);
     await sleep(100);
     const unknown = await Promise.all(callers.map((caller) => caller.start("tokens", "400")));
@@ -94,10 +98,7 @@ describe.skipIf(!hasPostgres)("on PostgreSQL", { timeout: 120_000 }, () => {
     const [sam] = callers;
     const failOver = await postgres.standby();
     const task = await sam.start("late", "pay");
-    const [{ now }] = await query(links[0].url, "select pg_current_wal_flush_lsn() as now");
-    await expect
-      .poll(() => query(links[0].url, "select 1 from pg_stat_replication where flush_lsn >= $1", [now]))
-      .toHaveLength(1);
+    await replicated(links[0].url);
     const promoted = failOver(2000);
     site.cue("pay-start");
     await expect.poll(() => site.effects("pay")).toHaveLength(1);
@@ -105,5 +106,29 @@ describe.skipIf(!hasPostgres)("on PostgreSQL", { timeout: 120_000 }, () => {
     site.cue("pay");
     expect(statusText(await rested(sam, task, 60_000))).toContain('lost its record of the step "work"');
     expect(site.effects("pay")).toHaveLength(1);
+  });
+
+  test("nor can another replica run it again, after a failover has set a finished task back to its question", async () => {
+    const { site, links, callers } = await cluster(2);
+    const failOver = await postgres.standby();
+    const task = await callers[0].send("ask", "pay");
+    await replicated(links[0].url);
+    site.cue("pay");
+    const promoted = failOver(2000);
+    expect(stateOf(await callers[0].answer(task))).toBe("COMPLETED");
+    await promoted;
+    await expect.poll(() => callers[1].get(task.id).then(statusText, String)).toContain("lost its record of the step");
+  });
+
+  test("a skill that reads its context waits through an outage", async () => {
+    const { site, links, callers } = await cluster(1);
+    const { proxy } = links[0];
+    const task = await callers[0].start("recall", "outage");
+    proxy.refusing = true;
+    proxy.cut();
+    site.cue("outage");
+    await sleep(1000);
+    proxy.refusing = false;
+    expect(await endsOf(callers[0], [task])).toEqual(["COMPLETED"]);
   });
 });

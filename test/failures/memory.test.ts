@@ -1,16 +1,25 @@
 /** A server with a 512 MB heap stays up under each of these loads, and goes on serving another tenant. */
 import { rmSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { artifactOf, stateOf } from "../support/caller.js";
+import { artifactOf, message, stateOf, statusText } from "../support/caller.js";
 import { rested } from "../support/durable.js";
 import { rawHttp } from "../support/http.js";
+import { startReceiver, webhooksOf } from "../support/receiver.js";
 import { createWorld } from "../support/site.js";
 import { range, troubledSite } from "./support.js";
 
 const world = await createWorld();
+const receiver = await startReceiver();
 const smallHeap = { NODE_OPTIONS: "--max-old-space-size=512" };
 const refusal = { reason: "RESOURCE_EXHAUSTED", metadata: { limit: "memoryBytes" }, retryMs: 1000 };
+
+async function inTurn<T>(count: number, call: (n: number) => Promise<T>) {
+  const results: T[] = [];
+  for (const n of range(count)) results.push(await call(n));
+  return results;
+}
 
 async function start(config = {}) {
   const site = troubledSite(world, config);
@@ -48,7 +57,7 @@ describe("with a small heap", { timeout: 180_000 }, () => {
       ),
     );
     const taken = results.filter(({ id }: any) => id) as { id: string }[];
-    expect(taken.length).toBeGreaterThan(10);
+    expect(taken.length).toBeGreaterThan(4);
     expect(results.flatMap(({ error }: any) => error ?? [])).toMatchObject(Array(400 - taken.length).fill(refusal));
     await servesOthers();
     site.cue("hold");
@@ -66,6 +75,103 @@ describe("with a small heap", { timeout: 180_000 }, () => {
     const completed = async () => (await sam.list({ status: "TASK_STATE_COMPLETED", historyLength: 0 })).totalSize;
     await expect.poll(completed, { timeout: 120_000, interval: 500 }).toBe(taken.length);
     rmSync(join(site.path, "data"), { recursive: true });
+  });
+
+  const padding = "x".repeat(2_000_000);
+  const emptyObjects = Array(100_000).fill({});
+  const post = (server, sam, path: string, count: number, body: () => object) => {
+    const http = rawHttp(server.https, sam);
+    return inTurn(count, async () => {
+      const { out, response } = http.open("POST", path);
+      out.end(JSON.stringify(body()));
+      const { status, body: answer } = await response;
+      answer.resume();
+      return status;
+    });
+  };
+  const immediately = { returnImmediately: true, historyLength: 0 };
+
+  test.each<[string, (server, sam) => Promise<unknown[]>]>([
+    [
+      "small requests that are large once parsed",
+      (server, sam) =>
+        post(server, sam, "/message:send", 60, () => ({
+          message: message("hold", "x", { metadata: { skillId: "hold", emptyObjects } }),
+          configuration: immediately,
+        })),
+    ],
+    [
+      "streams that were opened by large requests",
+      (server, sam) =>
+        post(server, sam, "/message:stream", 60, () => ({ message: message("hold"), metadata: { padding } })),
+    ],
+    [
+      "large tasks whose skill goes on after a cancel",
+      (_server, sam) =>
+        inTurn(60, () =>
+          sam.request({ message: message("hold", padding), configuration: immediately }).then(
+            ({ id }) => sam.cancel(id).then(() => 200),
+            () => 429,
+          ),
+        ),
+    ],
+  ])("%s are counted for as long as they are held", async (_what, load) => {
+    const { site, server, sam, servesOthers } = await start();
+    const statuses = await load(server, sam);
+    expect([statuses[0], statuses.at(-1)]).toEqual([200, 429]);
+    await servesOthers();
+    site.cue("hold");
+    await expect.poll(() => sam.send("echo", padding.slice(1_000_000)).then(stateOf, String)).toBe("COMPLETED");
+  });
+
+  test("resent messages that wait for one large task are refused past the tenant's share", async () => {
+    const { site, sam } = await start();
+    const sent = message("swell");
+    const { id } = await sam.request({ message: sent, configuration: immediately });
+    await expect.poll(async () => (await sam.get(id)).artifacts?.length).toBe(1);
+    const copies = range(100).map(() => sam.request({ message: sent, configuration: { historyLength: 0 } }));
+    await expect(Promise.all(copies)).rejects.toMatchObject(refusal);
+    site.cue("hold");
+    await Promise.allSettled(copies);
+  });
+
+  test("tasks that return large step results all at once complete, or fail and name the limit", async () => {
+    const { site, sam, servesOthers } = await start();
+    const tasks = await Promise.all(range(150).map(() => sam.start("results")));
+    site.cue("go");
+    const ends = await inTurn(tasks.length, (n) => rested(sam, tasks[n], 60_000));
+    const failures = ends.filter((task) => stateOf(task) !== "COMPLETED").map(statusText);
+    expect(failures).toEqual(failures.map(() => expect.stringContaining("limits.memoryBytes")));
+    expect(failures.length).toBeLessThan(tasks.length);
+    await servesOthers();
+  });
+
+  test("skills that rewrite a large artifact wait for the store", async () => {
+    const { site, sam } = await start();
+    const ends = await Promise.all(range(15).map(() => sam.send("drafts").then(stateOf)));
+    expect(ends).toEqual(Array(15).fill("COMPLETED"));
+    rmSync(join(site.path, "data"), { recursive: true });
+  });
+
+  test("200 webhooks of large artifacts are all delivered, a few at a time", async () => {
+    const { sam } = await start({ push: { allow: [receiver.origin] } });
+    let delivered = 0;
+    const count = (delivery) => {
+      delivered += Number(Boolean(delivery.body.artifactUpdate));
+      delivery.body = {};
+      return sleep(20, 200);
+    };
+    const tasks = await Promise.all(range(20).map(() => sam.send("ask-large")));
+    for (const path of range(200)) {
+      receiver.answers.set(`/${path}`, count);
+      await webhooksOf(sam).create({ taskId: tasks[path % 20].id, url: `${receiver.origin}/${path}` });
+    }
+    await Promise.all(
+      tasks.map((task) =>
+        sam.request({ message: message(undefined, "yes", { taskId: task.id }), configuration: immediately }),
+      ),
+    );
+    await expect.poll(() => delivered, { timeout: 120_000 }).toBe(200);
   });
 
   test("of 500 large answers that a caller does not read, the excess is refused", async () => {

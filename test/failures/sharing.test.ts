@@ -2,7 +2,9 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { collect, stateOf } from "../support/caller.js";
+import { limitsSchema } from "../../src/core/limits.js";
+import { Memory } from "../../src/runtime/memory.js";
+import { artifactOf, collect, message, stateOf } from "../support/caller.js";
 import { rawHttp } from "../support/http.js";
 import { wordFor } from "../support/receiver.js";
 import { createWorld } from "../support/site.js";
@@ -61,4 +63,24 @@ test("an idle HTTP/1.1 connection outlasts the five seconds after which Node wou
   const first = await socketOf();
   await sleep(7000);
   expect((await socketOf()) === first).toBe(true);
+});
+
+test("a tenant that fills its share leaves the running tasks of another an equal part", () => {
+  const memory = new Memory(limitsSchema.parse({ memoryBytes: 100_000_000 }));
+  const [small, large] = ["globex", "acme"].map((tenant) => memory.open({ tenant, owner: tenant }));
+  expect([large.grow(76_000_000), large.grow(75_000_000)]).toEqual([false, true]);
+  expect([small.grow(38_000_000), small.grow(37_500_000)]).toEqual([false, true]);
+});
+
+test("a task that is made again from the same message gets the same idempotency keys, and no other task does", async () => {
+  const keyed = agentOf(
+    skill("key", (_text, task) => task.step("a", ({ idempotencyKey }) => task.artifact("key", idempotencyKey))),
+  );
+  const [one, other] = [await world.site().serve(keyed), await world.site().serve(keyed)];
+  const keyOf = async (server, user, sent) =>
+    artifactOf(await (await server.as(user)).request({ message: sent }), "key");
+  const sent = message("key");
+  const first = await keyOf(one, "sam", sent);
+  expect(await keyOf(other, "sam", sent)).toBe(first);
+  expect([await keyOf(one, "pat", sent), await keyOf(one, "sam", message("key"))]).not.toContain(first);
 });

@@ -1,6 +1,7 @@
 /** A run that is parking or has been denied begins nothing more, whatever the skill or a library catches. */
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
+import { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BaseChatModel } from "@langchain/core/language_models/chat_models";
 import { AIMessage, ToolMessage } from "@langchain/core/messages";
@@ -338,6 +339,12 @@ describe("a replay that names its steps anew", () => {
     "beside the request": async (task, item, buy) => {
       await task.authorize(payment(item));
       await task.step(randomUUID(), buy);
+    },
+    async "between a stream and another artifact"(task, item, buy) {
+      await task.artifact(`intro to ${item}`, Readable.from(["Buying"]));
+      await task.authorize(payment(item));
+      await task.step(randomUUID(), buy);
+      await task.artifact(`receipt for ${item}`, "Bought");
     },
     "around the request": (task, item, buy) =>
       task.step(
