@@ -1,7 +1,6 @@
 /** The requests that every server gets, and the checks that every reply has to pass. */
 import { equal, ok } from "node:assert/strict";
 import { randomUUID } from "node:crypto";
-import { State } from "../../src/core/states.js";
 import {
   A2AServiceService as a2a,
   type Part,
@@ -9,6 +8,7 @@ import {
   type Task,
   type TaskState,
 } from "../../src/gen/lf/a2a/v1/a2a.js";
+import { State } from "../../src/protocol/states.js";
 import type { Rig } from "../rig/rig.js";
 import { documentOf, range } from "../rig/users.js";
 import { chunkAt } from "../servers/work.js";

@@ -2,8 +2,8 @@
 import { equal, ok } from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { Client } from "undici";
-import { State } from "../../src/core/states.js";
 import type { AgentCard } from "../../src/gen/lf/a2a/v1/a2a.js";
+import { State } from "../../src/protocol/states.js";
 import type { Rig } from "../rig/rig.js";
 import type { Server } from "../rig/server.js";
 import { range } from "../rig/users.js";

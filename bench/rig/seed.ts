@@ -6,17 +6,18 @@ import { pino } from "pino";
 import type { AuditRecord } from "../../src/core/audit-record.js";
 import { newId } from "../../src/core/id.js";
 import { ownerKey } from "../../src/core/owner.js";
-import { State } from "../../src/core/states.js";
-import type { Entry } from "../../src/runtime/entries.js";
-import { fullDetail, loadTask } from "../../src/runtime/task-loader.js";
-import { TaskLog } from "../../src/runtime/task-log.js";
-import { TaskRecord } from "../../src/runtime/task-record.js";
+import { State } from "../../src/protocol/states.js";
 import { type Config, readConfig } from "../../src/server/config.js";
 import { loadAgent } from "../../src/server/load-agent.js";
 import { openAudit } from "../../src/server/open-audit.js";
-import type { TaskEvent } from "../../src/store/events.js";
+import type { LogEvent } from "../../src/store/events.js";
 import { readKeys } from "../../src/store/keys.js";
 import { Store } from "../../src/store/store.js";
+import type { Entry } from "../../src/task/entries.js";
+import { changeState } from "../../src/task/lifecycle.js";
+import { fullDetail, loadTask } from "../../src/task/loader.js";
+import { TaskLog } from "../../src/task/log.js";
+import { TaskRecord } from "../../src/task/record.js";
 import { Metrics } from "../../src/telemetry/metrics.js";
 import type { Reporter } from "../../src/telemetry/reporter.js";
 import { figure } from "../figures.js";
@@ -38,7 +39,7 @@ export interface Seeded {
 
 interface Original {
   readonly owner: string;
-  readonly events: readonly { readonly event: TaskEvent; readonly entry?: Entry }[];
+  readonly events: readonly { readonly event: LogEvent; readonly entry?: Entry }[];
   readonly audit: readonly AuditRecord[];
 }
 
@@ -60,7 +61,7 @@ async function readOriginals(
     ids.map(async (id) => {
       const record = await loadTask(host, id, fullDetail);
       ok(record, `Task ${id} was not stored`);
-      const events: TaskEvent[] = [];
+      const events: LogEvent[] = [];
       for await (const run of host.store.tasks.eventsAfter(id, { seq: 0, writer: 0 }, fullDetail))
         events.push(...run.events);
       return {
@@ -80,7 +81,7 @@ function commitCopy(host: Reporter & { store: Store }, { owner, events, audit }:
   const log = new TaskLog(host, new TaskRecord(id), ROOT_CONTEXT, owner);
   for (const { event, entry } of events) {
     if (entry?.kind === "opened") log.note({ ...entry, contextId: id });
-    else if (event.$case === "status") log.setStatus(event.value.state, event.value.message);
+    else if (event.$case === "status") changeState(log, event.value.state, event.value.message);
     else log.add(event);
   }
   // Real message keys are digests. Ordered ones go in faster, and no measured read looks at them.

@@ -2,9 +2,9 @@
 import { equal, ok } from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { text } from "node:stream/consumers";
-import { State } from "../../src/core/states.js";
 import { A2AServiceService as a2a, type TaskState } from "../../src/gen/lf/a2a/v1/a2a.js";
 import { ApprovalServiceService as approvals } from "../../src/gen/warden/v1/approvals.js";
+import { State } from "../../src/protocol/states.js";
 import { checkResult, echo, followUp, inputOf, lineOf, opening, send, streamCalls } from "../load/calls.js";
 import { drive, type Operation } from "../load/drive.js";
 import { connectionCount, GrpcClient, type Line } from "../load/grpc.js";

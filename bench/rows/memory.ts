@@ -1,7 +1,7 @@
 import { equal } from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { State } from "../../src/core/states.js";
 import { A2AServiceService as a2a, type TaskState } from "../../src/gen/lf/a2a/v1/a2a.js";
+import { State } from "../../src/protocol/states.js";
 import { figure, median, megabytes } from "../figures.js";
 import { lineOf } from "../load/calls.js";
 import { drive } from "../load/drive.js";

@@ -5,12 +5,12 @@ import type { AuditRecord } from "../core/audit-record.js";
 import { printable, printableLine } from "../core/printable.js";
 import { readStoreConfig } from "../server/config.js";
 import { openAudit } from "../server/open-audit.js";
-import type { ChainHead } from "../store/audit-chain.js";
-import type { AuditFilter, AuditReader } from "../store/audit-reader.js";
+import type { ChainHead } from "../store/audit/chain.js";
+import type { AuditFilter, AuditReader } from "../store/audit/reader.js";
 import type { ConfigFlag } from "./options.js";
 import { exitCode, type JsonFlag, report } from "./output.js";
 
-export interface ListFlags extends JsonFlag, ConfigFlag, Omit<AuditFilter, "taskId" | "contextId"> {
+export interface AuditListFlags extends JsonFlag, ConfigFlag, Omit<AuditFilter, "taskId" | "contextId"> {
   readonly task?: string;
   readonly context?: string;
   readonly decision?: string;
@@ -64,7 +64,7 @@ function inWords({
   return printableLine(fields.filter(Boolean).join("  "));
 }
 
-async function printRecords(audit: AuditReader, flags: ListFlags): Promise<void> {
+async function printRecords(audit: AuditReader, flags: AuditListFlags): Promise<void> {
   const filter = { ...flags, id: flags.decision, taskId: flags.task, contextId: flags.context };
   let text = flags.json ? "[" : "";
   let count = 0;
@@ -90,5 +90,5 @@ async function printVerdict(audit: AuditReader, flags: VerifyFlags): Promise<voi
   });
 }
 
-export const list = (flags: ListFlags): Promise<void> => withAudit(flags, printRecords);
+export const list = (flags: AuditListFlags): Promise<void> => withAudit(flags, printRecords);
 export const verify = (flags: VerifyFlags): Promise<void> => withAudit(flags, printVerdict);

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import type { ChainHead } from "../store/audit-chain.js";
-import type { ListFlags, VerifyFlags } from "./audit-log.js";
-import { configOption } from "./options.js";
+import type { ChainHead } from "../store/audit/chain.js";
+import type { AuditListFlags, VerifyFlags } from "./audit-log.js";
+import { configOption, jsonOption } from "./options.js";
 import { example } from "./output.js";
 
 const unitMs = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
@@ -57,13 +57,13 @@ export function addAudit(program: Command): void {
     .option("--decision <id>", "of this decision", parseId)
     .addOption(new Option("--outcome <outcome>", "with this outcome").choices(["allow", "needs", "deny"]))
     .addOption(new Option("--text", "print a line of words for each record").conflicts("json"))
-    .option("--json", "print one JSON array")
+    .addOption(jsonOption())
     .addHelpText("after", example("warden audit list --since 12h --caller corp/sam --outcome deny --text"))
-    .action(async (flags: ListFlags) => (await load()).list(flags));
+    .action(async (flags: AuditListFlags) => (await load()).list(flags));
   subcommand("verify")
     .description("check that no record was edited, removed or reordered")
     .option("--head <head>", "a head printed earlier, which must still be there", parseHeads)
-    .option("--json", "print one JSON value")
+    .addOption(jsonOption())
     .addHelpText("after", example("warden audit verify --config warden.yaml"))
     .action(async (flags: VerifyFlags) => (await load()).verify(flags));
 }

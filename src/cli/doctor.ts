@@ -1,12 +1,12 @@
 import type { Command } from "commander";
-import type { Result } from "../doctor/result.js";
+import type { CheckResult } from "../doctor/result.js";
 import { count } from "../review/words/phrases.js";
-import { type ConfigFlag, configOption } from "./options.js";
+import { type ConfigFlag, configOption, jsonOption } from "./options.js";
 import { divertConsole, example, exitCode, exitWhenWritten, type JsonFlag, report } from "./output.js";
 
 const marks = { ok: "ok  ", note: "note", finding: "FIX " } as const;
 
-function inWords(results: readonly Result[]): string {
+function inWords(results: readonly CheckResult[]): string {
   const width = Math.max(...results.map(({ check }) => check.length));
   const below = `\n${" ".repeat(width + 8)}`;
   const lines = results.map(({ status, check, message, fix }) =>
@@ -21,7 +21,7 @@ export function addDoctor(program: Command): void {
     .command("doctor")
     .description("check a configuration before it serves, and say how to fix each finding; it changes nothing")
     .addOption(configOption())
-    .option("--json", "print the results as JSON")
+    .addOption(jsonOption())
     .addHelpText("after", example("warden doctor --config warden.yaml"))
     .action(async (flags: JsonFlag & ConfigFlag) => {
       divertConsole();

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import type { Command } from "commander";
+import { jsonOption } from "./options.js";
 import { example, type JsonFlag, say, sayJson } from "./output.js";
 import { shellWord } from "./shell.js";
 
@@ -8,7 +9,7 @@ export function addInit(program: Command): void {
     .command("init")
     .description("write a small agent with its configuration, policy and tests; it overwrites nothing")
     .argument("<dir>", "the folder, which is made if need be")
-    .option("--json", "print one JSON value")
+    .addOption(jsonOption())
     .addHelpText("after", example("warden init my-agent"))
     .action(async (dir: string, flags: JsonFlag) => {
       const { scaffold, scripts } = await import("../dev/scaffold.js");

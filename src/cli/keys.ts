@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import type { Command } from "commander";
-import type { CardKey } from "../core/card-signature.js";
-import { type ConfigFlag, configOption } from "./options.js";
+import type { CardKey } from "../protocol/card-signature.js";
+import { type ConfigFlag, configOption, jsonOption } from "./options.js";
 import { example, type JsonFlag, report, UsageError } from "./output.js";
 
 type Flags = JsonFlag & ConfigFlag;
@@ -23,10 +23,10 @@ async function withKeys(
 }
 
 async function rotate(file: KeyFile, folder: string): Promise<CardKey[]> {
-  const { mostSignatures } = await import("../core/card-signature.js");
+  const { maxSignatures } = await import("../protocol/card-signature.js");
   if (!existsSync(file.cardKeysFile(folder))) return file.openCardKeys(folder);
   const keys = [...file.readCardKeys(folder), file.newCardKey()];
-  if (keys.length > mostSignatures) throw new UsageError(`There are ${mostSignatures} keys already; retire one first`);
+  if (keys.length > maxSignatures) throw new UsageError(`There are ${maxSignatures} keys already; retire one first`);
   file.writeCardKeys(folder, keys);
   return keys;
 }
@@ -50,7 +50,7 @@ export function addKeys(program: Command): void {
       .command(usage)
       .description(description)
       .addOption(configOption())
-      .option("--json", "print one JSON value")
+      .addOption(jsonOption())
       .addHelpText("after", example(`warden keys ${usage.replace("<kid>", "OLD_KID")} --config warden.yaml`));
 
   command("list", "list the keys").action((flags: Flags) =>

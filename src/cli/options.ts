@@ -14,3 +14,7 @@ export function configOption(): Option {
 export function several(value: string, earlier: readonly string[] = []): string[] {
   return [...earlier, value];
 }
+
+export function jsonOption(): Option {
+  return new Option("--json", "print one JSON value");
+}

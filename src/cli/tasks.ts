@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { State, stateName } from "../core/states.js";
 import type { TaskState } from "../gen/lf/a2a/v1/a2a.js";
+import { State, stateName } from "../protocol/states.js";
 import { withCaller } from "./calling/flags.js";
 import type { OutcomeFlags } from "./calling/outcome.js";
 import type { ListFlags } from "./calling/tasks.js";

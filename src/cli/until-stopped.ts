@@ -7,7 +7,7 @@ import { exitCode, warn } from "./output.js";
  * no task's may have left the process in any state, so that drains it too.
  */
 export async function untilStopped(start: () => Promise<{ close(): Promise<void> }>): Promise<never> {
-  const { blameAgent, isFromAgent } = await import("../runtime/skill-scope.js");
+  const { blameAgent, isFromAgent } = await import("../skill/scope.js");
   const signals = ["SIGTERM", "SIGINT"] as const;
   const stopped = new Promise<void>((resolve) => {
     let signaled = false;

@@ -1,20 +1,13 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { invalidFields, WardenError } from "../core/errors.js";
-import { contentOf } from "../core/parts.js";
+import type { ArtifactSchemas } from "../core/schemas.js";
 import { violationsOf } from "../core/violations.js";
 import type { AgentCard, Message, Part, Task } from "../gen/lf/a2a/v1/a2a.js";
+import { contentOf } from "../protocol/parts.js";
 import { hasReason, Undelivered } from "./call-error.js";
 import type { CallOptions, Connection } from "./connection.js";
 import { Conversation, type ConversationOptions, type Credentials, steppedUp } from "./conversation.js";
-import {
-  type ArtifactSchemas,
-  artifactValues,
-  type Envelope,
-  filePart,
-  type InputFile,
-  inputPart,
-  userMessage,
-} from "./messages.js";
+import { artifactValues, type Envelope, filePart, type InputFile, inputPart, userMessage } from "./messages.js";
 import { listTasks, type TaskFilter } from "./pages.js";
 import { RemoteTask } from "./remote-task.js";
 import { retried } from "./tries.js";

@@ -1,17 +1,17 @@
 /** An agent's card: fetched, checked, and kept for as long as its server allows. */
 import type { JSONWebKeySet } from "jose";
-import { cardCodec, cardPath, verifyCard } from "../core/card-signature.js";
 import { messageOf } from "../core/errors.js";
 import type { AgentCard } from "../gen/lf/a2a/v1/a2a.js";
+import { cardCodec, cardPath, verifyCard } from "../protocol/card-signature.js";
 import { hasReason, invalidResponse, undelivered } from "./call-error.js";
 import { bodyText, brokenOff, type HttpResponse, httpDispatcher, parseJson } from "./http.js";
 import { httpError } from "./http-errors.js";
 import type { LinkTls } from "./link.js";
 
-const mostCardBytes = 4 * 1024 * 1024;
+const maxCardBytes = 4 * 1024 * 1024;
 const fetchMs = 10_000;
 const usualSeconds = 300;
-const longestSeconds = 3600;
+const maxSeconds = 3600;
 /** How long the last good card serves again when its server cannot be reached. */
 const graceMs = 5000;
 
@@ -25,7 +25,7 @@ export function cardUrlOf(address: string): URL {
 function freshSeconds({ headers }: HttpResponse): number {
   const control = String(headers["cache-control"]);
   if (/no-cache|no-store/.test(control)) return 0;
-  return Math.min(longestSeconds, Number(/(?:^|[ ,])max-age=(\d+)/.exec(control)?.[1] ?? usualSeconds));
+  return Math.min(maxSeconds, Number(/(?:^|[ ,])max-age=(\d+)/.exec(control)?.[1] ?? usualSeconds));
 }
 
 export class CardSource {
@@ -79,7 +79,7 @@ export class CardSource {
   }
 
   async #read(response: HttpResponse): Promise<AgentCard> {
-    const text = await bodyText(response, mostCardBytes);
+    const text = await bodyText(response, maxCardBytes);
     const { statusCode } = response;
     if (statusCode !== 200)
       throw httpError({ message: `${this.url} answered HTTP ${statusCode}, not a card` }, response);

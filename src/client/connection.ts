@@ -8,14 +8,16 @@
  * It throws a `WardenError`, which is `Undelivered` if nothing was sent; an aborted call throws its signal's reason.
  * To follow a task with retries, see `RemoteTask`; to retry a `get` or `cancel`, `retried`.
  */
+
 import { type Context, propagation, context as traceContext } from "@opentelemetry/api";
 import type { JSONWebKeySet } from "jose";
-import { type Conventions, conventionsOf } from "../core/conventions.js";
 import type * as a2a from "../gen/lf/a2a/v1/a2a.js";
 import type { Approval, DecideRequest, ListApprovalsResponse } from "../gen/warden/v1/approvals.js";
+import { type Conventions, conventionsOf } from "../protocol/conventions.js";
+import type { OperationName } from "../protocol/operations.js";
 import { hasReason, invalidResponse, Undelivered, undelivered } from "./call-error.js";
 import { CardSource, cardUrlOf } from "./card-source.js";
-import type { Binding, Headers, Operation } from "./link.js";
+import type { Binding, Headers } from "./link.js";
 import { Links } from "./links.js";
 import { isLoopback, type Route, routesOf } from "./routes.js";
 import { TimedOut, unlessAborted, unlessWithdrawn, withinTimeout } from "./timeouts.js";
@@ -54,7 +56,7 @@ export interface CallOptions {
   readonly headers?: Headers;
 }
 
-export interface SendOptions extends CallOptions {
+export interface MessageOptions extends CallOptions {
   /** Holds back a message that has not left yet, as `Undelivered`. Unlike `signal`, it lets one that has left be answered. */
   readonly withdrawn?: AbortSignal;
 }
@@ -77,7 +79,7 @@ export const defaultTries = 6;
 export const defaultTimeoutSeconds = 60;
 /** How long a binding that could not be reached is tried last. */
 const demotedMs = 60_000;
-const onGrpcOnly: readonly Operation[] = ["listApprovals", "approve", "reject"];
+const onGrpcOnly: readonly OperationName[] = ["listApprovals", "approve", "reject"];
 
 export class Connection {
   readonly tries: number;
@@ -124,12 +126,12 @@ export class Connection {
     return this.#routes;
   }
 
-  send(request: Request<a2a.SendMessageRequest>, options?: SendOptions): Promise<a2a.SendMessageResponse> {
+  send(request: Request<a2a.SendMessageRequest>, options?: MessageOptions): Promise<a2a.SendMessageResponse> {
     return this.#one("sendMessage", request, options, request.configuration?.returnImmediately !== true);
   }
 
   /** Ends when the agent closes the stream, or has been silent for the time-out after its first event. */
-  stream(request: Request<a2a.SendMessageRequest>, options?: SendOptions): AsyncGenerator<a2a.StreamResponse> {
+  stream(request: Request<a2a.SendMessageRequest>, options?: MessageOptions): AsyncGenerator<a2a.StreamResponse> {
     return this.#call("sendStreamingMessage", request, options);
   }
 
@@ -168,7 +170,7 @@ export class Connection {
     this.#links.close();
   }
 
-  async #one<T>(operation: Operation, request: object, options?: SendOptions, blocks = false): Promise<T> {
+  async #one<T>(operation: OperationName, request: object, options?: MessageOptions, blocks = false): Promise<T> {
     const responses: T[] = [];
     for await (const response of this.#call<T>(operation, request, options, blocks))
       if (responses.push(response) > 1) break;
@@ -176,7 +178,12 @@ export class Connection {
     return responses[0] as T;
   }
 
-  async *#call<T>(operation: Operation, request: object, options: SendOptions = {}, blocks = false): AsyncGenerator<T> {
+  async *#call<T>(
+    operation: OperationName,
+    request: object,
+    options: MessageOptions = {},
+    blocks = false,
+  ): AsyncGenerator<T> {
     const { signal, token: source } = options;
     const routes = this.#inOrder(await this.routes(signal), operation);
     const token = await unlessWithdrawn(this.#token(options), options.withdrawn);
@@ -206,7 +213,7 @@ export class Connection {
     throw failure ?? new Undelivered("UNSUPPORTED_OPERATION", "Approvals need gRPC, which the card does not offer");
   }
 
-  #inOrder(routes: readonly Route[], operation: Operation): readonly Route[] {
+  #inOrder(routes: readonly Route[], operation: OperationName): readonly Route[] {
     if (onGrpcOnly.includes(operation)) return routes.filter(({ binding }) => binding === "GRPC");
     if (this.#demotedUntil.size === 0) return routes;
     const rank = ({ url }: Route): number => Number((this.#demotedUntil.get(url.href) ?? 0) > Date.now());

@@ -1,8 +1,8 @@
 /** Takes one task to its end: answers its questions, fetches the scopes that it needs, and waits for its approvals. */
 import { isApproval } from "../core/decision.js";
-import { textPart } from "../core/parts.js";
-import { State } from "../core/states.js";
 import type { Message } from "../gen/lf/a2a/v1/a2a.js";
+import { textPart } from "../protocol/parts.js";
+import { State } from "../protocol/states.js";
 import { hasReason, Undelivered } from "./call-error.js";
 import type { CallOptions } from "./connection.js";
 import { inputPart, userMessage } from "./messages.js";
@@ -49,7 +49,7 @@ export function steppedUp(
 }
 
 /** An `answer` that keeps giving what the agent refuses would otherwise never end. */
-const mostRepeats = 3;
+const maxRepeats = 3;
 
 export class Conversation {
   readonly #remote: RemoteTask;
@@ -108,7 +108,7 @@ export class Conversation {
     const turn = JSON.stringify([state, question, part]);
     this.#repeats = turn === this.#lastTurn ? this.#repeats + 1 : 0;
     this.#lastTurn = turn;
-    if (this.#repeats >= mostRepeats) return undefined;
+    if (this.#repeats >= maxRepeats) return undefined;
     if (state === State.authRequired) return this.#stepUp(task) ? userMessage([textPart("Go on.")]) : undefined;
     return part && userMessage([part]);
   }

@@ -1,7 +1,7 @@
 /** Picks skills from the cards of a registry's agents. */
 import { messageOf } from "../core/errors.js";
-import { fitsModes } from "../core/parts.js";
 import type { AgentCard, AgentSkill } from "../gen/lf/a2a/v1/a2a.js";
+import { fitsModes } from "../protocol/parts.js";
 import { describeGaps } from "./card-gaps.js";
 import { connectTo, type RegistryEntry } from "./registry.js";
 import type { TlsSource } from "./tls-source.js";

@@ -13,13 +13,10 @@ import { bareHost } from "../core/bare-host.js";
 import { messageOf, type Reason, WardenError } from "../core/errors.js";
 import { BadRequest, ErrorInfo, RetryInfo } from "../gen/google/rpc/error_details.js";
 import { Status } from "../gen/google/rpc/status.js";
-import { A2AServiceService } from "../gen/lf/a2a/v1/a2a.js";
-import { ApprovalServiceService } from "../gen/warden/v1/approvals.js";
+import { grpcMethods } from "../protocol/operations.js";
 import { invalidResponse, isReason, unreachable } from "./call-error.js";
-import { connectMs, type Link, type LinkTls, mostResponseBytes } from "./link.js";
+import { connectMs, type Link, type LinkTls, maxResponseBytes } from "./link.js";
 import type { Route } from "./routes.js";
-
-const methods = { ...A2AServiceService, ...ApprovalServiceService };
 
 /** For errors that name no reason. A connection that is reset shows as CANCELLED. */
 const reasons: Partial<Record<status, Reason>> = {
@@ -76,7 +73,7 @@ export function grpcLink({ url }: Route, tls: LinkTls | undefined): Link {
   const client = new Client(`dns:${address}`, credentialsOf(host, tls), {
     // grpc-js always names the server, and TLS forbids an IP address there. The certificate is still held to `host`.
     ...(isIP(host) && { "grpc.ssl_target_name_override": "unnamed.invalid" }),
-    "grpc.max_receive_message_length": mostResponseBytes,
+    "grpc.max_receive_message_length": maxResponseBytes,
     "grpc.use_local_subchannel_pool": 1,
     "grpc.enable_channelz": 0,
     "grpc.enable_http_proxy": 0,
@@ -86,7 +83,10 @@ export function grpcLink({ url }: Route, tls: LinkTls | undefined): Link {
   return {
     close: () => client.close(),
     start(operation, request, headers) {
-      const { path, requestSerialize, responseDeserialize } = methods[operation] as MethodDefinition<object, unknown>;
+      const { path, requestSerialize, responseDeserialize } = grpcMethods[operation] as MethodDefinition<
+        object,
+        unknown
+      >;
       const bytes = requestSerialize(request);
       const metadata = new Metadata();
       for (const [name, value] of Object.entries(headers)) metadata.set(name, value);

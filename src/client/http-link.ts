@@ -1,68 +1,43 @@
 /** The JSON-RPC and REST bindings. */
+
 import { createParser } from "eventsource-parser";
 import { messageOf } from "../core/errors.js";
 import { isJsonObject, type JsonObject } from "../core/json.js";
-import { type JsonCodec, jsonCodec } from "../core/proto-json.js";
+import { type A2aOperationName, type OperationName, operations, restBindings } from "../protocol/operations.js";
+import { type JsonCodec, jsonCodec } from "../protocol/proto-json.js";
 import { invalidResponse } from "./call-error.js";
 import { bodyText, brokenOff, type HttpResponse, httpDispatcher, parseJson } from "./http.js";
 import { httpError } from "./http-errors.js";
-import { type Link, type LinkTls, mostResponseBytes, type Operation } from "./link.js";
+import { type Link, type LinkTls, maxResponseBytes } from "./link.js";
 import type { Route } from "./routes.js";
 
-interface Method {
-  readonly verb: "GET" | "POST";
-  readonly path: string;
-  readonly request: JsonCodec<object>;
-  readonly response: JsonCodec<unknown>;
-}
-
 interface HttpRequest {
-  readonly method: Method["verb"];
+  readonly method: string;
   readonly path: string;
   readonly body?: string;
 }
 
-const method = (verb: Method["verb"], path: string, request: string, response: string): Method => ({
-  verb,
-  path,
-  request: jsonCodec(`lf.a2a.v1.${request}Request`),
-  response: jsonCodec(`lf.a2a.v1.${response}`),
-});
-
-const methods: Partial<Record<Operation, Method>> = {
-  sendMessage: method("POST", "/message:send", "SendMessage", "SendMessageResponse"),
-  sendStreamingMessage: method("POST", "/message:stream", "SendMessage", "StreamResponse"),
-  getTask: method("GET", "/tasks/{id}", "GetTask", "Task"),
-  listTasks: method("GET", "/tasks", "ListTasks", "ListTasksResponse"),
-  cancelTask: method("POST", "/tasks/{id}:cancel", "CancelTask", "Task"),
-  subscribeToTask: method("POST", "/tasks/{id}:subscribe", "SubscribeToTask", "StreamResponse"),
-  getExtendedAgentCard: method("GET", "/extendedAgentCard", "GetExtendedAgentCard", "AgentCard"),
-};
-
-function jsonRpcRequest({ pathname, search }: URL, operation: Operation, params: JsonObject): HttpRequest {
-  const name = operation.charAt(0).toUpperCase() + operation.slice(1);
-  return {
-    method: "POST",
-    path: pathname + search,
-    body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: name, params }),
-  };
+function jsonRpcRequest({ pathname, search }: URL, method: string, params: JsonObject): HttpRequest {
+  return { method: "POST", path: pathname + search, body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params }) };
 }
 
-function restRequest({ pathname }: URL, { verb, path }: Method, { tenant, id, ...fields }: JsonObject): HttpRequest {
+function restRequest({ pathname }: URL, name: OperationName, { tenant, id, ...fields }: JsonObject): HttpRequest {
+  const { verbs, path } = restBindings[name as A2aOperationName];
+  const [method] = verbs;
   const base = pathname.replace(/\/$/, "") + (tenant ? `/${encodeURIComponent(String(tenant))}` : "");
   const whole = base + path.replace("{id}", encodeURIComponent(String(id ?? "")));
-  if (verb === "POST") return { method: verb, path: whole, body: JSON.stringify(fields) };
+  if (method === "POST") return { method, path: whole, body: JSON.stringify(fields) };
   const query = new URLSearchParams(fields as Record<string, string>).toString();
-  return { method: verb, path: query ? `${whole}?${query}` : whole };
+  return { method, path: query ? `${whole}?${query}` : whole };
 }
 
 async function* eventsOf({ body }: HttpResponse): AsyncGenerator<string> {
   const events: string[] = [];
   const parser = createParser({
-    maxBufferSize: mostResponseBytes,
+    maxBufferSize: maxResponseBytes,
     onEvent: ({ data }) => data && events.push(data),
     onError({ type }): void {
-      if (type === "max-buffer-size-exceeded") throw invalidResponse(`An event passes ${mostResponseBytes} bytes`);
+      if (type === "max-buffer-size-exceeded") throw invalidResponse(`An event passes ${maxResponseBytes} bytes`);
     },
   });
   const decoder = new TextDecoder();
@@ -96,10 +71,10 @@ export function httpLink({ binding, url }: Route, tls: LinkTls | undefined): Lin
   return {
     close: () => void dispatcher.close(),
     start(operation, request, given) {
-      const called = methods[operation] as Method;
-      const json = called.request.toJson(request);
-      const sent = enveloped ? jsonRpcRequest(url, operation, json) : restRequest(url, called, json);
-      const streams = operation === "sendStreamingMessage" || operation === "subscribeToTask";
+      const { method, streams, request: requestType, response: responseType } = operations[operation];
+      const json = jsonCodec<object>(requestType.typeName).toJson(request);
+      const sent = enveloped ? jsonRpcRequest(url, method, json) : restRequest(url, operation, json);
+      const codec = jsonCodec(responseType.typeName);
       const headers = {
         ...given,
         accept: streams ? "text/event-stream" : "application/json",
@@ -111,8 +86,8 @@ export function httpLink({ binding, url }: Route, tls: LinkTls | undefined): Lin
         try {
           const response = await dispatcher.request({ origin: url.origin, ...sent, headers, signal: abort.signal });
           const isStream = String(response.headers["content-type"]).startsWith("text/event-stream");
-          const texts = isStream ? eventsOf(response) : [await bodyText(response, mostResponseBytes)];
-          for await (const text of texts) yield read(text, response, called.response, enveloped);
+          const texts = isStream ? eventsOf(response) : [await bodyText(response, maxResponseBytes)];
+          for await (const text of texts) yield read(text, response, codec, enveloped);
         } catch (error) {
           throw brokenOff(url, error);
         }

@@ -32,12 +32,12 @@ export function parseJson(text: string): unknown {
   }
 }
 
-export async function bodyText({ body }: HttpResponse, mostBytes: number): Promise<string> {
+export async function bodyText({ body }: HttpResponse, maxBytes: number): Promise<string> {
   const chunks: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of body) {
     bytes += chunk.length;
-    if (bytes > mostBytes) throw invalidResponse(`The answer is larger than ${mostBytes} bytes`);
+    if (bytes > maxBytes) throw invalidResponse(`The answer is larger than ${maxBytes} bytes`);
     chunks.push(chunk);
   }
   return new TextDecoder().decode(Buffer.concat(chunks));

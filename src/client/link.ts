@@ -1,36 +1,26 @@
 /** What the bindings have in common. A link only translates; the connection chooses one and keeps the time. */
+
 import type { ConnectionOptions } from "node:tls";
 import type { TlsCredentials } from "../identity/tls-fetch.js";
+import type { OperationName } from "../protocol/operations.js";
 
 export const bindings = ["GRPC", "JSONRPC", "HTTP+JSON"] as const;
 export type Binding = (typeof bindings)[number];
 
-export type Operation =
-  | "sendMessage"
-  | "sendStreamingMessage"
-  | "getTask"
-  | "listTasks"
-  | "cancelTask"
-  | "subscribeToTask"
-  | "getExtendedAgentCard"
-  | "listApprovals"
-  | "approve"
-  | "reject";
-
 export type Headers = Readonly<Record<string, string>>;
 export type LinkTls = TlsCredentials & Required<Pick<ConnectionOptions, "checkServerIdentity">>;
 
-export interface Exchange {
+export interface LinkCall {
   /** The one response, or a stream's events. */
   readonly responses: AsyncIterator<unknown>;
   cancel(): void;
 }
 
 export interface Link {
-  start(operation: Operation, request: object, headers: Headers): Exchange;
+  start(operation: OperationName, request: object, headers: Headers): LinkCall;
   /** Calls under way run to their end. */
   close(): void;
 }
 
 export const connectMs = 5000;
-export const mostResponseBytes = 64 * 1024 * 1024;
+export const maxResponseBytes = 64 * 1024 * 1024;

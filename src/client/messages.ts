@@ -3,13 +3,12 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { describeViolations } from "../core/errors.js";
 import { newId } from "../core/id.js";
-import { contentOf, dataPart, partValue, textPart } from "../core/parts.js";
 import { toJsonData } from "../core/plain-data.js";
+import type { ArtifactSchemas } from "../core/schemas.js";
 import { violationsOf } from "../core/violations.js";
 import type { Artifact, Message, Part } from "../gen/lf/a2a/v1/a2a.js";
+import { contentOf, dataPart, partValue, textPart } from "../protocol/parts.js";
 import { invalidResponse } from "./call-error.js";
-
-export type ArtifactSchemas = Readonly<Record<string, StandardSchemaV1>>;
 
 export interface Envelope {
   readonly skill?: string;

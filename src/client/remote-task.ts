@@ -9,22 +9,22 @@
  * When the tries run out they throw the last error, which is `Undelivered` only if no try can have arrived.
  */
 import { WardenError } from "../core/errors.js";
-import { isParked, isTerminal } from "../core/states.js";
 import type { Message, SendMessageRequest, StreamResponse, TaskState } from "../gen/lf/a2a/v1/a2a.js";
+import { isParked, isTerminal } from "../protocol/states.js";
 import { hasReason, Undelivered } from "./call-error.js";
-import type { CallOptions, Connection, SendOptions } from "./connection.js";
+import type { CallOptions, Connection, MessageOptions } from "./connection.js";
 import { type KnownTask, type TaskEvent, TaskFold } from "./task-fold.js";
 import { unlessWithdrawn } from "./timeouts.js";
 import { pause, Tries } from "./tries.js";
 
-export interface FollowOptions extends SendOptions {
+export interface FollowOptions extends MessageOptions {
   readonly acceptedOutputModes?: readonly string[];
   /** Whether to keep following a task that has parked, as when it waits for an approval. */
   waitsThrough?(task: KnownTask): boolean;
 }
 
 const firstPollMs = 50;
-const longestPollMs = 2000;
+const maxPollMs = 2000;
 
 export class RemoteTask {
   readonly #connection: Connection;
@@ -106,7 +106,7 @@ export class RemoteTask {
         await unlessWithdrawn(tries.failed(failure), withdrawn());
         continue;
       }
-      pollMs = Math.min(longestPollMs, pollMs * 2 || firstPollMs);
+      pollMs = Math.min(maxPollMs, pollMs * 2 || firstPollMs);
       await pause(pollMs, options.signal);
     }
   }

@@ -1,5 +1,5 @@
-import { stateName } from "../core/states.js";
 import type { TaskState } from "../gen/lf/a2a/v1/a2a.js";
+import { stateName } from "../protocol/states.js";
 import type { KnownTask } from "./task-fold.js";
 import { statusNeeds, statusText, withheldNeeds } from "./waits.js";
 

@@ -1,10 +1,10 @@
 /** A task as its events leave it. A later snapshot is turned into the events that were missed. */
 import { isDeepStrictEqual } from "node:util";
-import { joinTextParts, measureParts, textPart } from "../core/parts.js";
-import { isTerminal } from "../core/states.js";
 import type { Artifact, Message, Part, StreamResponse, Task, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
+import { joinTextParts, measureParts, textPart } from "../protocol/parts.js";
+import { isTerminal } from "../protocol/states.js";
 import { invalidResponse } from "./call-error.js";
-import { mostResponseBytes } from "./link.js";
+import { maxResponseBytes } from "./link.js";
 
 export type TaskEvent = NonNullable<StreamResponse["payload"]>;
 export type KnownTask = Task & { status: TaskStatus };
@@ -67,7 +67,7 @@ export class TaskFold {
     if (!artifact) throw invalidResponse("An artifact update has no artifact");
     const known = this.#artifacts.get(artifact.artifactId);
     this.#bytes += measureParts(artifact.parts, "artifact") - (known && !append ? measureParts(known.parts) : 0);
-    if (this.#bytes > mostResponseBytes) throw invalidResponse(`The task's artifacts pass ${mostResponseBytes} bytes`);
+    if (this.#bytes > maxResponseBytes) throw invalidResponse(`The task's artifacts pass ${maxResponseBytes} bytes`);
     if (known && append) for (const part of artifact.parts) known.parts.push(part);
     else if (known) Object.assign(known, { metadata: undefined }, copy(artifact));
     else this.#artifacts.set(artifact.artifactId, task.artifacts[task.artifacts.push(copy(artifact)) - 1] as Artifact);

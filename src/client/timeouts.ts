@@ -2,7 +2,7 @@
 
 import { WardenError } from "../core/errors.js";
 import { Undelivered } from "./call-error.js";
-import type { Exchange } from "./link.js";
+import type { LinkCall } from "./link.js";
 
 const lingerMs = 100;
 
@@ -17,7 +17,7 @@ export class TimedOut extends WardenError {
  * ends the stream: the task may be quiet or the connection dead, and subscribing again tells which.
  */
 export async function* withinTimeout(
-  exchange: Exchange,
+  exchange: LinkCall,
   ms: number | undefined,
   signal?: AbortSignal,
 ): AsyncGenerator<unknown> {
@@ -53,7 +53,7 @@ export async function* withinTimeout(
 }
 
 /** A reader leaves at a task's last event, just ahead of the stream's end. Cancelling would cost an HTTP socket. */
-async function letEnd({ responses, cancel }: Exchange): Promise<void> {
+async function letEnd({ responses, cancel }: LinkCall): Promise<void> {
   const timer = setTimeout(cancel, lingerMs);
   const next = await responses.next().catch(() => undefined);
   clearTimeout(timer);

@@ -5,10 +5,12 @@
  *   connection.get({ id }, { token: tokens.own({ audience }) });
  *   connection.get({ id }, { token: tokens.exchanged(usersToken, { audience, scopes }) });
  */
+
 import { LRUCache } from "lru-cache";
 import * as oidc from "openid-client";
 import { digest } from "../core/id.js";
 import { type TlsCredentials, type TlsFetch, tlsFetch } from "../identity/tls-fetch.js";
+import { accessTokenType } from "../identity/token-types.js";
 import { causeOf, hasReason, Undelivered } from "./call-error.js";
 import { currentTls, sameTls, type TlsSource } from "./tls-source.js";
 
@@ -40,7 +42,6 @@ interface Grant {
   readonly expiresAt: number;
 }
 
-const accessTokenType = "urn:ietf:params:oauth:token-type:access_token";
 const timeoutSeconds = 10;
 const renewEarlyMs = 30_000;
 /** For an issuer that does not say. */

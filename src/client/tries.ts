@@ -5,7 +5,7 @@ import type { CallOptions } from "./connection.js";
 const firstPauseMs = 250;
 /** An exchanged token ends with the one that it came from, so in their last second a new one is no better. */
 const renewalPauseMs = 100;
-const longestPauseMs = 10_000;
+const maxPauseMs = 10_000;
 
 /** Rejects with the signal's own reason, as every call does. */
 export function pause(ms: number, signal: AbortSignal | undefined): Promise<void> {
@@ -41,7 +41,7 @@ export class Tries {
       throw error;
     const { retryAfterMs } = error.details;
     const backoff = firstPauseMs * 2 ** (this.#failures - 1) * (1 + Math.random() / 2);
-    await pause(Math.min(longestPauseMs, Math.max(backoff, retryAfterMs ?? 0)), signal);
+    await pause(Math.min(maxPauseMs, Math.max(backoff, retryAfterMs ?? 0)), signal);
   }
 }
 

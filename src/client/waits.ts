@@ -1,9 +1,9 @@
 /** What a parked task waits for, read from its status message. */
 import { isApproval } from "../core/decision.js";
 import { isJsonObject, type Json, type JsonObject } from "../core/json.js";
-import { dataOf, textOf } from "../core/parts.js";
-import { State } from "../core/states.js";
 import type { Task } from "../gen/lf/a2a/v1/a2a.js";
+import { dataOf, textOf } from "../protocol/parts.js";
+import { State } from "../protocol/states.js";
 
 export interface Question {
   readonly prompt: string;
@@ -20,8 +20,8 @@ export interface Needs {
   readonly proofs: readonly string[];
   /** The names of the scopes among them. */
   readonly scopes: readonly string[];
-  /** The open requests for approval. */
-  readonly approvals: readonly { readonly id: string; readonly role: string }[];
+  /** The open requests for approval. One that came up from an agent that this one called names that `agent`. */
+  readonly approvals: readonly { readonly id: string; readonly role: string; readonly agent?: string }[];
   /** Whether a current token is wanted, with or without more proofs. */
   readonly freshToken: boolean;
 }
@@ -73,7 +73,11 @@ export function statusNeeds(task: Task): Needs {
     ...proofsIn(needs),
     approvals: listOf(approvals)
       .filter(isJsonObject)
-      .map(({ id, role }) => ({ id: String(id), role: String(role) })),
+      .map(({ id, role, agent }) => ({
+        id: String(id),
+        role: String(role),
+        ...(typeof agent === "string" && { agent }),
+      })),
     freshToken: freshToken === true,
   };
 }

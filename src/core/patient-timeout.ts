@@ -2,6 +2,7 @@
  * A time-out that does not count the time for which this process was blocked. When a skill holds the event loop, every
  * ordinary timer fires the moment that it lets go, before the answers that arrived meanwhile have been read.
  */
+import { clock } from "./clock.js";
 
 const tickMs = 250;
 /** A tick that is later than this means that the loop was blocked. */
@@ -31,11 +32,11 @@ export function patientTimeout(ms: number, expired: () => void): () => void {
     const now = blockedMs();
     const lost = now - blocked;
     blocked = now;
-    if (lost > graceMs) timer = setTimeout(check, Math.min(ms, lost));
+    if (lost > graceMs) cancel = clock.setTimer(Math.min(ms, lost), check);
     else expired();
   };
-  let timer = setTimeout(check, ms);
-  return () => clearTimeout(timer);
+  let cancel = clock.setTimer(ms, check);
+  return () => cancel();
 }
 
 /** Settles as `work` does, or with what `late` gives or throws once a patient time-out has expired. */

@@ -1,15 +1,18 @@
+import { clock } from "./clock.js";
+
 /** Runs `work` again `ms` after each time it ends. The function returned stops it, and waits for a run under way. */
 export function repeat(ms: number, work: () => Promise<void>, failed: (error: unknown) => void): () => Promise<void> {
   let running: Promise<void> | undefined;
   let stopped = false;
-  const timer = setTimeout(async () => {
+  const runOnce = async (): Promise<void> => {
     running = work().catch(failed);
     await running;
-    if (!stopped) timer.refresh();
-  }, ms).unref();
+    if (!stopped) cancel = clock.setTimer(ms, runOnce, true);
+  };
+  let cancel = clock.setTimer(ms, runOnce, true);
   return async () => {
     stopped = true;
-    clearTimeout(timer);
+    cancel();
     await running;
   };
 }

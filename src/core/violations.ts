@@ -1,8 +1,8 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { FieldViolation } from "./errors.js";
 
-const mostViolations = 20;
-const mostLength = 200;
+const maxViolations = 20;
+const maxLength = 200;
 
 export function keysOf({ path = [] }: StandardSchemaV1.Issue): PropertyKey[] {
   return path.map((key) => (typeof key === "object" ? key.key : key));
@@ -14,9 +14,9 @@ export function violationsOf(
   whole: string,
   within: readonly string[] = [whole],
 ): FieldViolation[] {
-  return issues.slice(0, mostViolations).map((issue) => ({
-    field: ([...within, ...keysOf(issue).map(String)].join(".") || whole).slice(0, mostLength),
-    description: issue.message.slice(0, mostLength),
+  return issues.slice(0, maxViolations).map((issue) => ({
+    field: ([...within, ...keysOf(issue).map(String)].join(".") || whole).slice(0, maxLength),
+    description: issue.message.slice(0, maxLength),
   }));
 }
 

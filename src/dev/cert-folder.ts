@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node
 import { join } from "node:path";
 import { FileError } from "../core/file-error.js";
 import { digest } from "../core/id.js";
-import { lockOut } from "../store/sqlite.js";
+import { lockOut } from "../store/sqlite/driver.js";
 
 /** Lists what was written last time, by digest. */
 const digestsFile = ".written";

@@ -2,6 +2,7 @@
 
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
+import { Closers } from "../core/closers.js";
 import { messageOf } from "../core/errors.js";
 import { repeat } from "../core/repeat.js";
 import { watchFiles } from "../core/watch-files.js";
@@ -12,7 +13,7 @@ import { claimCertFolder } from "./cert-folder.js";
 import { Deployment } from "./deployment.js";
 import type { DevFile } from "./dev-file.js";
 import { freePort } from "./free-port.js";
-import { example, loadProject } from "./project.js";
+import { exampleConfig, loadProject } from "./project.js";
 import type { Ports } from "./sandbox.js";
 
 export interface DevOptions {
@@ -36,7 +37,7 @@ export interface DevServer extends DevFile {
 const portOf = (address: string): number => Number(address.split(":").at(-1));
 
 export async function startDev(options: DevOptions, listener: DevListener): Promise<DevServer> {
-  const configFile = options.config ?? (existsSync("warden.yaml") ? "warden.yaml" : example);
+  const configFile = options.config ?? (existsSync("warden.yaml") ? "warden.yaml" : exampleConfig);
   const certFolder = resolve("certs");
   const watches = new Map<string, () => void>();
   let changed = false;
@@ -53,22 +54,21 @@ export async function startDev(options: DevOptions, listener: DevListener): Prom
       watches.delete(file);
     }
   };
-  const closers: (() => unknown)[] = [() => forget(watches.keys())];
-  const close = async (): Promise<void> => {
-    for (const each of closers.splice(0).reverse()) await each();
-  };
+  const { defer, close } = new Closers();
+  defer(() => forget(watches.keys()));
 
   try {
     const project = await loadProject(configFile, follow);
     const { config, agent, devFile } = project;
-    closers.push(claimCertFolder(certFolder));
+    defer(claimCertFolder(certFolder));
     const ports = {
       grpc: await freePort(options.grpcPort ?? portOf(config.listen.grpc)),
       https: await freePort(options.httpsPort ?? portOf(config.listen.https)),
     };
     const telemetry = await startTelemetry(agent, onScreen());
     const deployment = new Deployment(certFolder, ports, telemetry);
-    closers.push(telemetry.close, () => deployment.close());
+    defer(telemetry.close);
+    defer(() => deployment.close());
     await deployment.deploy(project);
 
     const reload = async (): Promise<void> => {
@@ -83,7 +83,7 @@ export async function startDev(options: DevOptions, listener: DevListener): Prom
       await deployment.deploy(next);
       listener.reloaded(next.agent);
     };
-    closers.push(repeat(100, reload, (error) => listener.refused(messageOf(error))));
+    defer(repeat(100, reload, (error) => listener.refused(messageOf(error))));
     return { ...devFile, agent, ports, close };
   } catch (error) {
     await close();

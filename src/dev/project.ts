@@ -27,7 +27,7 @@ export interface Project extends DevAgent {
 
 type Follow = (file: string) => void;
 
-export const example = packageFile("examples/legal/warden.yaml");
+export const exampleConfig = packageFile("examples/legal/warden.yaml");
 
 /** Valid values for the keys that the sandbox replaces, so that their variables need not be set. */
 const standIns: readonly (readonly [key: RegExp, value: string])[] = [
@@ -58,7 +58,7 @@ function readLocal(file: string): Config {
   // Production's own certificate and secrets have no use against a throwaway issuer.
   const config = { ...written, calls: { clients: {} }, limits: { ...written.limits, drainSeconds: 2 } };
   // Nothing is written into the installed package, and made-up callers get no way into a shared database.
-  if (resolve(file) === example) return storedIn("data", config);
+  if (resolve(file) === exampleConfig) return storedIn("data", config);
   return config.store.kind === "sqlite" ? config : storedIn("data/dev", config);
 }
 

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { exportJWK, generateKeyPair, type JWK, type JWTPayload, jwtVerify, SignJWT } from "jose";
+import { accessTokenType } from "../identity/token-types.js";
 
 export interface DevUser {
   readonly tenant: string;
@@ -19,7 +20,6 @@ export interface MintOptions {
 
 const alg = "ES256";
 const defaultSeconds = 3600;
-const accessTokenType = "urn:ietf:params:oauth:token-type:access_token";
 export const grantTypes = ["client_credentials", "urn:ietf:params:oauth:grant-type:token-exchange"];
 
 /** A refusal in the terms of RFC 6749. */

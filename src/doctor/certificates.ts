@@ -7,7 +7,7 @@ import type { ClientCa, TlsSettings } from "../identity/settings.js";
 import { Trust } from "../identity/trust.js";
 import type { Config } from "../server/config.js";
 import { type ListenerName, listeners, publishedHost, undialable } from "../server/published.js";
-import { attempt, type Fixes, finding, note, noteIfWorldReadable, ok, type Result } from "./result.js";
+import { attempt, type CheckResult, type Fixes, note, noteIfWorldReadable, ok, problem } from "./result.js";
 
 export const noticeMs = 14 * 86_400_000;
 const uses = { serverAuth: "1.3.6.1.5.5.7.3.1", clientAuth: "1.3.6.1.5.5.7.3.2" };
@@ -20,13 +20,13 @@ export function allowsUse({ keyUsage }: X509Certificate, use: keyof typeof uses)
   return keyUsage?.includes(uses[use]) ?? true;
 }
 
-function certificateEnding(check: string, certificate: X509Certificate, fix: string): Result[] {
+function certificateEnding(check: string, certificate: X509Certificate, fix: string): CheckResult[] {
   const [from, until] = [Date.parse(certificate.validFrom), expiryOf(certificate)];
   // One that lives for a week or less is renewed by a machine, and is late only near its end.
   const isLate = until - from <= noticeMs / 2 ? isInLastTenth(from, until) : until - Date.now() < noticeMs;
   const name = certificate.subject?.replaceAll("\n", ", ") ?? certificate.subjectAltName;
   const ends = until > Date.now() ? "expires" : "expired";
-  return isLate ? [finding(check, `The certificate ${name} ${ends} on ${dateOf(until)}`, fix)] : [];
+  return isLate ? [problem(check, `The certificate ${name} ${ends} on ${dateOf(until)}`, fix)] : [];
 }
 
 const renew = "Renew it. A running server takes up the new file by itself.";
@@ -43,35 +43,35 @@ const fileFixes: Fixes = [
   [/too (small|weak)/, "Get a certificate with a P-256 or 2048-bit RSA key, signed with SHA-256."],
 ];
 
-function ownCertificate({ cert, key }: TlsSettings): Result[] {
+function ownCertificate({ cert, key }: TlsSettings): CheckResult[] {
   createSecureContext(readOwnCertificate(cert, key));
   const chain = readCertificates(cert);
   const [leaf] = chain;
   const found = chain.flatMap((each) => certificateEnding("tls.cert", each, renew));
   if (!allowsUse(leaf, "serverAuth")) {
     found.push(
-      finding("tls.cert", "The certificate is not for servers", "Get one with the extended key usage serverAuth."),
+      problem("tls.cert", "The certificate is not for servers", "Get one with the extended key usage serverAuth."),
     );
   }
   const fine = ok("tls.cert", `Fits its key, and is valid until ${dateOf(expiryOf(leaf))}`);
   return [...(found.length > 0 ? found : [fine]), ...noteIfWorldReadable("tls.key", key)];
 }
 
-async function publishedName(config: Config, name: ListenerName): Promise<Result> {
+async function publishedName(config: Config, name: ListenerName): Promise<CheckResult> {
   const check = `publish.${name}`;
   const fault = undialable(config, name);
-  if (fault) return finding(check, fault.message, fault.fix);
+  if (fault) return problem(check, fault.message, fault.fix);
   const host = publishedHost(config, name);
   const [leaf] = readCertificates(config.tls.cert);
   if (isIP(host) ? leaf.checkIP(host) : leaf.checkHost(host)) return ok(check, `${host} is on the certificate`);
-  return finding(
+  return problem(
     check,
     `${host} is not on the certificate, which names ${leaf.subjectAltName ?? "no host"}`,
     `Set ${check} to a name that is, or get a certificate with this one. Behind a proxy that ends TLS, its certificate counts.`,
   );
 }
 
-function clientTrust(clientCa: readonly ClientCa[], crl: string | undefined): Result[] {
+function clientTrust(clientCa: readonly ClientCa[], crl: string | undefined): CheckResult[] {
   const { cas, lists, domains } = new Trust(clientCa, crl);
   const found = [
     ...cas.flatMap((ca) =>
@@ -79,7 +79,7 @@ function clientTrust(clientCa: readonly ClientCa[], crl: string | undefined): Re
     ),
     ...lists
       .filter(({ issuedAt, expiresAt }) => isInLastTenth(issuedAt, expiresAt))
-      .map(({ expiresAt }) => finding("tls.crl", `A revocation list runs out on ${dateOf(expiresAt)}`, newList)),
+      .map(({ expiresAt }) => problem("tls.crl", `A revocation list runs out on ${dateOf(expiresAt)}`, newList)),
   ];
   const fine = ok("tls.clientCa", `Current CAs: ${cas.length}. Revocation lists: ${lists.length}`);
   const shared = note(
@@ -90,7 +90,7 @@ function clientTrust(clientCa: readonly ClientCa[], crl: string | undefined): Re
   return [...(found.length > 0 ? found : [fine]), ...(domains.general.length > 1 ? [shared] : [])];
 }
 
-export async function checkCertificates(config: Config): Promise<Result[]> {
+export async function checkCertificates(config: Config): Promise<CheckResult[]> {
   const { clientCa, crl } = config.tls;
   const trustFix =
     "Point tls.clientCa at the clients' current CAs, roots included, and any tls.crl at a current list from each.";

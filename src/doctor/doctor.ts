@@ -9,23 +9,25 @@ import type { Agent } from "../skill/agent.js";
 import { checkCertificates } from "./certificates.js";
 import { checkIssuer, checkIssuerNames } from "./issuers.js";
 import { checkRegistry } from "./registry.js";
-import { attempt, finding, note, ok, type Result } from "./result.js";
+import { attempt, type CheckResult, note, ok, problem } from "./result.js";
 import { checkStorage } from "./storage.js";
 
-const mostNotes = 5;
+const maxNotes = 5;
 
-async function checkAgentAndPolicy(config: Config): Promise<{ results: Result[]; agent?: Agent; policy?: Policy }> {
+async function checkAgentAndPolicy(
+  config: Config,
+): Promise<{ results: CheckResult[]; agent?: Agent; policy?: Policy }> {
   let agent: Agent | undefined;
   let policy: Policy | undefined;
-  const load = async (): Promise<Result[]> => {
+  const load = async (): Promise<CheckResult[]> => {
     agent = await loadAgent(config.agent);
     return [ok("agent", `${agent.name} ${agent.version}: ${agent.skills.map(({ id }) => id).join(", ")}`)];
   };
-  const review = async (): Promise<Result[]> => {
+  const review = async (): Promise<CheckResult[]> => {
     policy = await loadPolicy(config.policies, expectationsOf(config));
     const doubts = findingsOf(policy, { agent }).map(describeProblem);
-    const more = doubts.length > mostNotes ? [`and ${doubts.length - mostNotes} more`] : [];
-    const listed = [...doubts.slice(0, mostNotes), ...more].join("\n");
+    const more = doubts.length > maxNotes ? [`and ${doubts.length - maxNotes} more`] : [];
+    const listed = [...doubts.slice(0, maxNotes), ...more].join("\n");
     const fine = ok("policies", `Loads, with the hash ${policy.hash.slice(0, 12)}`);
     const doubted = listed ? [note("policies", listed, "See `warden policy check --config` with this file.")] : [];
     return [fine, ...doubted, ...checkIssuerNames(config, policy)];
@@ -42,13 +44,13 @@ async function checkAgentAndPolicy(config: Config): Promise<{ results: Result[];
   return { results, agent, policy };
 }
 
-function checkListen({ listen: { grpc, https } }: Config): Result[] {
+function checkListen({ listen: { grpc, https } }: Config): CheckResult[] {
   if (grpc !== https || grpc.endsWith(":0")) return [];
-  return [finding("listen", `gRPC and HTTPS would both listen on ${grpc}`, "Give each a port of its own.")];
+  return [problem("listen", `gRPC and HTTPS would both listen on ${grpc}`, "Give each a port of its own.")];
 }
 
 /** Throws if the configuration itself cannot be read. */
-export async function examine(configFile: string): Promise<Result[]> {
+export async function examine(configFile: string): Promise<CheckResult[]> {
   const config = readConfig(configFile);
   // Before the network is tried: loading holds the thread, and would use up the time that a peer has to answer.
   const certificates = await checkCertificates(config);

@@ -3,18 +3,18 @@ import type { IssuerSettings } from "../identity/settings.js";
 import type { Policy } from "../policy/policy.js";
 import { allRules, issuerOf } from "../policy/rule.js";
 import type { Config } from "../server/config.js";
-import { attempt, finding, note, ok, type Result } from "./result.js";
+import { attempt, type CheckResult, note, ok, problem } from "./result.js";
 
-export function checkIssuer(name: string, settings: IssuerSettings): Promise<Result[]> {
+export function checkIssuer(name: string, settings: IssuerSettings): Promise<CheckResult[]> {
   const check = `issuers.${name}`;
-  const work = async (): Promise<Result[]> => {
+  const work = async (): Promise<CheckResult[]> => {
     const { issuer, keys } = await fetchKeys(settings, new AbortController().signal).catch((cause) => {
       throw new Error(`The keys of ${settings.url} cannot be fetched`, { cause });
     });
     const signing = keys.filter(({ use, kty }) => use !== "enc" && kty !== "oct");
     if (signing.length > 0) return [ok(check, `${issuer} answers. Signing keys: ${signing.length}`)];
     return [
-      finding(check, `${issuer} publishes no signing key`, "Have it sign its tokens with an RSA, EC or EdDSA key."),
+      problem(check, `${issuer} publishes no signing key`, "Have it sign its tokens with an RSA, EC or EdDSA key."),
     ];
   };
   return attempt(
@@ -34,7 +34,7 @@ export function checkIssuer(name: string, settings: IssuerSettings): Promise<Res
 }
 
 /** A note only, since deployments with different issuers may share a policy. A deny of this kind does not load. */
-export function checkIssuerNames({ issuers }: Config, { source }: Policy): Result[] {
+export function checkIssuerNames({ issuers }: Config, { source }: Policy): CheckResult[] {
   const names = [...allRules(source).map(({ user }) => user), ...source.links.map(({ member }) => member)];
   const unknown = new Set(
     names.flatMap((name) => issuerOf(name) ?? []).filter((name) => !Object.hasOwn(issuers, name)),

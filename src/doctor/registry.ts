@@ -3,21 +3,21 @@ import { readRegistry } from "../client/registry.js";
 import { readCertificates } from "../identity/pem-file.js";
 import { ServerTls } from "../identity/server-tls.js";
 import type { Policy } from "../policy/policy.js";
-import type { Peer } from "../runtime/peers.js";
+import type { RegisteredAgent } from "../runtime/delegation/registered-agents.js";
 import type { Config } from "../server/config.js";
-import { openPeers } from "../server/open-peers.js";
+import { openCallees } from "../server/open-callees.js";
 import { silentTelemetry } from "../telemetry/telemetry.js";
 import { allowsUse, noticeMs } from "./certificates.js";
-import { attempt, finding, note, ok, type Result } from "./result.js";
+import { attempt, type CheckResult, note, ok, problem } from "./result.js";
 
-function checkPeer({ entry, connection }: Peer): Promise<Result[]> {
+function checkPeer({ entry, connection }: RegisteredAgent): Promise<CheckResult[]> {
   const { name, url, retires, team, contact } = entry;
   const check = `registry.${name}`;
   const replace = `Ask ${team} (${contact}) what replaces it, then change or remove the entry.`;
-  const work = async (): Promise<Result[]> => {
+  const work = async (): Promise<CheckResult[]> => {
     const bindings = (await connection.routes()).map(({ binding }) => binding);
     if (retires && retires.getTime() - Date.now() < noticeMs) {
-      return [finding(check, `${url} retires on ${retires.toISOString()}`, replace)];
+      return [problem(check, `${url} retires on ${retires.toISOString()}`, replace)];
     }
     return [ok(check, `${url} has a card that offers ${bindings.join(", ")}`)];
   };
@@ -26,23 +26,23 @@ function checkPeer({ entry, connection }: Peer): Promise<Result[]> {
   ]);
 }
 
-function callingCertificate({ calls, tls }: Config): Result[] {
+function callingCertificate({ calls, tls }: Config): CheckResult[] {
   const { cert } = calls.certificate ?? tls;
   if (allowsUse(readCertificates(cert)[0], "clientAuth")) return [];
   const fix = "Get one with the extended key usage clientAuth, or name another in calls.certificate.";
-  return [finding("calls.certificate", `${cert} is not for clients, so other agents would refuse it`, fix)];
+  return [problem("calls.certificate", `${cert} is not for clients, so other agents would refuse it`, fix)];
 }
 
-export function checkRegistry(file: string, config: Config, policy: Policy | undefined): Promise<Result[]> {
+export function checkRegistry(file: string, config: Config, policy: Policy | undefined): Promise<CheckResult[]> {
   const telemetry = silentTelemetry();
-  const work = async (): Promise<Result[]> => {
+  const work = async (): Promise<CheckResult[]> => {
     const names = [...readRegistry(file).keys()];
     if (!policy) return [note("registry", "Its agents were not tried", "Run this again once the policy loads.")];
     const own = new ServerTls(config.tls, telemetry);
     // Nothing is served, so there is no change to follow.
     own.close();
-    const { peers, close } = openPeers(file, config, policy, own, telemetry);
-    const listed = names.map((each) => peers.find(each) as Peer);
+    const { callees, close } = openCallees(file, config, policy, own, telemetry);
+    const listed = names.map((each) => callees.find(each) as RegisteredAgent);
     const results = await Promise.all(listed.map(checkPeer)).finally(close);
     const isMutual = listed.some(({ entry }) => /^https:/i.test(entry.url));
     return [

@@ -2,7 +2,7 @@ import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { causesOf } from "../core/errors.js";
 
-export interface Result {
+export interface CheckResult {
   /** The key of the configuration that it is about. */
   readonly check: string;
   /** A finding stops the server or its callers, now or soon. A note does not. */
@@ -11,9 +11,14 @@ export interface Result {
   readonly fix?: string;
 }
 
-export const ok = (check: string, message: string): Result => ({ check, status: "ok", message });
-export const note = (check: string, message: string, fix: string): Result => ({ check, status: "note", message, fix });
-export const finding = (check: string, message: string, fix: string): Result => ({
+export const ok = (check: string, message: string): CheckResult => ({ check, status: "ok", message });
+export const note = (check: string, message: string, fix: string): CheckResult => ({
+  check,
+  status: "note",
+  message,
+  fix,
+});
+export const problem = (check: string, message: string, fix: string): CheckResult => ({
   check,
   status: "finding",
   message,
@@ -26,15 +31,15 @@ export type Fixes = readonly (readonly [cause: RegExp, fix: string])[];
 /** The results of `work`; if it throws, one finding. */
 export async function attempt(
   check: string,
-  work: () => Result[] | Promise<Result[]>,
+  work: () => CheckResult[] | Promise<CheckResult[]>,
   otherwise: string,
   fixes: Fixes = [],
-): Promise<Result[]> {
+): Promise<CheckResult[]> {
   try {
     return await work();
   } catch (error) {
     const message = causesOf(error);
-    return [finding(check, message, fixes.find(([cause]) => cause.test(message))?.[1] ?? otherwise)];
+    return [problem(check, message, fixes.find(([cause]) => cause.test(message))?.[1] ?? otherwise)];
   }
 }
 
@@ -46,7 +51,7 @@ export function requireWritable(path: string): void {
   accessSync(nearest, constants.W_OK);
 }
 
-export function noteIfWorldReadable(check: string, secretFile: string): Result[] {
+export function noteIfWorldReadable(check: string, secretFile: string): CheckResult[] {
   const isOpen = process.platform !== "win32" && (statSync(secretFile).mode & constants.S_IROTH) !== 0;
   return isOpen ? [note(check, `${secretFile} can be read by every user`, "Take that away, with chmod o-r.")] : [];
 }

@@ -6,13 +6,13 @@ import { cardKeysFile, readCardKeys } from "../store/card-keys.js";
 import { keyFile, readKeys } from "../store/keys.js";
 import { openReadOnly, type StoreLocation } from "../store/location.js";
 import { checkOwner, checkStore, type StoreOwner } from "../store/migrations.js";
-import { attempt, noteIfWorldReadable, ok, type Result, requireWritable } from "./result.js";
+import { attempt, type CheckResult, noteIfWorldReadable, ok, requireWritable } from "./result.js";
 
 const restore = "Restore store.key from the backup of this store, or point `keys` at the other replicas' folder.";
 const restoreCard = "Restore it from a backup. If you remove it a new key is made, which callers must trust anew.";
 const permit = "Let the server's user write there, or choose another place.";
 
-function checkKeys(folder: string): Result[] {
+function checkKeys(folder: string): CheckResult[] {
   const file = keyFile(folder);
   if (!existsSync(file)) return unmade(file);
   return [
@@ -21,14 +21,14 @@ function checkKeys(folder: string): Result[] {
   ];
 }
 
-function checkCardKeys(folder: string): Result[] {
+function checkCardKeys(folder: string): CheckResult[] {
   const file = cardKeysFile(folder);
   if (!existsSync(file)) return unmade(file);
   const kids = readCardKeys(folder).map(({ kid }) => kid);
   return [ok("keys", `The card is signed by ${kids.join(", ")}`), ...noteIfWorldReadable("keys", file)];
 }
 
-function unmade(file: string): Result[] {
+function unmade(file: string): CheckResult[] {
   requireWritable(file);
   return [ok("keys", `A first start makes ${file}`)];
 }
@@ -50,8 +50,8 @@ async function formatOf(location: StoreLocation, keys: string, owner: StoreOwner
   }
 }
 
-export async function checkStorage({ store, keys, renamedFrom }: Config, agentName?: string): Promise<Result[]> {
-  const work = async (): Promise<Result[]> => {
+export async function checkStorage({ store, keys, renamedFrom }: Config, agentName?: string): Promise<CheckResult[]> {
+  const work = async (): Promise<CheckResult[]> => {
     const format = await formatOf(store, keys, agentName === undefined ? undefined : { name: agentName, renamedFrom });
     return [
       ok("store", format > 0 ? `Answers, has format ${format}, and fits the keys` : "Empty: a first start sets it up"),

@@ -1,5 +1,6 @@
 import { decodeJwt, decodeProtectedHeader, type ProtectedHeaderParameters } from "jose";
 import type { Caller } from "../core/caller.js";
+import { clock } from "../core/clock.js";
 import { unauthenticated } from "../core/errors.js";
 import { deepFreeze, isJsonObject, type JsonObject } from "../core/json.js";
 import { audiencesOf, callerOf } from "./claims.js";
@@ -61,7 +62,7 @@ function requireAccessToken(header: ProtectedHeaderParameters, claims: JsonObjec
 
 function expiryOf({ exp, nbf = 0 }: JsonObject): number {
   if (typeof exp !== "number" || !Number.isFinite(exp)) throw unauthenticated("The token has no expiry");
-  if (typeof nbf !== "number" || nbf > Date.now() / 1000 + clockSkewSeconds) {
+  if (typeof nbf !== "number" || nbf > clock.now() / 1000 + clockSkewSeconds) {
     throw unauthenticated("The token is not valid yet");
   }
   return exp * 1000;

@@ -49,17 +49,32 @@ export function derTime({ tag, content }: DerValue): number {
   return time;
 }
 
+/** An object identifier in dotted form. Each number takes seven bits of each byte, and the first stands for two. */
+export function derObjectId({ content }: DerValue): string {
+  const numbers: number[] = [];
+  let number = 0;
+  for (const byte of content) {
+    number = number * 128 + (byte & 0x7f);
+    if (byte >= 0x80) continue;
+    numbers.push(number);
+    number = 0;
+  }
+  const [first = 0, ...rest] = numbers;
+  const root = Math.min(2, Math.floor(first / 40));
+  return [root, first - 40 * root, ...rest].join(".");
+}
+
 export const signedPartOf = (certificate: Buffer): DerValue =>
   derValue(derValue(certificate, derTags.sequence).content, derTags.sequence);
 
-const basicConstraintsId = Buffer.from([0x55, 0x1d, 0x13]);
+const basicConstraintsId = "2.5.29.19";
 
 /** Whether a certificate has `CA:TRUE`. Node's `ca` property is false for one whose key usage forbids signing others. */
 export function claimsToBeCa(certificate: Buffer): boolean {
   const extensions = [...derValues(signedPartOf(certificate).content)].find(({ tag }) => tag === derTags.extensions);
   if (!extensions) return false;
-  const constraints = [...derValues(derValue(extensions.content, derTags.sequence).content)].find(({ content }) =>
-    derValue(content, derTags.objectId).content.equals(basicConstraintsId),
+  const constraints = [...derValues(derValue(extensions.content, derTags.sequence).content)].find(
+    ({ content }) => derObjectId(derValue(content, derTags.objectId)) === basicConstraintsId,
   );
   if (!constraints) return false;
   const [isCa] = derValues(derValue(derValue(constraints.content, derTags.octets).content, derTags.sequence).content);

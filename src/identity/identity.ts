@@ -1,4 +1,5 @@
 import type { Caller } from "../core/caller.js";
+import { clock } from "../core/clock.js";
 import { unauthenticated } from "../core/errors.js";
 import { deepFreeze } from "../core/json.js";
 import { ownerKey } from "../core/owner.js";
@@ -78,7 +79,7 @@ export class Identity {
       throw unauthenticated("The token is bound to a client certificate that this connection did not present");
     }
     const peer = this.requires !== "token" || bound ? presented : undefined;
-    const objection = this.#objection(peer, token, Date.now());
+    const objection = this.#objection(peer, token, clock.now());
     if (objection) throw unauthenticated(objection);
     return this.#sessions.get(token ?? absent)?.get(peer ?? absent) ?? this.#newSession(peer, token);
   }

@@ -12,7 +12,7 @@ import type { IssuerSettings } from "./settings.js";
 const demand = { burst: 3, intervalMs: 10_000 };
 /** How long a call waits for a fetch. The fetch itself goes on. */
 const patienceMs = 1500;
-const retry = { firstMs: 1000, longestMs: 30_000 };
+const retry = { firstMs: 1000, maxMs: 30_000 };
 
 export interface SigningKey {
   readonly jwk: JWK;
@@ -110,7 +110,7 @@ export class IssuerKeys {
       const effect = this.#issuer === undefined ? "its tokens are refused" : "the known ones stay in use";
       const details = { issuer, url: this.#settings.url, cause: causesOf(error) };
       this.#log.error(details, `The issuer's keys cannot be fetched; ${effect}`);
-      waitMs = Math.min(waitMs, retry.longestMs, retry.firstMs * 2 ** this.#failures++);
+      waitMs = Math.min(waitMs, retry.maxMs, retry.firstMs * 2 ** this.#failures++);
     }
     this.#fetches.add(1, {
       [attribute.issuer]: issuer,

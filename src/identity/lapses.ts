@@ -1,3 +1,4 @@
+import { clock } from "../core/clock.js";
 import { unauthenticated } from "../core/errors.js";
 
 const sweepMs = 250;
@@ -35,7 +36,7 @@ export class Lapses {
   }
 
   #sweep(): void {
-    const now = Date.now();
+    const now = clock.now();
     this.#watchers.forEach((watchers, objection) => {
       const reason = objection(now);
       if (reason === undefined) return;

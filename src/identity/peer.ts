@@ -15,7 +15,7 @@ export interface Peer {
   readonly issuers: readonly X509Certificate[];
 }
 
-export type Connection = Http2Session | TLSSocket;
+export type TlsConnection = Http2Session | TLSSocket;
 
 // The two forms cannot overlap, so a DNS name never passes for a URI. A name that Node has quoted fits neither.
 const uri = /^[a-z][a-z\d+.-]*:[^\s*"]+$/i;
@@ -40,10 +40,10 @@ const sha256 = (bytes: Buffer): string => hash("sha256", bytes, "base64url");
 
 /** Reads each connection's certificate once. Connections with the same certificate share a Peer. */
 export class Peers {
-  readonly #byConnection = new WeakMap<Connection, Peer | null>();
+  readonly #byConnection = new WeakMap<TlsConnection, Peer | null>();
   readonly #byChain = new LRUCache<string, Peer>({ max: 10_000 });
 
-  of(connection: Connection): Peer | undefined {
+  of(connection: TlsConnection): Peer | undefined {
     let peer = this.#byConnection.get(connection);
     if (peer === undefined) {
       peer = connection.destroyed ? null : this.#read("socket" in connection ? connection.socket : connection);

@@ -1,17 +1,10 @@
-import { constants, verify, type X509Certificate } from "node:crypto";
+import { verify, type X509Certificate } from "node:crypto";
 import { unusable } from "../core/file-error.js";
 import { type DerValue, derTags, derTime, derValue, derValues, signedPartOf } from "./der.js";
 import { readBlocks, requireCurrent } from "./pem-file.js";
+import { signatureAlgorithmOf } from "./signature-algorithm.js";
 
 const { integer, bits, utcTime, generalizedTime, sequence } = derTags;
-
-/** Object identifiers in hex. A digest is named by the RSA or ECDSA algorithm, or in the parameters of RSA-PSS. */
-const rsaPss = "2a864886f70d01010a";
-const digests = Object.entries({
-  sha256: /2a864886f70d01010b|2a8648ce3d040302|608648016503040201/,
-  sha384: /2a864886f70d01010c|2a8648ce3d040303|608648016503040202/,
-  sha512: /2a864886f70d01010d|2a8648ce3d040304|608648016503040203/,
-});
 
 /** The serial number comes first in a list's entry, and is the first integer of a certificate's signed part. */
 const serialIn = ({ content }: DerValue): string => derValue(content, integer).content.toString("hex");
@@ -39,10 +32,7 @@ export class RevocationList {
     this.issuedAt = derTime(thisUpdate);
     this.expiresAt = nextUpdate ? derTime(nextUpdate) : Number.POSITIVE_INFINITY;
 
-    const identifiers = algorithm.content.toString("hex");
-    // EdDSA names no digest.
-    const digest = digests.find(([, pattern]) => pattern.test(identifiers))?.[0];
-    const padding = identifiers.includes(rsaPss) ? constants.RSA_PKCS1_PSS_PADDING : undefined;
+    const { digest, padding } = signatureAlgorithmOf(algorithm);
     const signature = derValue(list, bits).content.subarray(1);
     this.#verify = ({ publicKey }) => {
       try {

@@ -2,14 +2,14 @@ import { createRequire } from "node:module";
 import type * as Casbin from "casbin";
 import { shippedModel } from "./models.js";
 import { columnsOf, type GateName, type Rule } from "./rule.js";
-import type { Question } from "./rule-index.js";
+import type { RuleQuery } from "./rule-index.js";
 import type { Subject } from "./subject.js";
 
 // Casbin's CommonJS build decides three times as fast as its ES module.
 const casbin: typeof Casbin = createRequire(import.meta.url)("casbin");
 
 /** Casbin's verdict on a request, given only these rules. */
-export type Enforce = (rules: readonly Rule[], subject: Subject, question: Question, held: string[]) => boolean;
+export type Enforce = (rules: readonly Rule[], subject: Subject, question: RuleQuery, held: string[]) => boolean;
 
 export async function openEnforcer(gate: GateName, classifications: readonly string[]): Promise<Enforce> {
   const model = casbin.newModelFromString(shippedModel(gate));

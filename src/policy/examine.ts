@@ -7,13 +7,13 @@ import type { PolicySource } from "./rule.js";
 
 /** Throws a FileError that names every doubtful row. `folder` names the files in it. */
 export function sourceOf(files: PolicyFiles, folder: string, expected?: PolicyExpectations): PolicySource {
-  const { source, problems } = examine(files, expected);
+  const { source, problems } = examinePolicy(files, expected);
   if (problems.length > 0) throw new FileError(problems.map((one) => ({ ...one, file: join(folder, one.file) })));
   return source;
 }
 
 /** The sound rows, and the problems of the others in the order of the files. */
-export function examine(
+export function examinePolicy(
   files: PolicyFiles,
   expected?: PolicyExpectations,
 ): { source: PolicySource; problems: Problem[] } {

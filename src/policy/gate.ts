@@ -3,7 +3,7 @@ import type { Decision } from "../core/decision.js";
 import { deepFreeze } from "../core/json.js";
 import type { Enforce } from "./enforcer.js";
 import { any, covers, type GateName, isAskable, noProof, placeOf, type Rule } from "./rule.js";
-import { type Question, RuleIndex } from "./rule-index.js";
+import { RuleIndex, type RuleQuery } from "./rule-index.js";
 import { foldPattern, foldResource } from "./spellings.js";
 import type { Subject } from "./subject.js";
 
@@ -37,7 +37,7 @@ export class Gate {
   }
 
   /** The rules that match in all but `unless`, in the order of the file. A deny matches every spelling of its resource. */
-  matching(subject: Subject, question: Question): Rule[] {
+  matching(subject: Subject, question: RuleQuery): Rule[] {
     const asWritten = this.#index.matching(subject, question);
     if (!this.#foldsSpellings) return asWritten;
     const spellings = foldResource(question.object);
@@ -48,12 +48,12 @@ export class Gate {
     return [...new Set([...asWritten, ...denies.filter(isDeny)])].sort((one, other) => one.line - other.line);
   }
 
-  decide(subject: Subject, question: Question, holds: (proof: string) => boolean): Decision {
+  decide(subject: Subject, question: RuleQuery, holds: (proof: string) => boolean): Decision {
     return this.#decide(this.matching(subject, question), subject, question, holds);
   }
 
   /** The decision for a request that needs no allow, so that only a deny can stop it. */
-  decideByDenies(subject: Subject, question: Question, holds: (proof: string) => boolean): Decision {
+  decideByDenies(subject: Subject, question: RuleQuery, holds: (proof: string) => boolean): Decision {
     const denies = this.matching(subject, question).filter(isDeny);
     const [first] = denies;
     if (!first) return noRuleDenies;
@@ -63,7 +63,7 @@ export class Gate {
     return decision.outcome === "allow" ? noRuleDenies : decision;
   }
 
-  #decide(rules: readonly Rule[], subject: Subject, question: Question, holds: (proof: string) => boolean): Decision {
+  #decide(rules: readonly Rule[], subject: Subject, question: RuleQuery, holds: (proof: string) => boolean): Decision {
     const held: string[] = [];
     // Each rule matches in all but `unless`, so the verdict depends only on which they are and which are lifted.
     // No text of the caller's is in the key, so none can make two keys collide.
@@ -81,7 +81,7 @@ export class Gate {
     return decision;
   }
 
-  #ask(rules: readonly Rule[], subject: Subject, question: Question, held: string[]): Decision {
+  #ask(rules: readonly Rule[], subject: Subject, question: RuleQuery, held: string[]): Decision {
     const allows = rules.filter(({ effect }) => effect === "allow");
     if (allows.length === 0) return noRuleAllows;
     const denies = rules.filter(isDeny);

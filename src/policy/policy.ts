@@ -6,7 +6,7 @@ import { openEnforcer } from "./enforcer.js";
 import { Gate } from "./gate.js";
 import { RoleGraph } from "./roles.js";
 import { any, type GateName, isRole, type PolicySource, type Rule, rolePrefix } from "./rule.js";
-import type { Question } from "./rule-index.js";
+import type { RuleQuery } from "./rule-index.js";
 import { faultOfSpelling } from "./spellings.js";
 import { isWellNamed, type Subject, subjectOf } from "./subject.js";
 import { faultOfAction, faultOfResource } from "./values.js";
@@ -60,23 +60,23 @@ export class Policy {
   /** Gate 2. `extra`: proofs held beyond the caller's own, such as approvals. */
   skill(caller: Caller, skillId: string, extra: readonly string[] = noProofs): Decision {
     if (!skillId) return deniedBecause("the skill id is empty");
-    return this.#decide("skill", caller, skillQuestion(skillId), extra);
+    return this.#decide("skill", caller, skillQuery(skillId), extra);
   }
 
   /** Gate 3. */
   data(caller: Caller, target: Target, extra: readonly string[] = noProofs): Decision {
-    const question = this.dataQuestion(target);
+    const question = this.dataQuery(target);
     return typeof question === "string" ? deniedBecause(question) : this.#decide("data", caller, question, extra);
   }
 
   /** Like `skill`, where no allow is needed: only a deny can stop the caller. */
   skillDenies(caller: Caller, skillId: string, extra: HeldProofs = noProofs): Decision {
-    return this.#decide("skill", caller, skillQuestion(skillId), extra, "decideByDenies");
+    return this.#decide("skill", caller, skillQuery(skillId), extra, "decideByDenies");
   }
 
   /** Like `data`, where no allow is needed: only a deny can stop the caller. */
   dataDenies(caller: Caller, target: Target, extra: HeldProofs = noProofs): Decision {
-    const question = this.dataQuestion(target);
+    const question = this.dataQuery(target);
     if (typeof question === "string") return deniedBecause(question);
     return this.#decide("data", caller, question, extra, "decideByDenies");
   }
@@ -95,9 +95,7 @@ export class Policy {
   tokenDenies(caller: Caller, asked: string | Target): Rule[] {
     const subject = this.#subjectOf(caller);
     const [gate, question] =
-      typeof asked === "string"
-        ? [this.gates.skill, skillQuestion(asked)]
-        : [this.gates.data, this.dataQuestion(asked)];
+      typeof asked === "string" ? [this.gates.skill, skillQuery(asked)] : [this.gates.data, this.dataQuery(asked)];
     if ("outcome" in subject || typeof question === "string") return [];
     return gate.matching(subject, question).filter(({ unless }) => isTokenProof(unless));
   }
@@ -114,7 +112,7 @@ export class Policy {
 
   /** Whether an allow names both the caller's workload and the target's action, neither of them by `*`. */
   allowsByName(caller: Caller, target: Target): boolean {
-    const [subject, question] = [this.#subjectOf(caller), this.dataQuestion(target)];
+    const [subject, question] = [this.#subjectOf(caller), this.dataQuery(target)];
     if ("outcome" in subject || typeof question === "string") return false;
     return this.gates.data
       .matching(subject, question)
@@ -133,7 +131,7 @@ export class Policy {
   }
 
   /** The target in the terms of a rule, or why no rule may have a say on it. */
-  dataQuestion({ resource, action, classification }: Target): Question | string {
+  dataQuery({ resource, action, classification }: Target): RuleQuery | string {
     if (typeof resource !== "string" || typeof action !== "string") return "the resource and the action must be text";
     const resourceFault = faultOfResource(resource) ?? faultOfSpelling(resource);
     if (resourceFault) return `the resource ${resourceFault}`;
@@ -146,7 +144,7 @@ export class Policy {
   #decide(
     gate: GateName,
     caller: Caller,
-    question: Question,
+    question: RuleQuery,
     extra: HeldProofs,
     how: "decide" | "decideByDenies" = "decide",
   ): Decision {
@@ -172,7 +170,7 @@ export class Policy {
   }
 }
 
-export function skillQuestion(skillId: string): Question {
+export function skillQuery(skillId: string): RuleQuery {
   return { object: skillId, action: any, classification: "", level: 0 };
 }
 

@@ -4,7 +4,7 @@ import { any, type Rule, reachesLevel } from "./rule.js";
 import type { Subject } from "./subject.js";
 
 /** A skill or a target, in the terms of a rule. */
-export type Question = Pick<Rule, "object" | "action" | "classification" | "level">;
+export type RuleQuery = Pick<Rule, "object" | "action" | "classification" | "level">;
 
 /** Rules that agree so far. A few are scanned; more are split by the next of `splitColumns`. */
 type Bucket = Rule[] | Map<string, Bucket>;
@@ -24,7 +24,7 @@ export class RuleIndex {
   }
 
   /** The rules that match in all but `unless`, in the order of the file. */
-  matching(subject: Subject, { object, action, level }: Question): Rule[] {
+  matching(subject: Subject, { object, action, level }: RuleQuery): Rule[] {
     const found: Rule[] = [];
     const visit = (bucket: Bucket | undefined, depth: number): void => {
       if (!bucket) return;

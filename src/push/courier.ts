@@ -1,14 +1,16 @@
 /** Delivers one webhook's backlog in order. Each event's delivery is committed before the next is sent. */
+
 import type { KeyObject } from "node:crypto";
 import { SpanStatusCode, trace } from "@opentelemetry/api";
 import type { AuditRecord } from "../core/audit-record.js";
+import { clock } from "../core/clock.js";
 import { Lanes } from "../core/lanes.js";
-import { latest } from "../core/latest.js";
+import { recentEntries } from "../core/latest.js";
 import { type Limits, memoryBytesOf } from "../core/limits.js";
-import { jsonCodec } from "../core/proto-json.js";
-import { isTerminal } from "../core/states.js";
 import type { StreamResponse } from "../gen/lf/a2a/v1/a2a.js";
-import type { Place, TaskEvent } from "../store/events.js";
+import { jsonCodec } from "../protocol/proto-json.js";
+import { isTerminal } from "../protocol/states.js";
+import type { LogEvent, LogPosition } from "../store/events.js";
 import type { Store } from "../store/store.js";
 import { BrokenLog } from "../store/task-reader.js";
 import { type Backlog, type DeliveryState, nameOf, type WebhookRow } from "../store/webhook-table.js";
@@ -32,23 +34,23 @@ export interface PushParts {
 /** How far an audience has followed its task. */
 interface Progress {
   readonly audience: Audience;
-  place: Place;
+  place: LogPosition;
 }
 
 const payload = jsonCodec<StreamResponse>("lf.a2a.v1.StreamResponse");
-const longestWaitMs = 600_000;
+const maxWaitMs = 600_000;
 const copiesOfEvents = 4;
 const flowing = { failures: 0, failing_since: null };
 
 function backOffMs(failures: number): number {
-  return Math.round(Math.min(1000 * 2 ** (failures - 1), longestWaitMs) * (0.9 + 0.2 * Math.random()));
+  return Math.round(Math.min(1000 * 2 ** (failures - 1), maxWaitMs) * (0.9 + 0.2 * Math.random()));
 }
 
 export class Courier {
   readonly #parts: PushParts;
   readonly #sender: Sender;
   /** Spares reading a task from its start for each new chunk. */
-  readonly #places = latest<Progress>(20_000);
+  readonly #places = recentEntries<Progress>(20_000);
   readonly #allBytes: Lanes;
   readonly #registrantBytes: Lanes;
   #stopped = false;
@@ -128,7 +130,7 @@ export class Courier {
   async #deliverEvent(
     row: WebhookRow,
     audience: Audience,
-    event: TaskEvent,
+    event: LogEvent,
     seq: number,
   ): Promise<WebhookRow | number | undefined> {
     const to = unseal(this.#parts.secret, row);
@@ -154,7 +156,7 @@ export class Courier {
       return this.#giveUp(row, audience, to, `${failures} attempts at ${origin} failed, the last with ${failure}`);
     const facts = { ...traceIds(audience.context(to)), taskId: row.task_id, origin, failures, failure };
     telemetry.log.debug(facts, "A webhook was not delivered");
-    const [now, waitMs] = [Date.now(), backOffMs(failures)];
+    const [now, waitMs] = [clock.now(), backOffMs(failures)];
     await this.#save(row, { failures, failing_since: row.failing_since ?? now, retry_at: now + waitMs, worker: null });
     return waitMs;
   }

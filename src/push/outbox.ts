@@ -1,5 +1,6 @@
 /** Finds the webhooks that are behind: at once after a commit here, and by a steady scan for all else. */
 
+import { clock } from "../core/clock.js";
 import { repeat } from "../core/repeat.js";
 import { type Backlog, nameOf } from "../store/webhook-table.js";
 import { gauge } from "../telemetry/metrics.js";
@@ -11,7 +12,7 @@ const idsPerLook = 1000;
 const scanMs = 250;
 const scanSize = 2000;
 /** The scan is punctual enough for a longer wait, and holds no timer for it. */
-const longestTimerMs = 10_000;
+const maxTimerMs = 10_000;
 
 export class Outbox {
   readonly #parts: PushParts;
@@ -80,9 +81,9 @@ export class Outbox {
     for (const webhook of behind) {
       const { worker, retry_at } = webhook;
       const free = worker === null || worker === own || live?.includes(worker) === false;
-      if (!free || retry_at > Date.now() || this.#stopped || this.#taken.has(nameOf(webhook))) continue;
+      if (!free || retry_at > clock.now() || this.#stopped || this.#taken.has(nameOf(webhook))) continue;
       if (this.#receivers.isCrowded(webhook)) continue;
-      this.#taken.set(nameOf(webhook), { since: Date.now(), done: this.#deliver(webhook).catch(this.#postpone) });
+      this.#taken.set(nameOf(webhook), { since: clock.now(), done: this.#deliver(webhook).catch(this.#postpone) });
     }
   }
 
@@ -98,12 +99,12 @@ export class Outbox {
     }
     // Whatever was committed while the webhook was held woke nobody.
     if (waitMs === undefined) this.wake(task_id);
-    else if (waitMs < longestTimerMs) setTimeout(() => this.wake(task_id), waitMs).unref();
+    else if (waitMs < maxTimerMs) setTimeout(() => this.wake(task_id), waitMs).unref();
   }
 
   #lagMs(): number {
     const [oldest] = this.#taken.values();
-    const now = Date.now();
+    const now = clock.now();
     return now - Math.min(now, oldest?.since ?? now, this.#failingSince.last, this.#failingSince.current);
   }
 }

@@ -4,7 +4,7 @@ import { Lanes } from "../core/lanes.js";
 import type { Backlog } from "../store/webhook-table.js";
 
 /** Past this a backlog stays in the store, for the scan to find again. */
-const mostWaiting = 10_000;
+const maxWaiting = 10_000;
 
 /** Names an address without giving it away. */
 export function receiverOf(registrant: string, { origin, pathname }: URL): string {
@@ -21,9 +21,9 @@ export class Receivers {
 
   isCrowded({ receiver, registrant }: Backlog): boolean {
     return (
-      this.#perAddress.waiting(receiver) >= mostWaiting ||
-      this.#perOrigin.waiting(originOf(receiver)) >= mostWaiting ||
-      this.#perRegistrant.waiting(registrant) >= mostWaiting
+      this.#perAddress.waiting(receiver) >= maxWaiting ||
+      this.#perOrigin.waiting(originOf(receiver)) >= maxWaiting ||
+      this.#perRegistrant.waiting(registrant) >= maxWaiting
     );
   }
 

@@ -2,7 +2,7 @@ import { approvalPrefix, isApproval } from "../core/decision.js";
 import { groupBy } from "../core/get-or-add.js";
 import { allRules, rolePrefix } from "../policy/rule.js";
 import { itemsOf, join, patternCells } from "./access/cells.js";
-import type { Scope } from "./access/change.js";
+import type { ChangeScope } from "./access/change.js";
 import type { Pair, Side } from "./access/clauses.js";
 import { isWorkload } from "./access/population.js";
 
@@ -11,7 +11,7 @@ type Rules = Pair[Side];
 export interface Approvers {
   /** As `approval:counsel`. */
   readonly proof: string;
-  readonly tenants: Scope;
+  readonly tenants: ChangeScope;
   /** Users and groups. */
   readonly names: readonly string[];
 }

@@ -7,11 +7,11 @@ import { compareAccess } from "./access/compare.js";
 import { Effort, type EffortOptions, Undecided } from "./access/effort.js";
 import { resourcesIn, withRespelledDenies } from "./access/respelled.js";
 import { type ApproverChange, approverChanges } from "./approvers.js";
-import { decide, type Request } from "./request.js";
+import { decideRequest, type ReviewRequest } from "./request.js";
 
 export interface WitnessedChange extends AccessChange {
   /** With what the server's decision function says to it under each policy. */
-  readonly witness: Request & { readonly before: Decision; readonly after: Decision };
+  readonly witness: ReviewRequest & { readonly before: Decision; readonly after: Decision };
 }
 
 /** Whether an issuer's tokens must have a groups claim follows from the denies, so it changes with them. */
@@ -44,7 +44,7 @@ export function diffPolicies(before: Policy, after: Policy, options: EffortOptio
     for (const gate of gateNames) {
       const found = compareAccess(pair, gate, effort).map(({ witness, ...change }) => ({
         ...change,
-        witness: { ...witness, before: decide(before, witness), after: decide(after, witness) },
+        witness: { ...witness, before: decideRequest(before, witness), after: decideRequest(after, witness) },
       }));
       changes = changes.concat(found);
     }

@@ -2,10 +2,10 @@ import type { Decision } from "../core/decision.js";
 import { everyApproval, holdsProof, type Policy } from "../policy/policy.js";
 import { pathTo } from "../policy/roles.js";
 import { any, covers, type GateName, isRole, placeOf, type Rule, reachesLevel } from "../policy/rule.js";
-import type { Question } from "../policy/rule-index.js";
+import type { RuleQuery } from "../policy/rule-index.js";
 import { type Subject, subjectOf } from "../policy/subject.js";
 import { type CitedRule, cite, distinct } from "./cited-rule.js";
-import { type Asked, decide, gateOf, matchingRules, questionOf, type Request } from "./request.js";
+import { decideRequest, gateOf, matchingRules, queryOf, type ReviewRequest, type ReviewSubject } from "./request.js";
 
 /** How a caller comes to hold a role: a name of theirs, then each role on the way. */
 export interface RolePath {
@@ -25,7 +25,7 @@ export interface NearMiss extends CitedRule {
 
 export interface GateExplanation {
   readonly gate: GateName;
-  readonly asked: Asked;
+  readonly asked: ReviewSubject;
   readonly decision: Decision;
   readonly rules: readonly RuleAtWork[];
   /** Only where no rule allows. */
@@ -34,7 +34,7 @@ export interface GateExplanation {
 
 const missesShown = 3;
 
-export function explain(policy: Policy, request: Request): GateExplanation {
+export function explain(policy: Policy, request: ReviewRequest): GateExplanation {
   const { caller, approvals = [], deniesOnly, ...asked } = request;
   const gate = gateOf(asked);
   const subject = subjectOf(policy.roles, caller);
@@ -50,12 +50,12 @@ export function explain(policy: Policy, request: Request): GateExplanation {
     return { ...cite(rule), part: rule.effect === "allow" ? "allows" : lifted ? "lifted" : "denies", rolePaths };
   });
 
-  const question = deniesOnly || rules.some(({ part }) => part === "allows") ? undefined : questionOf(policy, asked);
+  const question = deniesOnly || rules.some(({ part }) => part === "allows") ? undefined : queryOf(policy, asked);
   const nearestMisses = question ? nearestAllows(policy.source.rules[gate], subject, question) : [];
-  return { gate, asked, decision: decide(policy, request), rules, nearestMisses };
+  return { gate, asked, decision: decideRequest(policy, request), rules, nearestMisses };
 }
 
-function nearestAllows(rules: readonly Rule[], subject: Subject, question: Question): NearMiss[] {
+function nearestAllows(rules: readonly Rule[], subject: Subject, question: RuleQuery): NearMiss[] {
   const ranked = distinct(rules.filter(({ effect }) => effect === "allow"))
     .map((rule) => ({
       rule,
@@ -73,7 +73,7 @@ function nearestAllows(rules: readonly Rule[], subject: Subject, question: Quest
 function missesOf(
   rule: Rule,
   { tenant, workloads, users }: Subject,
-  { object, action, classification, level }: Question,
+  { object, action, classification, level }: RuleQuery,
 ): string[] {
   const lacks = (who: string, name: string): string =>
     `the ${who} ${isRole(name) ? "does not hold" : name.startsWith("group:") ? "is not in" : "is not"} ${name}`;

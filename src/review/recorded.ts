@@ -8,7 +8,7 @@ import type { Caller } from "../core/caller.js";
 import { type Check, isReserved } from "../core/decision.js";
 import { messageOf } from "../core/errors.js";
 import { FileError, unusable } from "../core/file-error.js";
-import type { Request } from "./request.js";
+import type { ReviewRequest } from "./request.js";
 
 export function callerIn(record: AuditRecord): Caller | undefined {
   const { tenant, workload, user, groups = [], proofs = [], actors = [], groupsUnknownAt } = record;
@@ -16,11 +16,11 @@ export function callerIn(record: AuditRecord): Caller | undefined {
 }
 
 /** The questions of a record that the policy answered, each with the answer of the time. */
-export function requestsIn(record: AuditRecord): { request: Request; recorded: Check }[] {
+export function requestsIn(record: AuditRecord): { request: ReviewRequest; recorded: Check }[] {
   const caller = callerIn(record);
   const { skill, checks = [] } = record;
   if (!caller) return [];
-  return checks.flatMap((recorded): { request: Request; recorded: Check }[] => {
+  return checks.flatMap((recorded): { request: ReviewRequest; recorded: Check }[] => {
     const { gate, target, approvals, cause, deniesOnly } = recorded;
     const asker = { caller, approvals, ...(deniesOnly && { deniesOnly }) };
     const asked = recorded.skill ?? skill;

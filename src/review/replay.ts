@@ -6,13 +6,13 @@ import { allRules, type Rule, rolePrefix } from "../policy/rule.js";
 import { byKind, type ChangeKind, kindOf } from "./access/change.js";
 import { type CitedRule, cite, distinct } from "./cited-rule.js";
 import { callerIn, requestsIn } from "./recorded.js";
-import { decide, matchingRules, type Request } from "./request.js";
+import { decideRequest, matchingRules, type ReviewRequest } from "./request.js";
 
 /** Recorded answers that would differ in the same way, for the same caller and the same rules. */
 export interface ReplayedChange {
   readonly kind: ChangeKind;
   /** The first of them. */
-  readonly request: Request;
+  readonly request: ReviewRequest;
   readonly recorded: Decision;
   readonly proposed: Decision;
   readonly count: number;
@@ -53,7 +53,7 @@ export async function replay(
     for (const { request, recorded: check } of requestsIn(record)) {
       totals.replayed++;
       for (const rule of matchingRules(policy, request)) used.add(rule);
-      const proposed = decide(policy, request);
+      const proposed = decideRequest(policy, request);
       const kind = kindOf(check, proposed);
       if (!kind) continue;
       const { gate, target, skill, approvals, deniesOnly, ...recorded } = check;

@@ -3,13 +3,13 @@ import { holdsProof, type Policy } from "../policy/policy.js";
 import { any, type GateName, gateNames, isRole, noProof, type Rule, reachesLevel } from "../policy/rule.js";
 import { subjectOf } from "../policy/subject.js";
 import { overlapOf } from "./access/cells.js";
-import type { Access, Region } from "./access/change.js";
+import type { AccessRange, Region } from "./access/change.js";
 import { compareAccess } from "./access/compare.js";
 import { Effort, type EffortOptions } from "./access/effort.js";
 import { resourcesIn, withRespelledDenies } from "./access/respelled.js";
 import { type Approvers, approversOf } from "./approvers.js";
 import { type CitedRule, cite } from "./cited-rule.js";
-import type { Request } from "./request.js";
+import type { ReviewRequest } from "./request.js";
 
 /** What is asked about. Whatever is left out is listed in the answer. */
 export interface Focus {
@@ -24,12 +24,12 @@ export interface Focus {
   readonly approvals?: readonly string[];
 }
 
-export interface Grant extends Region, Access {
-  readonly witness: Request;
+export interface AccessGrant extends Region, AccessRange {
+  readonly witness: ReviewRequest;
 }
 
 export interface Reach {
-  readonly grants: readonly Grant[];
+  readonly grants: readonly AccessGrant[];
   /** The denies for particular users, which also hold for someone who has a grant under another name. */
   readonly limits: readonly CitedRule[];
   /** They see the input of the requests that they are asked to approve. */
@@ -94,7 +94,7 @@ function userNames({ user, groups }: Caller): readonly string[] {
 }
 
 /** The rules were cut down to say "anyone" of what the caller is known by; this puts the names back. */
-function asCaller(caller: Caller, witness: Request): Pick<Grant, "witness"> & Partial<Region> {
+function asCaller(caller: Caller, witness: ReviewRequest): Pick<AccessGrant, "witness"> & Partial<Region> {
   const [name, ...others] = userNames(caller);
   const { workload = witness.caller.workload } = caller;
   const { user, groups } = name ? caller : witness.caller;

@@ -1,16 +1,17 @@
 import type { Context } from "@opentelemetry/api";
 import type { AuditRecord } from "../core/audit-record.js";
 import { WardenError } from "../core/errors.js";
-import { isTerminal, State, stateName } from "../core/states.js";
-import { Conflict, untilWon } from "../store/conflict.js";
+import { isTerminal, State, stateName } from "../protocol/states.js";
+import { Conflict, retryOnConflict } from "../store/conflict.js";
+import { changeState } from "../task/lifecycle.js";
+import type { TaskRecord } from "../task/record.js";
 import type { Runtime } from "./runtime.js";
-import type { TaskRecord } from "./task-record.js";
 
 /** Cancels a task wherever it runs, and whether or not its skill listens. */
 export function cancel(runtime: Runtime, taskId: string, audit: AuditRecord, cause: Context): Promise<TaskRecord> {
   const { store } = runtime.host;
   let audited = false;
-  return untilWon(() =>
+  return retryOnConflict(() =>
     runtime.change(taskId, cause, async (log) => {
       const { record } = log;
       if (isTerminal(record.state)) {
@@ -21,11 +22,8 @@ export function cancel(runtime: Runtime, taskId: string, audit: AuditRecord, cau
       }
 
       const run = runtime.runs.get(taskId);
-      if (run && !run.over) {
-        if (!audited) run.log.audit(audit);
-        run.end(State.canceled);
-      }
       if (run) {
+        run.cancel(audited ? undefined : audit);
         const left = await run.outcome();
         if (left?.state === State.canceled) return left;
         throw new Conflict();
@@ -39,7 +37,7 @@ export function cancel(runtime: Runtime, taskId: string, audit: AuditRecord, cau
       }
       if (elsewhere) store.replica.tell({ kind: "cancel", taskId });
       if (!audited) log.audit(audit);
-      log.setStatus(State.canceled);
+      changeState(log, State.canceled);
       await log.commit();
       return record;
     }),

@@ -5,7 +5,7 @@ import type { Skill } from "../skill/skill.js";
 import type { Store } from "../store/store.js";
 import type { Metrics } from "../telemetry/metrics.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
-import type { Peers } from "./peers.js";
+import type { RegisteredAgents } from "./delegation/registered-agents.js";
 
 /** What tasks run on. */
 export interface Host {
@@ -16,9 +16,9 @@ export interface Host {
   readonly telemetry: Telemetry;
   readonly metrics: Metrics;
   /** Absent without a registry. */
-  readonly peers?: Peers;
+  readonly callees?: RegisteredAgents;
 }
 
-export function findSkill({ agent }: Host, id: string | undefined): Skill | undefined {
+export function findSkill({ agent }: Pick<Host, "agent">, id: string | undefined): Skill | undefined {
   return agent.skills.find((skill) => skill.id === id);
 }

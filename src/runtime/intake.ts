@@ -1,28 +1,30 @@
 /** Takes in a message: as a new task, as a follow-up, or as one that was taken before. */
 
 import type { Context } from "@opentelemetry/api";
-import { depthKey } from "../core/conventions.js";
+import { clock } from "../core/clock.js";
 import { invalidField, taskNotFound, WardenError } from "../core/errors.js";
 import { newId } from "../core/id.js";
 import { messageKey, sameOwner } from "../core/owner.js";
-import { fitsModes, isFile, measureMessage, mediaTypeOf } from "../core/parts.js";
-import { isParked, State, stateName } from "../core/states.js";
+import { auditRecord } from "../gates/audit.js";
+import { runAuthorCode } from "../gates/author-code.js";
+import { mayUseSkill } from "../gates/callers.js";
+import { unknownSkill } from "../gates/refusal.js";
 import type { Message, Part } from "../gen/lf/a2a/v1/a2a.js";
 import type { Session } from "../identity/session.js";
+import { depthKey } from "../protocol/conventions.js";
+import { fitsModes, isFile, measureMessage, mediaTypeOf } from "../protocol/parts.js";
+import { isParked, State, stateName } from "../protocol/states.js";
 import type { Skill } from "../skill/skill.js";
-import { Conflict, untilWon } from "../store/conflict.js";
+import { Conflict, retryOnConflict } from "../store/conflict.js";
 import type { Query } from "../store/driver.js";
+import { codeFingerprint, messageFingerprint } from "../task/fingerprint.js";
+import { TaskLog } from "../task/log.js";
+import { needsOf } from "../task/notices.js";
+import { TaskRecord } from "../task/record.js";
 import { traced } from "../telemetry/gate-span.js";
-import { homeOf } from "../telemetry/home.js";
-import { runAuthorCode } from "./author-code.js";
-import { auditRecord } from "./evidence.js";
-import { codeFingerprint, messageFingerprint } from "./fingerprint.js";
+import { traceparentOf } from "../telemetry/home.js";
 import { findSkill, type Host } from "./host.js";
-import { unknownSkill } from "./refusal.js";
 import type { Progress, Runtime } from "./runtime.js";
-import { needsOf } from "./statuses.js";
-import { TaskLog } from "./task-log.js";
-import { TaskRecord } from "./task-record.js";
 
 export interface Submission {
   readonly session: Session;
@@ -41,13 +43,13 @@ export function submit(runtime: Runtime, submission: Submission): Promise<Progre
   const { message, session } = submission;
   const key = messageKey(session.owner, message.messageId);
   // Nearly every message is new, so the store is asked about its id only once it has been turned down.
-  return untilWon(() =>
+  return retryOnConflict(() =>
     (message.taskId === "" ? open(runtime, submission, key) : followUp(runtime, submission, key)).catch(
       async (error) => {
         if (!(error instanceof Conflict || error instanceof WardenError)) throw error;
         const taskId = await runtime.host.store.tasks.taskOfMessage(key);
         if (taskId === undefined) throw error;
-        return again(runtime, submission, taskId);
+        return handleDuplicate(runtime, submission, taskId);
       },
     ),
   );
@@ -64,7 +66,7 @@ async function open(runtime: Runtime, submission: Submission, key: string): Prom
   }
   const misfit = mediaMisfit(skill, message, accepts);
   // Gate 2 speaks first to someone whom it denies.
-  if (misfit && host.policies.current.skill(session.caller, skill.id).outcome !== "deny") throw misfit;
+  if (misfit && mayUseSkill(host.policies.current, session.caller, skill.id)) throw misfit;
   if (runtime.capacity.mayBeFull(session.owner))
     await runtime.capacity.checkParked(session.caller.tenant, session.owner);
 
@@ -75,19 +77,23 @@ async function open(runtime: Runtime, submission: Submission, key: string): Prom
     skill: skill.id,
     contextId: message.contextId || newId(),
     owner: session.caller,
-    at: Date.now(),
+    at: clock.now(),
     code: codeFingerprint(host.agent, skill),
     direct: skill.reply !== undefined,
     accepts,
     extensions,
     delegated: typeof message.metadata?.[depthKey] === "number" ? true : undefined,
-    trace: homeOf(context),
+    trace: traceparentOf(context),
   });
   addMessage(host, log, message);
   return accept(runtime, log, submission, key);
 }
 
-function skillIdOf(host: Host, message: Message, context: Context): string | undefined | Promise<string | undefined> {
+function skillIdOf(
+  host: Pick<Host, "agent" | "limits" | "telemetry">,
+  message: Message,
+  context: Context,
+): string | undefined | Promise<string | undefined> {
   const { skillId, skill_id } = message.metadata ?? {};
   const named: unknown = skillId ?? skill_id;
   if (skillId != null && skill_id != null && skillId !== skill_id)
@@ -147,7 +153,7 @@ function followUp(runtime: Runtime, submission: Submission, key: string): Promis
     } else {
       addMessage(runtime.host, log, message);
     }
-    log.note({ kind: "claims", owner: session.caller, at: Date.now() });
+    log.note({ kind: "claims", owner: session.caller, at: clock.now() });
     return accept(runtime, log, submission, key);
   });
 }
@@ -155,15 +161,19 @@ function followUp(runtime: Runtime, submission: Submission, key: string): Promis
 function accept(runtime: Runtime, log: TaskLog, submission: Submission, key: string): Promise<Progress> {
   log.accept(key);
   if (submission.alongside) log.alongside(submission.alongside(log.record));
-  return runtime.advance(log, submission);
+  return advance(runtime, log, submission);
 }
 
-function addMessage(host: Host, log: TaskLog, message: Message): void {
+function advance(runtime: Runtime, log: TaskLog, { context, session }: Submission): Promise<Progress> {
+  return runtime.advance(log, { cause: "message", context, session });
+}
+
+function addMessage(host: Pick<Host, "limits">, log: TaskLog, message: Message): void {
   checkRoom(host, log.record, measureMessage(message));
   log.add({ $case: "message", value: message });
 }
 
-function checkRoom({ limits }: Host, record: TaskRecord, bytes: number): void {
+function checkRoom({ limits }: Pick<Host, "limits">, record: TaskRecord, bytes: number): void {
   if (record.shownBytes + bytes + reserveBytes > limits.taskBytes)
     throw invalidField("message", `would take the task past limits.taskBytes (${limits.taskBytes})`);
   if (record.storedBytes + bytes > limits.recordBytes)
@@ -171,7 +181,7 @@ function checkRoom({ limits }: Host, record: TaskRecord, bytes: number): void {
 }
 
 /** A message that was sent before changes nothing, unless it now comes with a token that its task waits for. */
-function again(runtime: Runtime, submission: Submission, taskId: string): Promise<Progress> {
+function handleDuplicate(runtime: Runtime, submission: Submission, taskId: string): Promise<Progress> {
   const { message, session, context } = submission;
   return runtime.change(taskId, context, async (log) => {
     const { record } = log;
@@ -184,7 +194,7 @@ function again(runtime: Runtime, submission: Submission, taskId: string): Promis
       needsOf(record.wait ?? { pending: [] }).some((proof) => session.caller.proofs.includes(proof));
     if (!helps) return { record };
     checkRoom(runtime.host, record, 0);
-    log.note({ kind: "claims", owner: session.caller, at: Date.now() });
-    return runtime.advance(log, submission);
+    log.note({ kind: "claims", owner: session.caller, at: clock.now() });
+    return advance(runtime, log, submission);
   });
 }

@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import type { Store } from "../store/store.js";
-import type { TaskRecord } from "./task-record.js";
+import type { TaskRecord } from "../task/record.js";
 
 /** A shorter log costs less to load than to keep. */
 const minEvents = 32;

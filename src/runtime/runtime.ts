@@ -3,37 +3,40 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Context, ROOT_CONTEXT } from "@opentelemetry/api";
 import { hasReason } from "../client/call-error.js";
+import { clock } from "../core/clock.js";
 import { taskNotFound } from "../core/errors.js";
 import { deepFreeze } from "../core/json.js";
 import { memoryBytesOf } from "../core/limits.js";
-import { isParked, State } from "../core/states.js";
+import { type Admission, type GateResult, passGates } from "../gates/admission.js";
+import { aboutTask, DecisionRecorder } from "../gates/audit.js";
+import { prepareForApprovers, stillPending } from "../gates/authorization.js";
+import { refuse } from "../gates/refusal.js";
 import type { Session } from "../identity/session.js";
+import { isParked, State } from "../protocol/states.js";
 import type { Skill } from "../skill/skill.js";
+import { inputQuestion } from "../task/entries.js";
+import { targetKey } from "../task/grants.js";
+import { changeState, failTask, parkForInput, parkForProofs } from "../task/lifecycle.js";
+import { fullDetail, loadTask } from "../task/loader.js";
+import { TaskLog } from "../task/log.js";
+import { denialNotice } from "../task/notices.js";
+import type { TaskRecord } from "../task/record.js";
 import { placeInTrace } from "../telemetry/home.js";
 import type { ResumeCause } from "../telemetry/task-trace.js";
-import { prepareForApprovers, stillPending } from "./authorization.js";
-import { Capacity } from "./capacity.js";
-import { Delegations } from "./delegations.js";
-import { inputQuestion } from "./entries.js";
-import { aboutTask, Evidence } from "./evidence.js";
-import { type Clearance, type Passage, passGates } from "./gates.js";
-import { targetKey } from "./grants.js";
+import { Capacity } from "./capacity/capacity.js";
+import type { Reservation } from "./capacity/memory.js";
+import type { Holder } from "./capacity/shares.js";
+import { Delegations } from "./delegation/delegations.js";
 import { findSkill, type Host } from "./host.js";
-import { LostWrites } from "./lost-writes.js";
-import type { Reservation } from "./memory.js";
 import { ParkedRecords } from "./parked-records.js";
-import { refuse } from "./refusal.js";
-import { Run } from "./run.js";
-import { Runs } from "./runs.js";
-import type { Holder } from "./shares.js";
-import { denial, failure, parkForInput, parkForProofs } from "./statuses.js";
-import { perform } from "./task-api.js";
-import { fullDetail, loadTask } from "./task-loader.js";
-import { TaskLog } from "./task-log.js";
-import type { TaskRecord } from "./task-record.js";
+import { LostWrites } from "./recovery/lost-writes.js";
+import { Run } from "./run/run.js";
+import { Runs } from "./run/runs.js";
+import { perform } from "./run/task-api.js";
 
 /** Why a task is being moved on. */
-export interface Occasion {
+export interface ResumeTrigger {
+  readonly cause: ResumeCause;
   readonly context: Context;
   /** The owner's call. Absent for an approval or a recovery. */
   readonly session?: Session;
@@ -45,7 +48,7 @@ export interface Progress {
   readonly run?: Run;
 }
 
-type Start = Occasion & { readonly memory: Reservation };
+type Start = Omit<ResumeTrigger, "cause"> & { readonly memory: Reservation };
 
 const waitMs = 100;
 const maxWaits = 600;
@@ -96,25 +99,25 @@ export class Runtime {
   }
 
   /** Asks the gates about the task as `log` has it, and commits the log with their answer. */
-  async advance(log: TaskLog, occasion: Occasion): Promise<Progress> {
+  async advance(log: TaskLog, trigger: ResumeTrigger): Promise<Progress> {
     const { record, owner } = log;
-    const { session } = occasion;
+    const { session } = trigger;
     const holder = { tenant: record.owner.tenant, owner };
     if (session) this.capacity.check(holder);
     const memory = this.capacity.memory.open(holder);
     memory.resize(record.heldBytes + record.unloadedBytes);
     const leavePlace = this.capacity.enter(holder);
-    const resumed = record.state === State.submitted ? undefined : log.trace.resume(causeOf(record, occasion));
-    const context = resumed?.context ?? occasion.context;
-    const evidence = new Evidence(this.host, context);
+    const resumed = record.state === State.submitted ? undefined : log.trace.resume(trigger.cause);
+    const context = resumed?.context ?? trigger.context;
+    const recorder = new DecisionRecorder(this.host, context);
     let run: Run | undefined;
     try {
       log.trace.setActive(context);
-      run = await this.#decide(log, { context, session, memory }, evidence);
-      await (run ? run.writer.claim() : log.commit());
+      run = await this.#decide(log, { context, session, memory }, recorder);
+      await (run ? run.claim() : log.commit());
     } catch (error) {
-      evidence.fail();
-      run?.lose();
+      recorder.fail();
+      run?.abandon();
       throw error;
     } finally {
       log.trace.setActive(undefined);
@@ -131,7 +134,7 @@ export class Runtime {
     }
     this.delegations.unwatch(record.id);
     this.delegations.remember(record.id, session);
-    if (run) setImmediate(() => this.#begin(run, holder));
+    if (run) setImmediate(() => this.#begin(run, holder, memory));
     return { record, run };
   }
 
@@ -139,9 +142,9 @@ export class Runtime {
    * A burst of small requests is admitted before any of them has written its output. So a run that holds next to nothing
    * waits while its tenant's memory is full, for a minute at most. One that holds more would only keep it full by waiting.
    */
-  #begin(run: Run, holder: Holder, waits = 0): void {
-    const mustWait = !this.capacity.memory.hasRoom(holder) && waits < maxWaits && !run.memory.isCounted;
-    if (mustWait && !run.over) setTimeout(() => this.#begin(run, holder, waits + 1), waitMs);
+  #begin(run: Run, holder: Holder, memory: Reservation, waits = 0): void {
+    const mustWait = !this.capacity.memory.hasRoom(holder) && waits < maxWaits && !memory.isCounted;
+    if (mustWait && !run.isOver) setTimeout(() => this.#begin(run, holder, memory, waits + 1), waitMs);
     else run.begin((each) => perform(each, this.delegations));
   }
 
@@ -163,86 +166,89 @@ export class Runtime {
       await Promise.race([work, sleep(ms, undefined, timer).catch(() => {})]);
       timer.abort();
     };
-    for (const run of this.runs.values()) run.draining = true;
+    for (const run of this.runs.values()) run.drain();
     await within(seconds * 1000, settled());
-    for (const run of this.runs.values()) run.release();
+    for (const run of this.runs.values()) run.handOver();
     await within(
       2000,
       settled().then(() => this.delegations.close()),
     );
-    for (const run of this.runs.values()) run.lose();
+    for (const run of this.runs.values()) run.abandon();
   }
 
   #retire(run: Run, left: TaskRecord | undefined, leavePlace: () => void): void {
     this.runs.remove(run);
-    if (isParked(run.record.state)) this.capacity.parked(run.log.owner);
+    if (isParked(run.log.record.state)) this.capacity.parked(run.log.owner);
     leavePlace();
-    releaseMemoryOf(run);
     this.#lostWrites.remember(run.log);
     if (left && isParked(left.state)) this.#parked.keep(left);
     if (left) this.delegations.settle(left, run.context);
-    else if (run.begun) {
+    else if (run.hasBegun) {
       // Another replica may have canceled it, and the user's token is here. Or a failover has set it back.
-      this.change(run.record.id, run.context, async ({ record }) => this.delegations.settle(record, run.context)).catch(
-        () => {},
-      );
+      this.change(run.log.record.id, run.context, async ({ record }) =>
+        this.delegations.settle(record, run.context),
+      ).catch(() => {});
     }
   }
 
-  async #decide(log: TaskLog, occasion: Start, evidence: Evidence): Promise<Run | undefined> {
+  async #decide(log: TaskLog, trigger: Start, recorder: DecisionRecorder): Promise<Run | undefined> {
     const { host } = this;
     const { record } = log;
     const skill = findSkill(host, record.skill);
     if (!skill) return this.#fail(log, `The skill "${record.skill}" has been removed`);
-    const { decisionId } = evidence;
-    if (!occasion.session && Date.now() - record.claimsAt > host.limits.claimsSeconds * 1000) {
+    const { decisionId } = recorder;
+    if (!trigger.session && clock.now() - record.claimsAt > host.limits.claimsSeconds * 1000) {
       log.audit(
-        evidence.record("resume", "needs", record.owner, {
+        recorder.record("resume", "needs", record.owner, {
           ...aboutTask(record),
           reason: "the owner's claims are too old",
         }),
       );
-      parkForProofs(host, log, { decisionId, pending: stillPending(record), inputComplete: true, freshToken: true });
+      parkForProofs(log, host.limits, {
+        decisionId,
+        pending: stillPending(record),
+        inputComplete: true,
+        freshToken: true,
+      });
       return undefined;
     }
 
     deepFreeze(record.owner);
     deepFreeze(record.firstMessage);
     const isNew = record.state === State.submitted;
-    const passage = await passGates(host, log, skill, evidence);
-    const fromCaller = occasion.session !== undefined && record.targets === undefined;
-    if ((passage.outcome === "deny" && isNew) || (passage.outcome === "invalid" && fromCaller)) {
-      return refuse(host, log, skill, passage, evidence);
+    const result = await passGates(host, log, skill, recorder);
+    const fromCaller = trigger.session !== undefined && record.targets === undefined;
+    if ((result.outcome === "deny" && isNew) || (result.outcome === "invalid" && fromCaller)) {
+      return refuse(host.store, log, skill, result, recorder);
     }
-    log.audit(evidence.record(isNew ? "invoke" : "resume", outcomeOf(passage), record.owner, aboutTask(record)));
+    log.audit(recorder.record(isNew ? "invoke" : "resume", outcomeOf(result), record.owner, aboutTask(record)));
 
-    if (passage.outcome === "allow") return this.#start(log, skill, passage, occasion);
-    if (passage.outcome === "deny") log.setStatus(State.rejected, denial(decisionId));
-    else if (passage.outcome === "needs") this.#park(log, skill, decisionId, passage);
-    else if (passage.outcome === "missing" && !record.targets)
-      parkForInput(host, log, {
+    if (result.outcome === "allow") return this.#start(log, skill, result, trigger);
+    if (result.outcome === "deny") changeState(log, State.rejected, denialNotice(decisionId));
+    else if (result.outcome === "needs") this.#park(log, skill, decisionId, result);
+    else if (result.outcome === "missing" && !record.targets)
+      parkForInput(log, host.limits, {
         name: inputQuestion,
-        fields: passage.fields,
-        unread: passage.unread,
+        fields: result.fields,
+        unread: result.unread,
         schema: skill.inputSchema,
       });
     else this.#fail(log, "The skill has changed, and no longer takes this task's input");
     return undefined;
   }
 
-  #start(log: TaskLog, skill: Skill, clearance: Clearance, { context, session, memory }: Start): Run | undefined {
+  #start(log: TaskLog, skill: Skill, admission: Admission, { context, session, memory }: Start): Run | undefined {
     const { host } = this;
     const { record } = log;
-    const keys = (targets: Clearance["targets"] = []): string => targets.map(targetKey).sort().join("\n");
-    if (record.steps.size > 0 && keys(record.targets) !== keys(clearance.targets)) {
+    const keys = (targets: Admission["targets"] = []): string => targets.map(targetKey).sort().join("\n");
+    if (record.steps.size > 0 && keys(record.targets) !== keys(admission.targets)) {
       return this.#fail(log, "The task's targets have changed since its steps ran");
     }
-    log.grant(clearance.grants);
-    log.note({ kind: "run", worker: host.store.replica.worker, targets: clearance.targets });
-    if (record.state !== State.working) log.setStatus(State.working);
-    const run = new Run({ host, log, skill, clearance, context, session, memory });
-    run.loadedBytes = record.unloadedBytes;
-    run.draining = this.draining;
+    log.grant(admission.grants);
+    log.note({ kind: "run", worker: host.store.replica.worker, targets: admission.targets });
+    if (record.state !== State.working) changeState(log, State.working);
+    const run = new Run({ host, log, skill, admission, context, session, memory });
+    if (this.draining) run.drain();
     this.runs.add(run);
     return run;
   }
@@ -251,38 +257,19 @@ export class Runtime {
     log: TaskLog,
     skill: Skill,
     decisionId: string,
-    { pending, input, inputComplete }: Extract<Passage, { outcome: "needs" }>,
+    { pending, input, inputComplete }: Extract<GateResult, { outcome: "needs" }>,
   ): void {
     const problem = inputComplete ? prepareForApprovers(this.host, log, skill, input, pending) : undefined;
     if (problem) this.#fail(log, problem);
-    else parkForProofs(this.host, log, { decisionId, pending, inputComplete });
+    else parkForProofs(log, this.host.limits, { decisionId, pending, inputComplete });
   }
 
   #fail(log: TaskLog, summary: string): undefined {
-    log.setStatus(State.failed, failure(this.host, log, summary));
+    failTask(log, summary);
   }
-}
-
-const abandonedRuns = new FinalizationRegistry<Reservation>((memory) => memory.close());
-
-/** A skill that ignores the end of its run keeps the run's record alive, so that stays counted. */
-function releaseMemoryOf(run: Run): void {
-  const { memory, returned } = run;
-  if (!returned || !memory.isCounted) {
-    memory.close();
-    return;
-  }
-  abandonedRuns.register(run, memory);
-  void returned.then(() => memory.close());
-}
-
-function causeOf({ state, crashes }: TaskRecord, { session, context }: Occasion): ResumeCause {
-  if (session) return "message";
-  if (isParked(state)) return context === ROOT_CONTEXT ? "callee" : "approval";
-  return crashes > 0 ? "crash" : "handover";
 }
 
 /** Input that is short or wrong is no gate's doing: gate 2 has allowed, and gate 3 is yet to be asked. */
-function outcomeOf({ outcome }: Passage): "allow" | "needs" | "deny" {
+function outcomeOf({ outcome }: GateResult): "allow" | "needs" | "deny" {
   return outcome === "missing" || outcome === "invalid" ? "allow" : outcome;
 }

@@ -20,7 +20,7 @@ async function importModule(file: string, imported: ((file: string) => void) | u
 export async function loadAgent(file: string, imported?: (file: string) => void): Promise<Agent> {
   readBytes(file);
   try {
-    if (/\.ya?ml$/.test(file)) return (await import("./guard.js")).readGuard(file);
+    if (/\.ya?ml$/.test(file)) return (await import("../guard/guard.js")).readGuard(file);
     const exported = (await importModule(file, imported)).default;
     // A file outside an ES module package is loaded as CommonJS, which wraps its default export.
     const agent = exported?.default ?? exported;

@@ -1,5 +1,5 @@
 import { messageOf } from "../core/errors.js";
-import { AuditReader } from "../store/audit-reader.js";
+import { AuditReader } from "../store/audit/reader.js";
 import { readKeys } from "../store/keys.js";
 import { openReadOnly } from "../store/location.js";
 import { checkStore } from "../store/migrations.js";

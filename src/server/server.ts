@@ -1,29 +1,31 @@
 /** Wires the parts together, and takes them apart in the opposite order. */
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { Closers } from "../core/closers.js";
 import { messageOf } from "../core/errors.js";
 import { repeat } from "../core/repeat.js";
 import { Identity } from "../identity/identity.js";
 import { LivePolicy } from "../policy/live-policy.js";
-import { startCompactor } from "../runtime/compactor.js";
-import { enforceRetention } from "../runtime/retention.js";
+import { Sweeper } from "../runtime/recovery/sweeper.js";
 import { Runtime } from "../runtime/runtime.js";
-import { containExceptions } from "../runtime/skill-scope.js";
-import { Sweeper } from "../runtime/sweeper.js";
+import { startCompactor } from "../runtime/upkeep/compactor.js";
+import { enforceRetention } from "../runtime/upkeep/retention.js";
 import { Cards } from "../service/card.js";
 import type { Addresses } from "../service/card-content.js";
 import { Gateway } from "../service/gateway.js";
 import { Streams } from "../service/streams.js";
 import { Webhooks } from "../service/webhooks.js";
 import type { Agent } from "../skill/agent.js";
+import { containExceptions } from "../skill/scope.js";
+import type { FaultPoints } from "../store/fault-points.js";
 import { openKeys } from "../store/keys.js";
 import { Store } from "../store/store.js";
 import { withSafeErrors } from "../telemetry/log.js";
 import { Metrics, reportLoad } from "../telemetry/metrics.js";
 import { startTelemetry } from "../telemetry/start.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
-import { listenGrpc } from "../transport/grpc.js";
-import { listenHttps } from "../transport/https.js";
+import { listenGrpc } from "../transport/grpc/server.js";
+import { listenHttps } from "../transport/http/server.js";
 import type { Listener } from "../transport/listener.js";
 import { type Config, expectationsOf } from "./config.js";
 import { loadAgent } from "./load-agent.js";
@@ -34,6 +36,8 @@ export interface ServerOptions {
   readonly agent?: Agent;
   /** In place of the process's own OpenTelemetry set-up and a log on standard error. */
   readonly telemetry?: Telemetry;
+  /** For tests of the server itself. */
+  readonly faults?: FaultPoints;
 }
 
 export interface RunningServer {
@@ -45,21 +49,16 @@ export interface RunningServer {
   close(): Promise<void>;
 }
 
-type Defer = (close: () => unknown) => void;
+type Defer = Closers["defer"];
 
 const lastAnswersMs = 5000;
 
 export async function serve(config: Config, options: ServerOptions = {}): Promise<RunningServer> {
-  const closers: (() => unknown)[] = [];
-  let closing: Promise<void> | undefined;
-  const unwind = async (): Promise<void> => {
-    for (const close of closers.reverse()) await close();
-  };
+  const { defer, close } = new Closers();
   try {
-    const bound = await assemble(config, options, (close) => closers.push(close));
-    return { ...bound, close: () => (closing ??= unwind()) };
+    return { ...(await assemble(config, options, defer)), close };
   } catch (error) {
-    await unwind();
+    await close();
     throw error;
   }
 }
@@ -84,16 +83,23 @@ async function assemble(config: Config, options: ServerOptions, defer: Defer): P
     owner: { name: agent.name, renamedFrom: config.renamedFrom },
     blockedSeconds: limits.blockedSeconds,
     telemetry,
+    faults: options.faults,
   });
   defer(() => store.close());
 
   const calling = config.registry
-    ? (await import("./open-peers.js")).openPeers(config.registry, config, policies.current, identity.tls, telemetry)
+    ? (await import("./open-callees.js")).openCallees(
+        config.registry,
+        config,
+        policies.current,
+        identity.tls,
+        telemetry,
+      )
     : undefined;
   defer(() => calling?.close());
 
   const metrics = new Metrics(telemetry.meter, agent.skills);
-  const host = { agent, policies, store, limits, telemetry, metrics, peers: calling?.peers };
+  const host = { agent, policies, store, limits, telemetry, metrics, callees: calling?.callees };
   defer(containExceptions());
   const runtime = new Runtime(host);
   const streams = new Streams(host);

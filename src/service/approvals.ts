@@ -1,41 +1,47 @@
 /** `warden.v1.ApprovalService`. */
+
 import canonicalize from "canonicalize";
 import type { AuditRecord } from "../core/audit-record.js";
+import { clock } from "../core/clock.js";
 import type { Outcome } from "../core/decision.js";
 import { invalidField, permissionDenied, WardenError } from "../core/errors.js";
 import { isId } from "../core/id.js";
 import { type Json, measureJson } from "../core/json.js";
 import { describeData } from "../core/plain-data.js";
-import { jsonCodec } from "../core/proto-json.js";
-import { State } from "../core/states.js";
+import { approvalView, lockedView } from "../gates/approval-view.js";
+import { judgeApprover } from "../gates/approvers.js";
+import { type AuditFacts, aboutTask, auditRecord } from "../gates/audit.js";
+import { runAuthorCode } from "../gates/author-code.js";
+import { rolesHeld } from "../gates/callers.js";
 import type {
   Approval,
   DecideRequest,
   ListApprovalsRequest,
   ListApprovalsResponse,
 } from "../gen/warden/v1/approvals.js";
-import { approvalView, lockedView } from "../runtime/approval-view.js";
-import { judgeApprover } from "../runtime/approvers.js";
-import { runAuthorCode } from "../runtime/author-code.js";
-import { type ApprovalRequest, inputQuestion } from "../runtime/entries.js";
-import { type AuditFacts, aboutTask, auditRecord } from "../runtime/evidence.js";
-import { sha256 } from "../runtime/fingerprint.js";
+import { jsonCodec } from "../protocol/proto-json.js";
+import { State } from "../protocol/states.js";
 import { findSkill, type Host } from "../runtime/host.js";
-import { givenIn, readInput } from "../runtime/input.js";
 import type { Runtime } from "../runtime/runtime.js";
-import { rejection } from "../runtime/statuses.js";
-import { loadTask, shownDetail } from "../runtime/task-loader.js";
-import type { TaskRecord } from "../runtime/task-record.js";
-import { untilWon } from "../store/conflict.js";
+import { retryOnConflict } from "../store/conflict.js";
+import { type ApprovalRequest, inputQuestion } from "../task/entries.js";
+import { sha256 } from "../task/fingerprint.js";
+import { givenIn, readInput } from "../task/input.js";
+import { changeState } from "../task/lifecycle.js";
+import { loadTask, shownDetail } from "../task/loader.js";
+import { rejectionNotice } from "../task/notices.js";
+import type { TaskRecord } from "../task/record.js";
 import type { Call } from "./call.js";
 import { required } from "./requests.js";
 
+type Parts = Pick<Host, "agent" | "limits" | "policies" | "store" | "telemetry">;
+
 const pageSize = 100;
-const mostReasonLength = 2000;
+const maxReasonLength = 2000;
 const approvalCodec = jsonCodec<Approval>("warden.v1.Approval");
 
 /** The input that the skill will run on. A request that was stored in format 1 has none kept, so its schema is run. */
-async function inputOf(host: Host, { context }: Call, record: TaskRecord): Promise<Json> {
+async function inputOf(host: Parts, { context }: Call, record: TaskRecord): Promise<Json> {
   const kept = record.values.get(inputQuestion);
   if (kept) return kept.value;
   const messages = record.answers.get(inputQuestion) ?? [];
@@ -52,7 +58,7 @@ async function inputOf(host: Host, { context }: Call, record: TaskRecord): Promi
 
 /** What this caller may see of an open request, if anything. */
 async function viewFor(
-  host: Host,
+  host: Parts,
   call: Call,
   record: TaskRecord,
   request: ApprovalRequest,
@@ -65,7 +71,7 @@ async function viewFor(
 }
 
 export async function listApprovals(
-  host: Host,
+  host: Parts,
   call: Call,
   { pageToken }: ListApprovalsRequest,
 ): Promise<ListApprovalsResponse> {
@@ -73,7 +79,7 @@ export async function listApprovals(
   if (pageToken !== "" && !isId(pageToken)) throw invalidField("pageToken", "is not a token that ListApprovals gave");
   const { caller } = call;
   const { tenant, user } = caller;
-  const roles = (await store.approvals.roles(tenant)).filter((role) => policies.current.holds(caller, role));
+  const roles = rolesHeld(policies.current, caller, await store.approvals.roles(tenant));
   const rows =
     user && roles.length > 0 ? await store.approvals.page({ tenant, user, roles }, pageToken, pageSize + 1) : [];
   const approvals: Approval[] = [];
@@ -100,7 +106,7 @@ export async function decideApproval(
 ): Promise<Approval> {
   const { host } = runtime;
   const { caller, context } = call;
-  if (reason.length > mostReasonLength) throw invalidField("reason", `is longer than ${mostReasonLength} characters`);
+  if (reason.length > maxReasonLength) throw invalidField("reason", `is longer than ${maxReasonLength} characters`);
   const open = isId(required("id", id)) ? await host.store.approvals.find(id) : undefined;
   const audit = (result: Outcome, facts: AuditFacts): AuditRecord =>
     auditRecord("approval", result, caller, context, {
@@ -119,7 +125,7 @@ export async function decideApproval(
   };
   if (!open) return refuse({ reason: "there is no such request" });
 
-  return untilWon(() =>
+  return retryOnConflict(() =>
     runtime.change(open.task_id, context, async (log) => {
       const { record } = log;
       call.span.aboutTask(record);
@@ -146,11 +152,11 @@ export async function decideApproval(
       if (outcome === "allow") {
         log.note({
           kind: "approved",
-          approval: { request, by: caller, reason, until: Date.now() + host.limits.approvalSeconds * 1000 },
+          approval: { request, by: caller, reason, until: clock.now() + host.limits.approvalSeconds * 1000 },
         });
-        await runtime.advance(log, { context });
+        await runtime.advance(log, { cause: "approval", context });
       } else {
-        log.setStatus(State.rejected, rejection(request.role, caller.user, reason, evidence.id));
+        changeState(log, State.rejected, rejectionNotice(request.role, caller.user, reason, evidence.id));
         await log.commit();
       }
       call.span.aboutState(record.state);

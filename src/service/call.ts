@@ -3,7 +3,7 @@ import type { Caller } from "../core/caller.js";
 import type { StreamResponse } from "../gen/lf/a2a/v1/a2a.js";
 import type { Peer } from "../identity/peer.js";
 import type { Session } from "../identity/session.js";
-import type { Reservation } from "../runtime/memory.js";
+import type { Reservation } from "../runtime/capacity/memory.js";
 import type { CallSpan } from "../telemetry/call-span.js";
 
 /** A call as its binding received it. */

@@ -1,7 +1,8 @@
 /** What the agent's card says, derived from its skills and the configuration. Nothing in it comes from a request. */
-import { conventionsExtension } from "../core/conventions.js";
+
 import type { AgentCard, AgentExtension, AgentInterface, AgentSkill, SecurityScheme } from "../gen/lf/a2a/v1/a2a.js";
 import { type IdentitySettings, issuerKey } from "../identity/settings.js";
+import { conventionsExtension } from "../protocol/conventions.js";
 import type { Agent } from "../skill/agent.js";
 import type { Skill } from "../skill/skill.js";
 import { protocolVersion } from "./negotiation.js";

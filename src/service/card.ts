@@ -1,17 +1,22 @@
 /** The agent's cards, each signed once, and again whenever the keys change. */
+
 import { createPublicKey } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import type { Caller } from "../core/caller.js";
-import { type CardKey, cardCodec, cardKeysPath, signCard } from "../core/card-signature.js";
-import { conventionsUri } from "../core/conventions.js";
+import { clock } from "../core/clock.js";
 import { digest } from "../core/id.js";
 import { watchFiles } from "../core/watch-files.js";
+import { mayUseSkill } from "../gates/callers.js";
 import type { AgentCard } from "../gen/lf/a2a/v1/a2a.js";
+import { type CardKey, cardCodec, cardKeysPath, signCard } from "../protocol/card-signature.js";
+import { conventionsUri } from "../protocol/conventions.js";
 import type { Host } from "../runtime/host.js";
 import type { Extension } from "../skill/agent.js";
 import type { Skill } from "../skill/skill.js";
 import { cardKeysFile, openCardKeys, readCardKeys } from "../store/card-keys.js";
 import { type Addresses, type CardSettings, cardOf } from "./card-content.js";
+
+type Parts = Pick<Host, "agent" | "policies" | "telemetry">;
 
 /** A JSON document that anyone may fetch. */
 export interface Published {
@@ -22,7 +27,11 @@ export interface Published {
 }
 
 function published(json: object, content = json): Published {
-  return { body: Buffer.from(JSON.stringify(json)), digest: digest(JSON.stringify(content)), since: new Date() };
+  return {
+    body: Buffer.from(JSON.stringify(json)),
+    digest: digest(JSON.stringify(content)),
+    since: new Date(clock.now()),
+  };
 }
 
 function publicJwk({ kid, key }: CardKey): object {
@@ -33,7 +42,7 @@ export class Cards {
   /** All that a call may ask for. */
   readonly extensions: readonly Extension[];
   readonly close: () => void;
-  readonly #host: Host;
+  readonly #host: Parts;
   readonly #settings: CardSettings;
   /** By the ids of the skills that they show. */
   readonly #signed = new LRUCache<string, Promise<AgentCard>>({ max: 256 });
@@ -42,7 +51,7 @@ export class Cards {
   #public: Promise<Published> | undefined;
   #publicKeys: Published | undefined;
 
-  constructor(host: Host, settings: CardSettings & { readonly keys: string }) {
+  constructor(host: Parts, settings: CardSettings & { readonly keys: string }) {
     this.#host = host;
     this.#settings = settings;
     this.extensions = [...(host.agent.extensions ?? []), { uri: conventionsUri }];
@@ -76,7 +85,7 @@ export class Cards {
   /** With the skills that this caller could invoke, if need be after a proof. */
   extended(caller: Caller): Promise<AgentCard> {
     const { agent, policies } = this.#host;
-    return this.#card(agent.skills.filter(({ id }) => policies.current.skill(caller, id).outcome !== "deny"));
+    return this.#card(agent.skills.filter(({ id }) => mayUseSkill(policies.current, caller, id)));
   }
 
   #card(skills: readonly Skill[]): Promise<AgentCard> {

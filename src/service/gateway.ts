@@ -2,37 +2,23 @@
 
 import type { Context } from "@opentelemetry/api";
 import type { Caller } from "../core/caller.js";
-import { unauthenticated, unavailable, WardenError } from "../core/errors.js";
+import { unavailable, WardenError } from "../core/errors.js";
 import { newId } from "../core/id.js";
-import { A2AServiceService } from "../gen/lf/a2a/v1/a2a.js";
-import { ApprovalServiceService } from "../gen/warden/v1/approvals.js";
+import { auditRecord } from "../gates/audit.js";
+import { requireGroupsClaim } from "../gates/callers.js";
 import type { Identity } from "../identity/identity.js";
 import type { Session } from "../identity/session.js";
-import { auditRecord } from "../runtime/evidence.js";
+import { type OperationName, operations, type RequestOf, type ResponseOf } from "../protocol/operations.js";
+import type { Memory, Reservation } from "../runtime/capacity/memory.js";
 import type { Host } from "../runtime/host.js";
-import type { Memory, Reservation } from "../runtime/memory.js";
-import { CallSpan, type Method } from "../telemetry/call-span.js";
+import { CallSpan } from "../telemetry/call-span.js";
 import { GateSpan, traced } from "../telemetry/gate-span.js";
 import { traceIds } from "../telemetry/log.js";
 import type { Incoming, Reserve, Sink } from "./call.js";
 import { activateExtensions, checkVersion, protocolVersion } from "./negotiation.js";
-import {
-  createOperations,
-  type OperationName,
-  type Operations,
-  type RequestOf,
-  type ResponseOf,
-  type Service,
-} from "./operations.js";
+import { createHandlers, type Handlers, type Service } from "./operations.js";
 import { RateLimit } from "./rate-limit.js";
 import { RefusalTally } from "./refusal-tally.js";
-
-const methods = Object.fromEntries(
-  Object.entries({ ...A2AServiceService, ...ApprovalServiceService }).map(([key, { path }]): [string, Method] => [
-    key,
-    { name: path.replace(/.*\//, ""), fullName: path.slice(1), isA2a: key in A2AServiceService },
-  ]),
-) as Record<OperationName, Method>;
 
 type ServiceWithCards = Service & Required<Pick<Service, "cards">>;
 
@@ -41,7 +27,7 @@ export class Gateway {
   readonly #host: Host;
   readonly #memory: Memory;
   readonly #identity: Identity;
-  readonly #operations: Operations;
+  readonly #handlers: Handlers;
   readonly #rate: RateLimit;
   readonly #unauthenticated: RefusalTally;
   readonly #limited: RefusalTally;
@@ -51,7 +37,7 @@ export class Gateway {
     this.#host = service.runtime.host;
     this.#memory = service.runtime.capacity.memory;
     this.#identity = identity;
-    this.#operations = createOperations(service);
+    this.#handlers = createHandlers(service);
     this.#rate = new RateLimit(this.#host.limits.callsPerSecond);
     this.#unauthenticated = new RefusalTally(this.#host.store, "identity");
     this.#limited = new RefusalTally(this.#host.store, "limit");
@@ -68,7 +54,7 @@ export class Gateway {
     read: (reserve: Reserve) => RequestOf<Name> | Promise<RequestOf<Name>>,
     sink?: Sink,
   ): Promise<ResponseOf<Name>> {
-    const span = new CallSpan(this.#host, incoming, typeof named === "string" ? methods[named] : undefined);
+    const span = new CallSpan(this.#host, incoming, typeof named === "string" ? operations[named] : undefined);
     const { context } = span;
     let refusal: WardenError | undefined;
     let caller: Caller | undefined;
@@ -87,8 +73,8 @@ export class Gateway {
         requestMemory.take(bytes);
       };
       const name = typeof named === "string" ? named : await named(reserve);
-      if (name !== named) span.aboutMethod(methods[name]);
-      const { isA2a } = methods[name];
+      if (name !== named) span.aboutMethod(operations[name]);
+      const { isA2a } = operations[name];
       if (isA2a) {
         checkVersion(incoming);
         span.aboutVersion(protocolVersion);
@@ -97,7 +83,7 @@ export class Gateway {
       const request = await read(reserve);
       if ("tenant" in request && request.tenant !== "" && request.tenant !== caller.tenant)
         await this.#refuseTenant(caller, context);
-      return await this.#operations[name](
+      return await this.#handlers[name](
         { incoming, session, caller, extensions, span, context, memory },
         request,
         sink,
@@ -121,10 +107,7 @@ export class Gateway {
     const gate = new GateSpan(this.#host, "identity", context);
     try {
       const session = await this.#identity.authenticate(incoming.peer, incoming.header("authorization"));
-      const { groupsUnknownAt } = session.caller;
-      if (groupsUnknownAt !== undefined && this.#host.policies.current.deniesByGroupOf(groupsUnknownAt)) {
-        throw unauthenticated("The token has no groups claim, and the policy needs one");
-      }
+      requireGroupsClaim(this.#host.policies.current, session.caller);
       gate.admit(session.caller);
       return session;
     } catch (error) {

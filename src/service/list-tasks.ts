@@ -1,23 +1,22 @@
 import type { AuditRecord } from "../core/audit-record.js";
 import { invalidField } from "../core/errors.js";
 import { isId } from "../core/id.js";
-import { measureMessage } from "../core/parts.js";
-import { State } from "../core/states.js";
+import { accessTo, checkOversight } from "../gates/access.js";
 import { type ListTasksRequest, type ListTasksResponse, type Task, taskStateToNumber } from "../gen/lf/a2a/v1/a2a.js";
-import { accessTo, checkOversight } from "../runtime/access.js";
-import type { Host } from "../runtime/host.js";
-import { outOfMemory } from "../runtime/memory.js";
-import { loadTasks, shownDetail } from "../runtime/task-loader.js";
-import { taskView } from "../runtime/view.js";
-import type { Cursor, Scope, TaskFilter } from "../store/task-lists.js";
+import { measureMessage } from "../protocol/parts.js";
+import { State } from "../protocol/states.js";
+import { outOfMemory } from "../runtime/capacity/memory.js";
+import type { Cursor, ListFilter, ListScope } from "../store/task-lists.js";
 import type { TaskHead } from "../store/task-reader.js";
+import { loadTasks, shownDetail } from "../task/loader.js";
+import { taskView } from "../task/view.js";
 import type { Call } from "./call.js";
-import { accessRecord, isPlain } from "./reach.js";
 import { checkHistoryLength, checkId } from "./requests.js";
+import { type AccessHost, accessRecord, isOwnersFullView } from "./task-access.js";
 
 const everyState = Object.values(State).map(taskStateToNumber);
 
-export async function listTasks(host: Host, call: Call, request: ListTasksRequest): Promise<ListTasksResponse> {
+export async function listTasks(host: AccessHost, call: Call, request: ListTasksRequest): Promise<ListTasksResponse> {
   const { pageSize = 50, historyLength, includeArtifacts = false } = request;
   if (pageSize < 1 || pageSize > 100) throw invalidField("pageSize", "must be from 1 to 100");
   checkHistoryLength("historyLength", historyLength);
@@ -49,7 +48,7 @@ export async function listTasks(host: Host, call: Call, request: ListTasksReques
     }
     call.memory.take(size + record.overheadBytes);
     tasks.push(task);
-    if (!isPlain(access)) audit.push(accessRecord(host, call, record, access));
+    if (!isOwnersFullView(access)) audit.push(accessRecord(host, call, record, access));
   }
   if (audit.length > 0) await host.store.commit({ audit });
   const last = taken < rows.length ? rows[taken - 1] : undefined;
@@ -61,14 +60,14 @@ export async function listTasks(host: Host, call: Call, request: ListTasksReques
   };
 }
 
-function scopeOf({ agent, policies }: Host, { caller, session }: Call): Scope {
+function scopeOf({ agent, policies }: AccessHost, { caller, session }: Call): ListScope {
   const overseen = agent.skills.filter(
     ({ id }) => checkOversight(policies.current, caller, id, "read").outcome === "allow",
   );
   return { tenant: caller.tenant, owner: session.owner, skills: overseen.map(({ id }) => id) };
 }
 
-function filterOf({ status, contextId, statusTimestampAfter }: ListTasksRequest): TaskFilter {
+function filterOf({ status, contextId, statusTimestampAfter }: ListTasksRequest): ListFilter {
   const since = statusTimestampAfter?.getTime();
   if (status === "UNRECOGNIZED") throw invalidField("status", "is not a task state");
   if (Number.isNaN(since)) throw invalidField("statusTimestampAfter", "is not a time");

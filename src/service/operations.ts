@@ -1,36 +1,27 @@
-/** The one table of operations. Every binding translates onto it. */
+/** The handler of each operation. Every binding translates its requests onto these. */
 
 import type { AuditKind } from "../core/audit-record.js";
 import { WardenError } from "../core/errors.js";
-import type * as a2a from "../gen/lf/a2a/v1/a2a.js";
-import type * as warden from "../gen/warden/v1/approvals.js";
+import type { OperationName, RequestOf, ResponseOf } from "../protocol/operations.js";
 import type { Runtime } from "../runtime/runtime.js";
 import { decideApproval, listApprovals } from "./approvals.js";
 import type { Call, Sink } from "./call.js";
 import type { Cards } from "./card.js";
 import { listTasks } from "./list-tasks.js";
-import { refuseIfBanned } from "./reach.js";
 import { sendMessage, sendStreamingMessage } from "./send.js";
 import type { Streams } from "./streams.js";
+import { refuseIfBanned } from "./task-access.js";
 import { cancelTask, getTask, subscribeToTask } from "./tasks.js";
 import { requirePush, type Webhooks } from "./webhooks.js";
 
-type Services = typeof a2a.A2AServiceService & typeof warden.ApprovalServiceService;
-
-export type OperationName = keyof Services;
-export type RequestOf<Name extends OperationName> = ReturnType<Services[Name]["requestDeserialize"]>;
-export type ResponseOf<Name extends OperationName> = Services[Name]["responseStream"] extends true
-  ? undefined
-  : ReturnType<Services[Name]["responseDeserialize"]>;
-
 /** A streaming operation writes to the sink, and resolves when the stream is over. The others take no sink. */
-export type Operation<Name extends OperationName> = (
+export type Handler<Name extends OperationName> = (
   call: Call,
   request: RequestOf<Name>,
   sink?: Sink,
 ) => Promise<ResponseOf<Name>>;
 
-export type Operations = { readonly [Name in OperationName]: Operation<Name> };
+export type Handlers = { readonly [Name in OperationName]: Handler<Name> };
 
 export interface Service {
   readonly runtime: Runtime;
@@ -52,8 +43,8 @@ const auditKinds: Partial<Record<OperationName, AuditKind>> = {
 };
 
 /** Each operation refuses a banned caller before it looks at the request. */
-export function createOperations(service: Service): Operations {
-  const guarded = Object.entries(unguardedOperations(service)).map(([name, operation]) => {
+export function createHandlers(service: Service): Handlers {
+  const guarded = Object.entries(unguardedHandlers(service)).map(([name, operation]) => {
     const kind = auditKinds[name as OperationName] ?? "read";
     return [
       name,
@@ -69,7 +60,7 @@ function requireCards(cards: Cards | undefined): Cards {
   throw new WardenError("EXTENDED_AGENT_CARD_NOT_CONFIGURED", "This agent has no card");
 }
 
-function unguardedOperations(service: Service): Operations {
+function unguardedHandlers(service: Service): Handlers {
   const { runtime, streams, cards, webhooks } = service;
   const { host } = runtime;
   return {

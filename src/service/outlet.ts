@@ -1,9 +1,9 @@
 import type { Limits } from "../core/limits.js";
 import { exhausted } from "../core/limits.js";
-import { measureParts } from "../core/parts.js";
 import { patientTimeout } from "../core/patient-timeout.js";
 import type { StreamResponse } from "../gen/lf/a2a/v1/a2a.js";
-import { outOfMemory, type Reservation } from "../runtime/memory.js";
+import { measureParts } from "../protocol/parts.js";
+import { outOfMemory, type Reservation } from "../runtime/capacity/memory.js";
 import type { Sink } from "./call.js";
 
 /** Counted as limits.taskBytes counts it, so that a fast skill alone cannot get a healthy reader cut off. */

@@ -1,10 +1,10 @@
-import { latest } from "../core/latest.js";
+import { recentEntries } from "../core/latest.js";
 import { exhausted } from "../core/limits.js";
 
 /** A token bucket for each caller, holding one second's worth of calls. */
 export class RateLimit {
   readonly #perSecond: number;
-  readonly #buckets = latest<{ tokens: number; at: number }>(100_000);
+  readonly #buckets = recentEntries<{ tokens: number; at: number }>(100_000);
 
   constructor(perSecond: number) {
     this.#perSecond = perSecond;

@@ -1,11 +1,11 @@
 /** What a request must be, whatever its binding. */
 import { invalidField } from "../core/errors.js";
-import { measureMessage } from "../core/parts.js";
 import type { Message } from "../gen/lf/a2a/v1/a2a.js";
+import { measureMessage } from "../protocol/parts.js";
 
-const mostIdLength = 256;
-export const mostParts = 1000;
-const mostListed = 100;
+const maxIdLength = 256;
+export const maxParts = 1000;
+const maxListed = 100;
 
 export function required(field: string, value: string): string {
   if (value === "") throw invalidField(field, "is required");
@@ -14,7 +14,7 @@ export function required(field: string, value: string): string {
 
 /** An id that a caller chose. It goes into indexes, logs and spans. */
 export function checkId(field: string, id: string): void {
-  if (id.length > mostIdLength) throw invalidField(field, `is longer than ${mostIdLength} characters`);
+  if (id.length > maxIdLength) throw invalidField(field, `is longer than ${maxIdLength} characters`);
   if (/[\p{Cc}\p{Cs}]/u.test(id)) throw invalidField(field, "holds a control character");
 }
 
@@ -22,7 +22,7 @@ export function checkHistoryLength(field: string, length: number | undefined): v
   if (length !== undefined && length < 0) throw invalidField(field, "must not be negative");
 }
 
-export function checkCount(field: string, list: readonly unknown[], most = mostListed): void {
+export function checkCount(field: string, list: readonly unknown[], most = maxListed): void {
   if (list.length > most) throw invalidField(field, `has more than ${most} items`);
 }
 
@@ -32,7 +32,7 @@ export function checkedMessage(message: Message | undefined): Message {
   checkId("message.contextId", message.contextId);
   if (message.role !== "ROLE_USER") throw invalidField("message.role", "must be ROLE_USER");
   if (message.parts.length === 0) throw invalidField("message.parts", "needs at least one part");
-  checkCount("message.parts", message.parts, mostParts);
+  checkCount("message.parts", message.parts, maxParts);
   checkCount("message.referenceTaskIds", message.referenceTaskIds);
   checkCount("message.extensions", message.extensions);
   for (const [index, { content, mediaType }] of message.parts.entries()) {

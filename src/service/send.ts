@@ -1,16 +1,16 @@
 import { invalidFields, unavailable, WardenError } from "../core/errors.js";
-import { State } from "../core/states.js";
+import { type Access, accessTo } from "../gates/access.js";
 import type { SendMessageRequest, SendMessageResponse } from "../gen/lf/a2a/v1/a2a.js";
-import { type Access, accessTo } from "../runtime/access.js";
+import { State } from "../protocol/states.js";
 import { submit } from "../runtime/intake.js";
 import type { Progress, Runtime } from "../runtime/runtime.js";
-import { loadTask, shownDetail } from "../runtime/task-loader.js";
-import type { TaskRecord } from "../runtime/task-record.js";
-import { replyView, taskView, type ViewOptions } from "../runtime/view.js";
+import { loadTask, shownDetail } from "../task/loader.js";
+import type { TaskRecord } from "../task/record.js";
+import { replyView, taskView, type ViewOptions } from "../task/view.js";
 import type { Call, Sink } from "./call.js";
-import { isPlain, reach, refuseUnknown } from "./reach.js";
 import { checkCount, checkedMessage, checkHistoryLength, checkId } from "./requests.js";
 import type { Streams } from "./streams.js";
+import { authorizeAccess, isOwnersFullView, refuseUnknown } from "./task-access.js";
 import { requirePush, type Webhooks } from "./webhooks.js";
 
 interface Sending {
@@ -26,13 +26,13 @@ export async function sendMessage(
 ): Promise<SendMessageResponse> {
   const { runtime, streams } = sending;
   const { configuration } = request;
-  const progress = await take(sending, call, request);
+  const progress = await acceptMessage(sending, call, request);
   // Whether a reply makes a task is not known until it has been given.
   const waits = !configuration?.returnImmediately || progress.record.direct;
-  const { record, access } = await seen(
+  const { record, access } = await authorizeView(
     runtime,
     call,
-    waits ? { record: await rested(runtime, streams, call, progress) } : progress,
+    waits ? { record: await waitUntilSettled(runtime, streams, call, progress) } : progress,
   );
   const refused = waits && access.sees === "all" && record.wait?.refused;
   if (refused && record.history.findLast(({ role }) => role === "ROLE_USER")?.messageId === request.message?.messageId)
@@ -49,14 +49,14 @@ export async function sendStreamingMessage(
   const { runtime, streams } = sending;
   streams.checkRoom(call);
   const options = { historyLength: request.configuration?.historyLength };
-  const taken = await take(sending, call, request);
-  const progress = taken.record.direct ? { record: await rested(runtime, streams, call, taken) } : taken;
-  const { record, run, access } = await seen(runtime, call, progress);
+  const taken = await acceptMessage(sending, call, request);
+  const progress = taken.record.direct ? { record: await waitUntilSettled(runtime, streams, call, taken) } : taken;
+  const { record, run, access } = await authorizeView(runtime, call, progress);
   if (record.direct || record.state === State.inputRequired) return void sink.write(answer(record, access, options));
   return streams.open(call, { record, run }, access, sink, options);
 }
 
-function take(
+function acceptMessage(
   { runtime, webhooks }: Sending,
   call: Call,
   { message: given, configuration }: SendMessageRequest,
@@ -83,16 +83,25 @@ function take(
 }
 
 /** While a read is being audited the run goes on, and its record gets ahead of the store. So then the stored one is shown. */
-async function seen({ host }: Runtime, call: Call, { record, run }: Progress): Promise<Progress & { access: Access }> {
+async function authorizeView(
+  { host }: Runtime,
+  call: Call,
+  { record, run }: Progress,
+): Promise<Progress & { access: Access }> {
   const access = accessTo(host.policies.current, call.caller, record);
-  if (!isPlain(access)) return reach(host, call, record.id, shownDetail());
+  if (!isOwnersFullView(access)) return authorizeAccess(host, call, record.id, shownDetail());
   call.memory.take(record.shownBytes, { taskId: record.id });
   call.span.aboutTask(record);
   return { record, run, access };
 }
 
 /** The task once it has ended or parked, wherever it ran. */
-async function rested({ host }: Runtime, streams: Streams, call: Call, progress: Progress): Promise<TaskRecord> {
+async function waitUntilSettled(
+  { host }: Runtime,
+  streams: Streams,
+  call: Call,
+  progress: Progress,
+): Promise<TaskRecord> {
   const reload = async (): Promise<TaskRecord> => {
     const stored = await loadTask(host, progress.record.id, shownDetail());
     if (stored) return stored;

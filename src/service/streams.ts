@@ -2,19 +2,21 @@
 
 import { unavailable } from "../core/errors.js";
 import { exhausted } from "../core/limits.js";
-import { isTerminal, State } from "../core/states.js";
 import { forEachInSlices } from "../core/time-slices.js";
-import type { Access } from "../runtime/access.js";
+import type { Access } from "../gates/access.js";
+import { isTerminal, State } from "../protocol/states.js";
+import { addToCount } from "../runtime/capacity/shares.js";
 import type { Host } from "../runtime/host.js";
 import type { Progress } from "../runtime/runtime.js";
-import { addToCount } from "../runtime/shares.js";
-import type { TaskRecord } from "../runtime/task-record.js";
-import { taskView, type ViewOptions } from "../runtime/view.js";
-import type { Place } from "../store/events.js";
+import type { LogPosition } from "../store/events.js";
 import type { FeedListener } from "../store/feed.js";
+import type { TaskRecord } from "../task/record.js";
+import { taskView, type ViewOptions } from "../task/view.js";
 import type { Call, Sink } from "./call.js";
 import { Outlet } from "./outlet.js";
 import { TaskStream } from "./task-stream.js";
+
+type Parts = Pick<Host, "limits" | "policies" | "store">;
 
 interface Follower {
   readonly receive: FeedListener["receive"];
@@ -26,12 +28,12 @@ const shuttingDown = (): Error =>
   unavailable("The server is shutting down; the task goes on, and can be subscribed to again");
 
 export class Streams {
-  readonly #host: Host;
+  readonly #host: Parts;
   readonly #open = new Map<Outlet, Follower>();
   readonly #perOwner = new Map<string, number>();
   #closed = false;
 
-  constructor(host: Host) {
+  constructor(host: Parts) {
     this.#host = host;
     // A stream checks its access before each event too, so those that come last in this show nothing meanwhile.
     host.policies.onChange(() => void forEachInSlices([...this.#open.values()], (follower) => follower.review?.()));
@@ -90,7 +92,7 @@ export class Streams {
 
   #follow(
     call: Call,
-    { id, seq, writer }: Place & { readonly id: string },
+    { id, seq, writer }: LogPosition & { readonly id: string },
     sink: Sink,
     start: (outlet: Outlet) => Follower,
     mustArrive = false,

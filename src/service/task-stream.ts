@@ -1,17 +1,19 @@
 import { permissionDenied } from "../core/errors.js";
-import { isTerminal, State } from "../core/states.js";
-import { type Access, OngoingAccess } from "../runtime/access.js";
+import { type Access, OngoingAccess } from "../gates/access.js";
+import { isTerminal, State } from "../protocol/states.js";
 import type { Host } from "../runtime/host.js";
-import type { TaskSummary } from "../runtime/task-summary.js";
-import { eventView, type Sight, statusUpdate } from "../runtime/view.js";
-import type { TaskEvent } from "../store/events.js";
+import type { LogEvent } from "../store/events.js";
+import type { TaskSummary } from "../task/summary.js";
+import { eventView, type Sight, statusUpdate } from "../task/view.js";
 import type { Call } from "./call.js";
 import type { Outlet } from "./outlet.js";
-import { accessRecord, noAccess } from "./reach.js";
+import { accessRecord, noAccess } from "./task-access.js";
+
+type Parts = Pick<Host, "policies" | "store">;
 
 /** One reader's view of a task as it goes on. */
 export class TaskStream {
-  readonly #host: Host;
+  readonly #host: Parts;
   readonly #call: Call;
   readonly #outlet: Outlet;
   readonly #task: TaskSummary;
@@ -19,7 +21,7 @@ export class TaskStream {
   #sight: Sight;
   #over = false;
 
-  constructor(host: Host, call: Call, task: TaskSummary, access: Access, outlet: Outlet) {
+  constructor(host: Parts, call: Call, task: TaskSummary, access: Access, outlet: Outlet) {
     this.#host = host;
     this.#call = call;
     this.#outlet = outlet;
@@ -28,7 +30,7 @@ export class TaskStream {
     this.#sight = access;
   }
 
-  receive(events: readonly TaskEvent[]): void {
+  receive(events: readonly LogEvent[]): void {
     for (const event of events) {
       this.#task.apply(event);
       if (event.$case === "entry" || event.$case === "message") continue;

@@ -1,26 +1,25 @@
 import { taskNotFound, WardenError } from "../core/errors.js";
-import { isTerminal, stateName } from "../core/states.js";
+import { accessTo } from "../gates/access.js";
 import type { CancelTaskRequest, GetTaskRequest, SubscribeToTaskRequest, Task } from "../gen/lf/a2a/v1/a2a.js";
-import { accessTo } from "../runtime/access.js";
+import { isTerminal, stateName } from "../protocol/states.js";
 import { cancel } from "../runtime/cancel.js";
-import type { Host } from "../runtime/host.js";
 import type { Runtime } from "../runtime/runtime.js";
-import { accessDetail, shownDetail } from "../runtime/task-loader.js";
-import { taskView } from "../runtime/view.js";
+import { accessDetail, shownDetail } from "../task/loader.js";
+import { taskView } from "../task/view.js";
 import type { Call, Sink } from "./call.js";
-import { accessRecord, reach } from "./reach.js";
 import { checkHistoryLength, required } from "./requests.js";
 import type { Streams } from "./streams.js";
+import { type AccessHost, accessRecord, authorizeAccess } from "./task-access.js";
 
-export async function getTask(host: Host, call: Call, { id, historyLength }: GetTaskRequest): Promise<Task> {
+export async function getTask(host: AccessHost, call: Call, { id, historyLength }: GetTaskRequest): Promise<Task> {
   checkHistoryLength("historyLength", historyLength);
-  const { record, access } = await reach(host, call, required("id", id), shownDetail({ historyLength }));
+  const { record, access } = await authorizeAccess(host, call, required("id", id), shownDetail({ historyLength }));
   return taskView(record, access, { historyLength });
 }
 
 export async function cancelTask(runtime: Runtime, call: Call, { id }: CancelTaskRequest): Promise<Task> {
   const { host } = runtime;
-  const { record: before, access } = await reach(host, call, required("id", id), accessDetail, "cancel");
+  const { record: before, access } = await authorizeAccess(host, call, required("id", id), accessDetail, "cancel");
   // The owner's token lets the cancel travel on to the agents that the task has called.
   if (access.owns && !isTerminal(before.state)) runtime.delegations.remember(id, call.session);
   const record = await cancel(runtime, id, accessRecord(host, call, before, access, "cancel"), call.context);
@@ -35,14 +34,14 @@ export async function cancelTask(runtime: Runtime, call: Call, { id }: CancelTas
 }
 
 export async function subscribeToTask(
-  host: Host,
+  host: AccessHost,
   streams: Streams,
   call: Call,
   { id }: SubscribeToTaskRequest,
   sink: Sink,
 ): Promise<undefined> {
   streams.checkRoom(call);
-  const { record, access } = await reach(host, call, required("id", id), shownDetail());
+  const { record, access } = await authorizeAccess(host, call, required("id", id), shownDetail());
   if (isTerminal(record.state)) {
     throw new WardenError(
       "UNSUPPORTED_OPERATION",

@@ -2,40 +2,43 @@ import { isDeepStrictEqual } from "node:util";
 import { type Context, propagation, ROOT_CONTEXT } from "@opentelemetry/api";
 import type { AuditRecord } from "../core/audit-record.js";
 import type { Caller } from "../core/caller.js";
+import { clock } from "../core/clock.js";
 import { sameOwner } from "../core/owner.js";
-import { State } from "../core/states.js";
+import { type Access, OngoingAccess } from "../gates/access.js";
+import { aboutTask, auditRecord } from "../gates/audit.js";
 import type { StreamResponse } from "../gen/lf/a2a/v1/a2a.js";
+import { State } from "../protocol/states.js";
 import type { Audience } from "../push/audience.js";
 import type { Registration } from "../push/registration.js";
-import { type Access, OngoingAccess } from "../runtime/access.js";
-import { aboutTask, auditRecord } from "../runtime/evidence.js";
 import type { Host } from "../runtime/host.js";
-import { TaskSummary } from "../runtime/task-summary.js";
-import { eventView, replyView } from "../runtime/view.js";
-import type { TaskEvent } from "../store/events.js";
+import type { LogEvent } from "../store/events.js";
+import { TaskSummary } from "../task/summary.js";
+import { eventView, replyView } from "../task/view.js";
 import { placeInTrace } from "../telemetry/home.js";
-import { accessRecord } from "./reach.js";
+import { accessRecord } from "./task-access.js";
+
+type Parts = Pick<Host, "limits" | "policies" | "store" | "telemetry">;
 
 /** One webhook's view of its task, for whoever registered it. */
 export class WebhookAudience implements Audience {
-  readonly #host: Host;
+  readonly #host: Parts;
   readonly #task: TaskSummary;
   readonly #ongoing: OngoingAccess;
   #withholding = false;
   /** A registration is decrypted anew for each event. While it names the same caller, the verdict on that one is reused. */
   #caller: Caller | undefined;
 
-  constructor(host: Host, taskId: string) {
+  constructor(host: Parts, taskId: string) {
     this.#host = host;
     this.#task = new TaskSummary(taskId);
     this.#ongoing = new OngoingAccess(this.#task);
   }
 
-  learn(event: TaskEvent): void {
+  learn(event: LogEvent): void {
     this.#task.apply(event);
   }
 
-  async show(event: TaskEvent, to: Registration): Promise<StreamResponse | "nothing" | "barred"> {
+  async show(event: LogEvent, to: Registration): Promise<StreamResponse | "nothing" | "barred"> {
     const access = this.#access(to);
     if (access.sees === "none") return "barred";
     if (access.sees === "state" && !this.#withholding) {
@@ -63,7 +66,7 @@ export class WebhookAudience implements Audience {
     const { caller, at } = this.#claimsOf(to);
     if (!isDeepStrictEqual(this.#caller, caller)) this.#caller = caller;
     const access = this.#ongoing.now(policies.current, this.#caller as Caller);
-    if (Date.now() - at <= limits.claimsSeconds * 1000 || access.sees === "none") return access;
+    if (clock.now() - at <= limits.claimsSeconds * 1000 || access.sees === "none") return access;
     return { ...access, sees: access.owns ? "state" : "none" };
   }
 

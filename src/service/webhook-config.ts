@@ -4,10 +4,10 @@ import type { TaskPushNotificationConfig } from "../gen/lf/a2a/v1/a2a.js";
 import { isAllowed, type PushSettings } from "../push/origins.js";
 import { checkId, required } from "./requests.js";
 
-const mostLength = 8192;
+const maxLength = 8192;
 
 function checkLength(field: string, value: string): void {
-  if (value.length > mostLength) throw invalidField(field, `is longer than ${mostLength} characters`);
+  if (value.length > maxLength) throw invalidField(field, `is longer than ${maxLength} characters`);
 }
 
 function checkHeaderValue(field: string, value: string): void {

@@ -1,32 +1,32 @@
 /** The four push methods, and configs that come with a message. A webhook is its registrant's alone to see or change. */
 
 import { propagation } from "@opentelemetry/api";
+import { clock } from "../core/clock.js";
 import { invalidField, WardenError } from "../core/errors.js";
 import { digest, isId, newId } from "../core/id.js";
 import { Lanes } from "../core/lanes.js";
 import { exhausted } from "../core/limits.js";
 import { ownerKey } from "../core/owner.js";
-import { isTerminal } from "../core/states.js";
 import type {
   TaskPushNotificationConfig as Config,
   GetTaskPushNotificationConfigRequest as ConfigName,
   ListTaskPushNotificationConfigsRequest,
   ListTaskPushNotificationConfigsResponse,
 } from "../gen/lf/a2a/v1/a2a.js";
+import { isTerminal } from "../protocol/states.js";
 import type { PushParts } from "../push/courier.js";
 import { Outbox } from "../push/outbox.js";
 import { receiverOf } from "../push/receivers.js";
 import { seal, unseal } from "../push/registration.js";
-import type { Host } from "../runtime/host.js";
 import type { Submission } from "../runtime/intake.js";
 import type { Progress } from "../runtime/runtime.js";
-import { accessDetail, loadTask, shownDetail } from "../runtime/task-loader.js";
-import type { TaskRecord } from "../runtime/task-record.js";
 import type { Query } from "../store/driver.js";
 import type { WebhookKey, WebhookRow } from "../store/webhook-table.js";
+import { accessDetail, loadTask, shownDetail } from "../task/loader.js";
+import type { TaskRecord } from "../task/record.js";
 import type { Call } from "./call.js";
-import { reach } from "./reach.js";
 import { checkId, required } from "./requests.js";
+import { type AccessHost, authorizeAccess } from "./task-access.js";
 import { WebhookAudience } from "./webhook-audience.js";
 import { checkConfig } from "./webhook-config.js";
 
@@ -42,13 +42,13 @@ function keyOf({ caller }: Call, taskId: string, id: string): WebhookKey {
 }
 
 export class Webhooks {
-  readonly #host: Host;
+  readonly #host: AccessHost;
   readonly #push: Push;
   readonly #outbox: Outbox;
   /** Registrations under way, by task and registrant. They take turns, so that a burst cannot pass the limit. */
   readonly #turns = new Lanes(1);
 
-  constructor(host: Host, push: Push) {
+  constructor(host: AccessHost, push: Push) {
     this.#host = host;
     this.#push = push;
     this.#outbox = new Outbox({ ...host, ...push, audienceOf: (taskId) => new WebhookAudience(host, taskId) });
@@ -56,7 +56,7 @@ export class Webhooks {
 
   async create(call: Call, given: Config): Promise<Config> {
     checkConfig("", given, this.#push.settings);
-    const { record } = await reach(this.#host, call, required("taskId", given.taskId), accessDetail);
+    const { record } = await authorizeAccess(this.#host, call, required("taskId", given.taskId), accessDetail);
     const config = { ...given, id: given.id || newId() };
     const key = keyOf(call, record.id, config.id);
     await this.#register(key, this.#put(call, record, config));
@@ -105,7 +105,7 @@ export class Webhooks {
     if (pageSize < 0) throw invalidField("pageSize", "must not be negative");
     const after = Buffer.from(pageToken, "base64url");
     if (after.toString("base64url") !== pageToken) throw invalidField("pageToken", "is not a token that a list gave");
-    const { record } = await reach(this.#host, call, required("taskId", taskId), accessDetail);
+    const { record } = await authorizeAccess(this.#host, call, required("taskId", taskId), accessDetail);
     const all = await this.#host.store.webhooks.of(record.id, call.session.owner);
     const rest = all.filter(({ id }) => Buffer.from(id).compare(after) > 0);
     const page = rest.slice(0, pageSize || rest.length);
@@ -128,7 +128,11 @@ export class Webhooks {
 
   async #reach(call: Call, { taskId, id }: ConfigName): Promise<WebhookKey> {
     checkId("id", required("id", id));
-    return keyOf(call, (await reach(this.#host, call, required("taskId", taskId), accessDetail)).record.id, id);
+    return keyOf(
+      call,
+      (await authorizeAccess(this.#host, call, required("taskId", taskId), accessDetail)).record.id,
+      id,
+    );
   }
 
   #register(key: WebhookKey, put: Query): Promise<void> {
@@ -155,7 +159,7 @@ export class Webhooks {
       token,
       authentication,
       caller: call.caller,
-      at: Date.now(),
+      at: clock.now(),
       trace,
       followsStepUp: opensTask || undefined,
     };

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { conventionsUri } from "../core/conventions.js";
 import type { JsonObject } from "../core/json.js";
 import type { Message } from "../gen/lf/a2a/v1/a2a.js";
+import { conventionsUri } from "../protocol/conventions.js";
 import { callable, checkShape } from "./shape.js";
 import type { Skill } from "./skill.js";
 

@@ -1,6 +1,6 @@
 import type { StandardJSONSchemaV1 } from "@standard-schema/spec";
 import { asJson, type JsonObject } from "../core/json.js";
-import type { Schema } from "./task.js";
+import type { Schema } from "../core/schemas.js";
 
 /** The JSON Schema of what `schema` takes or gives, if its library can write one. */
 export function jsonSchemaOf(schema: Schema, side: "input" | "output"): JsonObject | undefined {

@@ -2,11 +2,12 @@ import { z } from "zod";
 import type { Caller } from "../core/caller.js";
 import type { Target } from "../core/decision.js";
 import type { JsonObject } from "../core/json.js";
-import { isFile, mediaType, mediaTypeOf } from "../core/parts.js";
+import type { ArtifactSchemas, Schema } from "../core/schemas.js";
 import type { Message, Part } from "../gen/lf/a2a/v1/a2a.js";
+import { isFile, mediaType, mediaTypeOf } from "../protocol/parts.js";
 import { jsonSchemaOf } from "./json-schema.js";
 import { callable, checkShape } from "./shape.js";
-import type { ArtifactSchemas, Content, ReplyContext, Schema, Task } from "./task.js";
+import type { Content, ReplyContext, Task } from "./task.js";
 
 export interface TargetsContext {
   readonly caller: Caller;

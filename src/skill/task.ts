@@ -1,11 +1,10 @@
 /** What a running skill is handed. */
+
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Caller } from "../core/caller.js";
 import type { Target } from "../core/decision.js";
+import type { ArtifactSchemas, Schema } from "../core/schemas.js";
 import type { Task as A2aTask, Message } from "../gen/lf/a2a/v1/a2a.js";
-
-export type Schema<Input = unknown, Output = Input> = StandardSchemaV1<Input, Output>;
-export type ArtifactSchemas = Readonly<Record<string, Schema>>;
 
 /** A file that came with the message: its bytes or its address. The server never fetches an address. */
 export interface Attachment {

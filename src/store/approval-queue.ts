@@ -1,15 +1,15 @@
 import type { Kysely } from "kysely";
 import type { Query } from "./driver.js";
 import { read } from "./fault.js";
-import type { Schema } from "./schema.js";
+import type { Tables } from "./schema.js";
 
-export type OpenApproval = Schema["approvals"];
+export type OpenApproval = Tables["approvals"];
 
 /** The approval requests that wait for someone. */
 export class ApprovalQueue {
-  readonly #db: Kysely<Schema>;
+  readonly #db: Kysely<Tables>;
 
-  constructor(db: Kysely<Schema>) {
+  constructor(db: Kysely<Tables>) {
     this.#db = db;
   }
 

@@ -4,11 +4,11 @@ import { createPrivateKey, createPublicKey, generateKeyPairSync, sign, verify } 
 import { renameSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { type CardKey, mostSignatures } from "../core/card-signature.js";
 import { FileError } from "../core/file-error.js";
 import { newId } from "../core/id.js";
 import { readText } from "../core/text-file.js";
 import { describeIssue } from "../core/violations.js";
+import { type CardKey, maxSignatures } from "../protocol/card-signature.js";
 import { createOnce } from "./keys.js";
 
 export const cardKeysFile = (folder: string): string => join(folder, "card-keys.json");
@@ -39,7 +39,7 @@ const keySet = z.object({
   keys: z
     .array(jwk)
     .min(1)
-    .max(mostSignatures)
+    .max(maxSignatures)
     .refine((keys) => new Set(keys.map(({ kid }) => kid)).size === keys.length, "two keys have the same kid"),
 });
 

@@ -4,7 +4,7 @@ import type { Histogram } from "@opentelemetry/api";
 import { unavailable } from "../core/errors.js";
 import { secondsHistogram } from "../telemetry/metrics.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
-import { type ChainHead, chainHas, extendChain, readHead } from "./audit-chain.js";
+import { type ChainHead, chainHas, extendChain, readHead } from "./audit/chain.js";
 import { Conflict } from "./conflict.js";
 import { type Batch, ConnectionLost, type Driver, type Refusal, type Replica } from "./driver.js";
 import { encodeEvents } from "./events.js";
@@ -18,7 +18,7 @@ interface Queued extends EncodedWrite {
 }
 
 const hangMs = 4000;
-const mostTurns = 8;
+const maxTurns = 8;
 const maxWrites = 256;
 const maxBytes = 16 * 1024 * 1024;
 
@@ -74,7 +74,7 @@ export class Committer {
 
   /** Lets writes join for as long as each turn of the event loop brings more. A lone write waits for no timer. */
   async #gather(): Promise<void> {
-    for (let turn = 0, before = 0; turn < mostTurns && this.#queue.length > before && before < maxWrites; turn++) {
+    for (let turn = 0, before = 0; turn < maxTurns && this.#queue.length > before && before < maxWrites; turn++) {
       before = this.#queue.length;
       await new Promise(setImmediate);
     }

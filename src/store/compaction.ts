@@ -3,9 +3,9 @@ import { sql } from "kysely";
 import type { Driver, Rows } from "./driver.js";
 import type { EventRow } from "./events.js";
 import { read } from "./fault.js";
-import type { Schema } from "./schema.js";
+import type { Tables } from "./schema.js";
 
-type Task = Pick<Schema["tasks"], "id" | "seq" | "writer" | "compacted">;
+type Task = Pick<Tables["tasks"], "id" | "seq" | "writer" | "compacted">;
 
 /** Records that each task is compacted up to `upTo`, unless it has changed or another replica was first. */
 function markCompacted(tasks: readonly (Task & { readonly upTo: number; readonly more: boolean })[]): Rows {

@@ -6,16 +6,16 @@ export class Conflict extends Error {
   override readonly name: string = "Conflict";
 }
 
-const mostAttempts = 50;
+const maxAttempts = 50;
 
 /** Tries again while `attempt` loses to another writer. */
-export async function untilWon<T>(attempt: () => Promise<T>): Promise<T> {
+export async function retryOnConflict<T>(attempt: () => Promise<T>): Promise<T> {
   for (let attempts = 1; ; attempts++) {
     try {
       return await attempt();
     } catch (error) {
       if (!(error instanceof Conflict)) throw error;
-      if (attempts === mostAttempts) throw unavailable("The task keeps changing; try again");
+      if (attempts === maxAttempts) throw unavailable("The task keeps changing; try again");
       if (attempts > 1) await sleep(Math.random() * 10 * attempts);
     }
   }

@@ -1,7 +1,7 @@
 /** All that differs between SQLite and PostgreSQL. */
 import type { Kysely } from "kysely";
-import type { ChainHead } from "./audit-chain.js";
-import type { Schema } from "./schema.js";
+import type { ChainHead } from "./audit/chain.js";
+import type { Tables } from "./schema.js";
 
 /** A statement over many rows: `head`, a tuple for each row, then `tail`. */
 export interface Rows {
@@ -65,11 +65,11 @@ export interface Replica {
 
 export interface Driver {
   /** For reads. Writes go through `commit`. */
-  readonly db: Kysely<Schema>;
+  readonly db: Kysely<Tables>;
   /** The SQL for text that sorts by bytes, for binary data, and for a table kept in key order. */
   readonly types: { readonly key: string; readonly bytes: string; readonly clustered: string };
   /** Runs `work` in a transaction while no other process does the same. */
-  exclusively<T>(work: (db: Kysely<Schema>) => Promise<T>): Promise<T>;
+  exclusively<T>(work: (db: Kysely<Tables>) => Promise<T>): Promise<T>;
   /** Resolves once the batch is on disk, or with the reason if nothing was written. */
   commit(batch: Batch): Promise<Refusal | undefined>;
   /** False while the database has not answered for a second or more. */

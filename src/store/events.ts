@@ -1,14 +1,15 @@
 /** How a task's events are grouped into rows, so that a reader loads only the rows that it has a use for. */
-import { measureParts, textPart } from "../core/parts.js";
-import { encoderOf } from "../core/wire.js";
+
 import type { Artifact, Part } from "../gen/lf/a2a/v1/a2a.js";
 import { type Chunk, type StoredEvent, StoredEvents } from "../gen/warden/store/v1/events.js";
+import { measureParts, textPart } from "../protocol/parts.js";
+import { encoderOf } from "../protocol/wire.js";
 
 /**
  * One thing that happened to a task. An `entry` is JSON that only the runtime reads. A chunk with `pieces` stands for a
  * run of text chunks, whose lengths those are.
  */
-export type TaskEvent = NonNullable<StoredEvent["kind"]> & { readonly pieces?: readonly number[] };
+export type LogEvent = NonNullable<StoredEvent["kind"]> & { readonly pieces?: readonly number[] };
 
 /** Who needs a row. These numbers are stored. */
 export const RowKind = {
@@ -28,19 +29,19 @@ export type RowKind = (typeof RowKind)[keyof typeof RowKind];
  * A place in a task's log. After a failover the same number may be given to another event, but never by the same writer,
  * so the two together name one history.
  */
-export interface Place {
+export interface LogPosition {
   readonly seq: number;
   /** A random number that is drawn each time a task is loaded to be changed. */
   readonly writer: number;
 }
 
 /** The events numbered after `follows`, up to `seq`. */
-export interface EventRun extends Place {
+export interface EventRun extends LogPosition {
   readonly follows: number;
-  readonly events: readonly TaskEvent[];
+  readonly events: readonly LogEvent[];
 }
 
-export interface EventRow extends Place {
+export interface EventRow extends LogPosition {
   readonly follows: number;
   readonly kind: number;
   readonly body: Uint8Array;
@@ -55,7 +56,7 @@ const smallCommitBytes = 4096;
 
 const encodeStored = encoderOf(StoredEvents);
 
-function sizeOf(event: TaskEvent): number {
+function sizeOf(event: LogEvent): number {
   if (event.$case === "entry") return event.value.length;
   if (event.$case === "status") return measureParts(event.value.message?.parts ?? []);
   return measureParts((event.$case === "chunk" ? event.value.artifact : event.value)?.parts ?? []);
@@ -69,7 +70,7 @@ interface Stretch {
 }
 
 /** Cuts events where their kind changes. Stretches under `smallBytes` are not worth a row each, and are joined. */
-function stretchesOf(events: readonly TaskEvent[], kinds: readonly RowKind[], smallBytes: number): Stretch[] {
+function stretchesOf(events: readonly LogEvent[], kinds: readonly RowKind[], smallBytes: number): Stretch[] {
   const alike: Stretch[] = [];
   for (const [index, event] of events.entries()) {
     const kind = kinds[index] ?? RowKind.core;
@@ -94,7 +95,7 @@ function rowsOf(
   run: EventRun,
   kinds: readonly RowKind[],
   smallBytes: number,
-  store: (events: TaskEvent[]) => StoredEvent[],
+  store: (events: LogEvent[]) => StoredEvent[],
 ): EventRow[] {
   const { follows, writer, events } = run;
   return stretchesOf(events, kinds, smallBytes).map(({ kind, end }, index, all) => {
@@ -110,7 +111,7 @@ function rowsOf(
 }
 
 const noPieces: number[] = [];
-const stored = (kind: TaskEvent): StoredEvent => ({ kind, pieces: noPieces });
+const stored = (kind: LogEvent): StoredEvent => ({ kind, pieces: noPieces });
 
 /** The rows of one commit. `kinds` has the kind of each event. Most commits are small, and make one row. */
 export function encodeEvents(run: EventRun, kinds: readonly RowKind[]): EventRow[] {
@@ -127,7 +128,7 @@ export function compactEvents(run: EventRun, kinds: readonly RowKind[]): EventRo
 }
 
 /** The one part of a chunk that only adds text to the middle of an artifact. */
-function addedText(event: TaskEvent | undefined): Part | undefined {
+function addedText(event: LogEvent | undefined): Part | undefined {
   if (event?.$case !== "chunk" || !event.value.append || event.value.last) return undefined;
   const { parts = [], description } = event.value.artifact ?? {};
   const [part] = parts;
@@ -135,19 +136,19 @@ function addedText(event: TaskEvent | undefined): Part | undefined {
 }
 
 /** The same for text chunks that differ only in their text. */
-function textKey(event: TaskEvent | undefined): string | undefined {
+function textKey(event: LogEvent | undefined): string | undefined {
   const part = addedText(event);
   const chunk = event?.value as Chunk;
   return part && JSON.stringify([chunk.artifact?.name, chunk.step, part.filename, part.mediaType]);
 }
 
-function withText(chunk: Chunk, text: string): TaskEvent {
+function withText(chunk: Chunk, text: string): LogEvent {
   const artifact = chunk.artifact as Artifact;
   const parts = [{ ...(artifact.parts[0] as Part), content: textPart(text).content }];
   return { $case: "chunk", value: { ...chunk, artifact: { ...artifact, parts } } };
 }
 
-function joinTexts(events: readonly TaskEvent[]): StoredEvent[] {
+function joinTexts(events: readonly LogEvent[]): StoredEvent[] {
   const keys = events.map(textKey);
   const joined: StoredEvent[] = [];
   for (let start = 0, end = 1; start < events.length; end++) {
@@ -168,14 +169,14 @@ function joinTexts(events: readonly TaskEvent[]): StoredEvent[] {
 }
 
 /** A row's events, with each long run of text chunks as one. That is all that a fold needs. */
-export function decodeJoined(body: Uint8Array): TaskEvent[] {
+export function decodeJoined(body: Uint8Array): LogEvent[] {
   return StoredEvents.decode(body).events.map(
-    ({ kind, pieces }) => (pieces.length > 0 ? { ...kind, pieces } : kind) as TaskEvent,
+    ({ kind, pieces }) => (pieces.length > 0 ? { ...kind, pieces } : kind) as LogEvent,
   );
 }
 
 /** A row's events as they were written, one for each number. */
-export function decodeEvents(body: Uint8Array): TaskEvent[] {
+export function decodeEvents(body: Uint8Array): LogEvent[] {
   return decodeJoined(body).flatMap((event) => {
     if (event.$case !== "chunk" || !event.pieces) return [event];
     const text = addedText(event)?.content?.value as string;

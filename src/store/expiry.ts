@@ -4,16 +4,16 @@ import { firstIdAt } from "../core/id.js";
 import { slices } from "../core/slices.js";
 import type { Query } from "./driver.js";
 import { read } from "./fault.js";
-import type { Schema } from "./schema.js";
+import type { Tables } from "./schema.js";
 import type { Position } from "./task-reader.js";
 
 /** A statement takes only so many parameters. */
 const keysPerQuery = 1000;
 
 export class Expiry {
-  readonly #db: Kysely<Schema>;
+  readonly #db: Kysely<Tables>;
 
-  constructor(db: Kysely<Schema>) {
+  constructor(db: Kysely<Tables>) {
     this.#db = db;
   }
 

@@ -1,23 +1,23 @@
-import type { EventRun, Place, TaskEvent } from "./events.js";
+import type { EventRun, LogEvent, LogPosition } from "./events.js";
 import { BrokenLog, type TaskReader } from "./task-reader.js";
 import type { TaskChange } from "./write.js";
 
 /** Neither function may throw. */
 export interface FeedListener {
   /** Gets each committed event once, in order. Those that only a replay needs may be left out. */
-  receive(events: readonly TaskEvent[]): void;
+  receive(events: readonly LogEvent[]): void;
   /** The store no longer has the events that the listener was given, so nothing more comes. */
   broken(): void;
 }
 
 interface Follower {
   readonly listener: FeedListener;
-  place: Place;
+  place: LogPosition;
 }
 
 const retryMs = 500;
 
-const samePlace = (one: Place, other: Place | undefined): boolean =>
+const samePlace = (one: LogPosition, other: LogPosition | undefined): boolean =>
   one.seq === other?.seq && one.writer === other.writer;
 
 /**
@@ -36,7 +36,7 @@ export class Feed {
   }
 
   /** Follows the events after `place`. Returns the function that stops. */
-  follow(taskId: string, { seq, writer }: Place, listener: FeedListener): () => void {
+  follow(taskId: string, { seq, writer }: LogPosition, listener: FeedListener): () => void {
     const follower = { listener, place: { seq, writer } };
     const followers = this.#followers.get(taskId) ?? new Set();
     this.#followers.set(taskId, followers.add(follower));
@@ -88,7 +88,7 @@ export class Feed {
     if (again) this.catchUp(taskId);
   }
 
-  async #readFor(taskId: string, from: Place, group: readonly Follower[]): Promise<void> {
+  async #readFor(taskId: string, from: LogPosition, group: readonly Follower[]): Promise<void> {
     let place = from;
     // Meanwhile a follower may have stopped, or been moved on by a local commit.
     const waiting = (): Follower[] =>

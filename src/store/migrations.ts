@@ -1,6 +1,6 @@
 import { type Kysely, sql } from "kysely";
 import type { Driver } from "./driver.js";
-import type { Schema } from "./schema.js";
+import type { Tables } from "./schema.js";
 
 /** Each entry takes the store to the next format. A released entry never changes. */
 const migrations: readonly ((types: Driver["types"]) => string[])[] = [
@@ -46,12 +46,12 @@ const migrations: readonly ((types: Driver["types"]) => string[])[] = [
   ],
 ];
 
-async function readMeta(db: Kysely<Schema>, name: string): Promise<string | undefined> {
+async function readMeta(db: Kysely<Tables>, name: string): Promise<string | undefined> {
   return (await db.selectFrom("meta").select("value").where("name", "=", name).executeTakeFirst())?.value;
 }
 
 /** Returns the store's format, unless a later release wrote it or other keys belong to it. */
-export async function checkStore(db: Kysely<Schema>, keysId: string): Promise<number> {
+export async function checkStore(db: Kysely<Tables>, keysId: string): Promise<number> {
   const format = Number((await readMeta(db, "format")) ?? 0);
   if (format > migrations.length) {
     throw new Error(
@@ -74,7 +74,7 @@ export interface StoreOwner {
 }
 
 /** Throws if the store holds another agent's tasks. Each would take over the other's, and fail them as unknown. */
-export async function checkOwner(db: Kysely<Schema>, { name, renamedFrom }: StoreOwner): Promise<void> {
+export async function checkOwner(db: Kysely<Tables>, { name, renamedFrom }: StoreOwner): Promise<void> {
   const owner = (await readMeta(db, "agent")) ?? name;
   if (owner === name || owner === renamedFrom || renamedFrom === true) return;
   throw new Error(

@@ -1,5 +1,5 @@
 /** The tables, as `migrations.ts` leaves them. Times are milliseconds since 1970. */
-export interface Schema {
+export interface Tables {
   meta: { name: string; value: string };
   /** A summary of each task's events, for listing and scheduling. */
   tasks: {

@@ -11,6 +11,7 @@ import { Compaction } from "./compaction.js";
 import type { Driver, Replica } from "./driver.js";
 import { Expiry } from "./expiry.js";
 import { plainFault, read } from "./fault.js";
+import type { FaultPoints } from "./fault-points.js";
 import { Feed } from "./feed.js";
 import type { StoreKeys } from "./keys.js";
 import { openDriver, type StoreLocation } from "./location.js";
@@ -26,6 +27,7 @@ export interface StoreSettings {
   /** How long the lease is kept while the event loop is blocked. */
   readonly blockedSeconds: number;
   readonly telemetry: Telemetry;
+  readonly faults?: FaultPoints;
 }
 
 export class Store {
@@ -40,10 +42,12 @@ export class Store {
   readonly #cancelListeners: ((taskId: string) => void)[] = [];
   readonly #reconnectListeners: (() => Promise<void>)[] = [];
   readonly #driver: Driver;
+  readonly #faults: FaultPoints | undefined;
   #replica!: Replica;
   #committer!: Committer;
 
-  private constructor(driver: Driver) {
+  private constructor(driver: Driver, faults: FaultPoints | undefined) {
+    this.#faults = faults;
     this.#driver = driver;
     this.tasks = new TaskReader(driver.db);
     this.lists = new TaskLists(driver.db);
@@ -60,7 +64,7 @@ export class Store {
     try {
       driver = "kind" in location ? await openDriver(location, telemetry) : location;
       await migrate(driver, keys.id, owner);
-      const store = new Store(driver);
+      const store = new Store(driver, settings.faults);
       await store.#join(settings);
       return store;
     } catch (error) {
@@ -130,7 +134,13 @@ export class Store {
 
   /** Rejects with `Conflict`, or as UNAVAILABLE when it is not known whether the write went through. */
   commit(write: Write): Promise<void> {
-    return this.#committer.commit(write);
+    return this.#faults ? this.#commitThrough(this.#faults, write) : this.#committer.commit(write);
+  }
+
+  async #commitThrough(faults: FaultPoints, write: Write): Promise<void> {
+    await faults.beforeCommit?.(write);
+    await this.#committer.commit(write);
+    await faults.afterCommit?.(write);
   }
 
   async answers(): Promise<boolean> {

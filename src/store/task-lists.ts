@@ -1,18 +1,18 @@
 import { type Kysely, type SelectQueryBuilder, sql } from "kysely";
 import { slices } from "../core/slices.js";
 import { read } from "./fault.js";
-import type { Schema } from "./schema.js";
+import type { Tables } from "./schema.js";
 import type { Position } from "./task-reader.js";
 import { workingState } from "./write.js";
 
 /** Whose tasks a caller sees: their own, and everybody's in the tenant for some skills. */
-export interface Scope {
+export interface ListScope {
   readonly tenant: string;
   readonly owner: string;
   readonly skills: readonly string[];
 }
 
-export interface TaskFilter {
+export interface ListFilter {
   readonly states: readonly number[];
   readonly contextId?: string;
   /** The earliest status time. */
@@ -24,9 +24,9 @@ export interface Cursor {
   readonly id: string;
 }
 
-type Tasks = SelectQueryBuilder<Schema, "tasks", object>;
+type Tasks = SelectQueryBuilder<Tables, "tasks", object>;
 
-type Listed = SelectQueryBuilder<Schema, never, Position & Cursor>;
+type Listed = SelectQueryBuilder<Tables, never, Position & Cursor>;
 
 /** A range is in order for one skill and one state, but can be counted for many at once. */
 type Grouping = <Value>(values: readonly Value[]) => (readonly Value[])[];
@@ -34,7 +34,7 @@ const apart: Grouping = (values) => values.map((value) => [value]);
 const together: Grouping = (values) => (values.length > 0 ? [values] : []);
 
 /** SQLite refuses a union of more than 500. */
-const mostInUnion = 100;
+const maxInUnion = 100;
 
 function newest(rows: Listed, size: number): Listed {
   return rows.orderBy("status_at", "desc").orderBy("id", "desc").limit(size);
@@ -42,16 +42,16 @@ function newest(rows: Listed, size: number): Listed {
 
 /** Pages and totals that cost the same however many tasks are stored. */
 export class TaskLists {
-  readonly #db: Kysely<Schema>;
+  readonly #db: Kysely<Tables>;
 
-  constructor(db: Kysely<Schema>) {
+  constructor(db: Kysely<Tables>) {
     this.#db = db;
   }
 
   /** Newest status first: the tops of a few index ranges, merged. */
   async page(
-    scope: Scope,
-    filter: TaskFilter,
+    scope: ListScope,
+    filter: ListFilter,
     after: Cursor | undefined,
     size: number,
   ): Promise<(Position & Cursor)[]> {
@@ -62,7 +62,7 @@ export class TaskLists {
     return read(this.#merged(tops, size));
   }
 
-  async total(scope: Scope, filter: TaskFilter): Promise<number> {
+  async total(scope: ListScope, filter: ListFilter): Promise<number> {
     const narrowed = filter.contextId !== undefined || filter.since !== undefined;
     const uncounted = narrowed ? filter.states : filter.states.filter((state) => state === workingState);
     const counts = this.#ranges(scope, { ...filter, states: uncounted }, together).map((range) =>
@@ -81,7 +81,7 @@ export class TaskLists {
   }
 
   #merged(tops: readonly Listed[], size: number): Listed {
-    const terms = tops.length > mostInUnion ? slices(tops, mostInUnion).map((some) => this.#merged(some, size)) : tops;
+    const terms = tops.length > maxInUnion ? slices(tops, maxInUnion).map((some) => this.#merged(some, size)) : tops;
     const union = terms
       .map((term) => this.#db.selectFrom(term.as("top")).selectAll())
       .reduce((all, term) => all.unionAll(term));
@@ -89,7 +89,7 @@ export class TaskLists {
   }
 
   /** Ranges that do not overlap, each served by one index. */
-  #ranges({ tenant, owner, skills }: Scope, { states, contextId, since }: TaskFilter, grouped: Grouping): Tasks[] {
+  #ranges({ tenant, owner, skills }: ListScope, { states, contextId, since }: ListFilter, grouped: Grouping): Tasks[] {
     const all = this.#db.selectFrom("tasks");
     const tasks = since === undefined ? all : all.where("status_at", ">=", since);
     const own = tasks.where("owner", "=", owner);

@@ -1,9 +1,9 @@
 import { type Kysely, type RawBuilder, sql } from "kysely";
 import { slices } from "../core/slices.js";
 import type { Query } from "./driver.js";
-import { decodeEvents, type EventRow, type EventRun, type Place, RowKind } from "./events.js";
+import { decodeEvents, type EventRow, type EventRun, type LogPosition, RowKind } from "./events.js";
 import { read } from "./fault.js";
-import type { Schema } from "./schema.js";
+import type { Tables } from "./schema.js";
 
 /** A task at one point of its log. */
 export interface Position {
@@ -11,10 +11,10 @@ export interface Position {
   readonly seq: number;
 }
 
-export type OwnedPosition = Position & Pick<Schema["tasks"], "tenant" | "owner">;
+export type OwnedPosition = Position & Pick<Tables["tasks"], "tenant" | "owner">;
 
 /** A task's row, with what its log amounts to. */
-export type TaskHead = Schema["tasks"] & {
+export type TaskHead = Tables["tasks"] & {
   /** How many events its rows hold. Unless that is `seq`, some are missing. */
   readonly events: number;
   /** The size of the rows that were asked for. */
@@ -43,9 +43,9 @@ const isAmong = (kinds: readonly RowKind[]): ReturnType<typeof sql<boolean>> =>
 
 /** Reads what has been committed. */
 export class TaskReader {
-  readonly #db: Kysely<Schema>;
+  readonly #db: Kysely<Tables>;
 
-  constructor(db: Kysely<Schema>) {
+  constructor(db: Kysely<Tables>) {
     this.#db = db;
   }
 
@@ -57,7 +57,7 @@ export class TaskReader {
   }
 
   /** The rows of these kinds, in order within each task. It is for tasks that `heads` has shown to be small. */
-  rowsOf(ids: readonly string[], kinds: readonly RowKind[]): Promise<Schema["events"][]> {
+  rowsOf(ids: readonly string[], kinds: readonly RowKind[]): Promise<Tables["events"][]> {
     return this.#read(
       sql`select * from events where task_id in (${sql.join(ids)}) and ${isAmong(kinds)} order by task_id, follows`,
     );
@@ -90,7 +90,7 @@ export class TaskReader {
   /** The rows that have events after `place`. The first may begin before it. Throws `BrokenLog` where they do not follow on. */
   async *rowsAfter(
     taskId: string,
-    place: Place,
+    place: LogPosition,
     kinds: readonly RowKind[],
   ): AsyncGenerator<{ rows: PagedRow[]; after: number }> {
     let { seq, writer } = place;
@@ -107,7 +107,7 @@ export class TaskReader {
   }
 
   /** The events after `place`, one for each number. A run of a kind that was not asked for comes without its events. */
-  async *eventsAfter(taskId: string, place: Place, kinds = shownKinds): AsyncGenerator<EventRun> {
+  async *eventsAfter(taskId: string, place: LogPosition, kinds = shownKinds): AsyncGenerator<EventRun> {
     for await (const { rows, after } of this.rowsAfter(taskId, place, kinds)) {
       for (const { follows, seq, writer, body } of rows) {
         const events = body ? decodeEvents(body).slice(Math.max(0, after - follows)) : [];
@@ -132,13 +132,13 @@ export class TaskReader {
   }
 
   /** Whether the log has this very event. A commit that reported failure may have gone through. */
-  async holds(taskId: string, { seq, writer }: Place): Promise<boolean> {
+  async holds(taskId: string, { seq, writer }: LogPosition): Promise<boolean> {
     return (await this.writerAt(taskId, seq)) === writer;
   }
 
   /** Where each task's log ends. A task that does not exist is left out. */
-  async ends(ids: readonly string[]): Promise<(Position & Place)[]> {
-    const ends: (Position & Place)[] = [];
+  async ends(ids: readonly string[]): Promise<(Position & LogPosition)[]> {
+    const ends: (Position & LogPosition)[] = [];
     for (const some of slices(ids, idsPerQuery))
       ends.push(...(await read(this.#db.selectFrom("tasks").select(["id", "seq", "writer"]).where("id", "in", some))));
     return ends;

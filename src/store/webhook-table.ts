@@ -2,12 +2,14 @@
  * The outbox. A webhook is a cursor into its task's event log, so committing an event is what makes
  * it due: there is no second write to lose, to race with a registration, or to pay for on a call.
  */
+
 import { type Kysely, sql } from "kysely";
+import { clock } from "../core/clock.js";
 import type { Query } from "./driver.js";
 import { read } from "./fault.js";
-import type { Schema } from "./schema.js";
+import type { Tables } from "./schema.js";
 
-export type WebhookRow = Schema["webhooks"];
+export type WebhookRow = Tables["webhooks"];
 export type WebhookKey = Pick<WebhookRow, "task_id" | "registrant" | "id">;
 export type NewWebhook = WebhookKey & Pick<WebhookRow, "receiver" | "registration" | "sent">;
 export type Backlog = WebhookKey & Pick<WebhookRow, "receiver" | "worker" | "retry_at" | "failing_since">;
@@ -34,9 +36,9 @@ function locking(key: WebhookKey, query: { compile(): Query }): Query {
 }
 
 export class WebhookTable {
-  readonly #db: Kysely<Schema>;
+  readonly #db: Kysely<Tables>;
 
-  constructor(db: Kysely<Schema>) {
+  constructor(db: Kysely<Tables>) {
     this.#db = db;
   }
 
@@ -65,7 +67,7 @@ export class WebhookTable {
 
   /** Takes a webhook that is free, or still held by the worker that it was seen with. */
   claim(seen: Backlog, worker: string): Query {
-    const free = sql<boolean>`(worker is null or worker = ${seen.worker}) and retry_at <= ${Date.now()}`;
+    const free = sql<boolean>`(worker is null or worker = ${seen.worker}) and retry_at <= ${clock.now()}`;
     return locking(seen, this.#db.updateTable("webhooks").set({ worker }).where(is(seen)).where(isOpen).where(free));
   }
 

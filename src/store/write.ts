@@ -1,11 +1,11 @@
 import type { AuditRecord } from "../core/audit-record.js";
-import { State } from "../core/states.js";
 import { taskStateToNumber } from "../gen/lf/a2a/v1/a2a.js";
+import { State } from "../protocol/states.js";
 import type { Batch, Query, Rows } from "./driver.js";
 import type { EventRow, EventRun, RowKind } from "./events.js";
-import type { Schema } from "./schema.js";
+import type { Tables } from "./schema.js";
 
-export type TaskRow = Omit<Schema["tasks"], "writer" | "compacted" | "to_compact">;
+export type TaskRow = Omit<Tables["tasks"], "writer" | "compacted" | "to_compact">;
 
 export interface TaskChange extends EventRun {
   /** The writer of the event that these follow. The write is refused unless the log ends with that very event. */

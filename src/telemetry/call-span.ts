@@ -12,6 +12,7 @@ import {
 import { errorKinds, type WardenError } from "../core/errors.js";
 import { isId } from "../core/id.js";
 import type { Message, TaskState } from "../gen/lf/a2a/v1/a2a.js";
+import type { Operation } from "../protocol/operations.js";
 import { linkHome } from "./home.js";
 import { traceIds } from "./log.js";
 import { attribute, other } from "./names.js";
@@ -27,15 +28,6 @@ interface Arrival {
 
 const headers: TextMapGetter<Arrival> = { get: (arrival, name) => arrival.header(name), keys: () => [] };
 
-/** An operation, by its gRPC names. */
-export interface Method {
-  /** `SendMessage` */
-  readonly name: string;
-  /** `lf.a2a.v1.A2AService/SendMessage` */
-  readonly fullName: string;
-  readonly isA2a: boolean;
-}
-
 /** One call on any binding: its span, its duration and its line in the log. */
 export class CallSpan {
   readonly context: Context;
@@ -43,24 +35,24 @@ export class CallSpan {
   readonly #span: Span;
   readonly #binding: Arrival["binding"];
   readonly #started = performance.now();
-  #method: Method | undefined;
+  #method: Operation | undefined;
   #task: Pick<TracedTask, "id" | "contextId"> | undefined;
 
   /** `method` is undefined where the request's body names it. */
-  constructor(reporter: Reporter, arrival: Arrival, method: Method | undefined) {
+  constructor(reporter: Reporter, arrival: Arrival, method: Operation | undefined) {
     const { tracer, root = ROOT_CONTEXT } = reporter.telemetry;
     const parent = propagation.extract(root, arrival, headers);
     this.#reporter = reporter;
     this.#binding = arrival.binding;
     this.#method = method;
     const options = { kind: SpanKind.SERVER, attributes: this.#labels() };
-    this.#span = tracer.startSpan(method?.name ?? systems[arrival.binding], options, parent);
+    this.#span = tracer.startSpan(method?.method ?? systems[arrival.binding], options, parent);
     this.context = trace.setSpan(parent, this.#span);
   }
 
-  aboutMethod(method: Method): void {
+  aboutMethod(method: Operation): void {
     this.#method = method;
-    this.#span.updateName(method.name).setAttributes(this.#labels());
+    this.#span.updateName(method.method).setAttributes(this.#labels());
   }
 
   aboutVersion(version: string): void {
@@ -99,7 +91,7 @@ export class CallSpan {
     const status = kind ? (this.#binding === "JSONRPC" ? String(kind.jsonRpc) : kind.status) : "OK";
     labels[attribute.rpcStatus] = status;
     span.setAttribute(attribute.rpcStatus, status).setAttribute(attribute.agentName, agent.name);
-    if (this.#method?.isA2a) span.setAttribute(attribute.method, this.#method.name);
+    if (this.#method?.isA2a) span.setAttribute(attribute.method, this.#method.method);
     if (refusal) {
       const { decisionId, errorId } = refusal.details.metadata ?? {};
       labels[attribute.errorType] = refusal.reason;
@@ -126,12 +118,12 @@ export class CallSpan {
     const { id: taskId, contextId } = this.#task ?? {};
     log[level](
       { ...traceIds(this.context), taskId, contextId, decisionId, ms: Math.round(ms) },
-      `${this.#method?.name ?? "A call"}: ${refusal?.reason ?? "OK"}`,
+      `${this.#method?.method ?? "A call"}: ${refusal?.reason ?? "OK"}`,
     );
   }
 
   #labels(): Attributes {
-    const method = this.#binding === "GRPC" ? this.#method?.fullName : this.#method?.name;
+    const method = this.#binding === "GRPC" ? this.#method?.fullName : this.#method?.method;
     return { [attribute.rpcSystem]: systems[this.#binding], [attribute.rpcMethod]: method ?? other };
   }
 }

@@ -2,13 +2,13 @@
 import { type HrTime, SpanKind } from "@opentelemetry/api";
 import type { ReadableSpan } from "@opentelemetry/sdk-trace-base";
 import { printableLine } from "../core/printable.js";
-import { stateName } from "../core/states.js";
 import type { TaskState } from "../gen/lf/a2a/v1/a2a.js";
+import { stateName } from "../protocol/states.js";
 import { attribute } from "./names.js";
 
 const barWidth = 20;
-const mostNameWidth = 44;
-const mostRows = 80;
+const maxNameWidth = 44;
+const maxRows = 80;
 
 const ms = ([seconds, nanoseconds]: HrTime): number => seconds * 1000 + nanoseconds / 1e6;
 
@@ -70,7 +70,7 @@ export function drawTrace(spans: readonly ReadableSpan[]): string {
 
   const all = inOrder(spans).map(({ span, depth }) => ({
     span,
-    label: printableLine("  ".repeat(depth) + span.name).slice(0, mostNameWidth),
+    label: printableLine("  ".repeat(depth) + span.name).slice(0, maxNameWidth),
   }));
   const width = Math.max(...all.map(({ label }) => label.length));
   const row = ({ span, label }: (typeof all)[number]): string => {
@@ -80,10 +80,10 @@ export function drawTrace(spans: readonly ReadableSpan[]): string {
     const took = span.ended ? duration(endOf(span) - from) : "open";
     return `${label.padEnd(width)} ${bar.padEnd(barWidth)} ${took.padStart(7)}  ${printableLine(remarks(span))}`.trimEnd();
   };
-  const left = all.length - mostRows;
+  const left = all.length - maxRows;
   const rows =
     left > 0
-      ? [...all.slice(0, mostRows / 2).map(row), `… ${left} more`, ...all.slice(-mostRows / 2).map(row)]
+      ? [...all.slice(0, maxRows / 2).map(row), `… ${left} more`, ...all.slice(-maxRows / 2).map(row)]
       : all.map(row);
   const taskId = all.map(({ span }) => span.attributes[attribute.taskId]).find(Boolean);
   const title = `trace ${spans[0]?.spanContext().traceId}${taskId ? `  task ${taskId}` : ""}`;

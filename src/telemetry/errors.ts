@@ -6,9 +6,9 @@ export interface LoggedError {
   readonly causes?: readonly LoggedError[];
 }
 
-const mostLength = 8000;
-const mostDepth = 3;
-const mostCauses = 3;
+const maxLength = 8000;
+const maxDepth = 3;
+const maxCauses = 3;
 
 /** Errors that quote content though no author chose to: by name, the part of the message that does. */
 const quotations = new Map<unknown, RegExp>([
@@ -30,15 +30,15 @@ export function loggedError(error: unknown, depth = 0): LoggedError {
   if (typeof error !== "object" || error === null)
     return {
       type: typeof error,
-      message: typeof error === "function" ? undefined : String(error).slice(0, mostLength),
+      message: typeof error === "function" ? undefined : String(error).slice(0, maxLength),
     };
   const { name, code, cause, errors } = error as Record<string, unknown>;
   const { message, stack } = unquoted(error as Record<string, unknown>);
   const text = (value: unknown): string | undefined =>
-    typeof value === "string" ? value.slice(0, mostLength) : undefined;
+    typeof value === "string" ? value.slice(0, maxLength) : undefined;
   // A cause that is no error is data, and the thrower did not put it into words.
-  const causes = [cause, ...(Array.isArray(errors) ? errors.slice(0, mostCauses) : [])].filter(
-    (each) => each instanceof Error && depth < mostDepth,
+  const causes = [cause, ...(Array.isArray(errors) ? errors.slice(0, maxCauses) : [])].filter(
+    (each) => each instanceof Error && depth < maxDepth,
   );
   return {
     type: text(name) ?? "object",

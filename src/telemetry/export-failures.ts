@@ -1,25 +1,37 @@
+/** The SDK is silent about a collector that is away. These exporters log when exports begin to fail, and when they work again. */
 import { type ExportResult, ExportResultCode } from "@opentelemetry/core";
+import type { PushMetricExporter } from "@opentelemetry/sdk-metrics";
+import type { SpanExporter } from "@opentelemetry/sdk-trace-base";
 import type { Logger } from "pino";
 
-interface Exporter<Batch> {
-  export(batch: Batch, done: (result: ExportResult) => void): void;
-}
+type Export<Batch> = (batch: Batch, done: (result: ExportResult) => void) => void;
 
-/** The SDK is silent about a collector that is away. This logs when exports begin to fail, and when they work again. */
-export function loggingFailures<Batch, Kind extends Exporter<Batch>>(
-  exporter: Kind & Exporter<Batch>,
-  what: string,
-  log: Logger,
-): Kind {
-  const send = exporter.export.bind(exporter);
+function loggedExport<Batch>(exporter: { export: Export<Batch> }, what: string, log: Logger): Export<Batch> {
   let failing = false;
-  exporter.export = (batch: Batch, done: (result: ExportResult) => void): void =>
-    send(batch, (result: ExportResult) => {
+  return (batch, done) =>
+    exporter.export(batch, (result) => {
       const failed = result.code !== ExportResultCode.SUCCESS;
       if (failed && !failing) log.warn({ err: result.error }, `${what} cannot be exported, and are being dropped`);
       if (failing && !failed) log.info(`${what} are exported again`);
       failing = failed;
       done(result);
     });
-  return exporter;
+}
+
+export function loggingSpanExporter(exporter: SpanExporter, log: Logger): SpanExporter {
+  return {
+    export: loggedExport(exporter, "Spans", log),
+    forceFlush: exporter.forceFlush?.bind(exporter),
+    shutdown: () => exporter.shutdown(),
+  };
+}
+
+export function loggingMetricExporter(exporter: PushMetricExporter, log: Logger): PushMetricExporter {
+  return {
+    export: loggedExport(exporter, "Metrics", log),
+    forceFlush: () => exporter.forceFlush(),
+    shutdown: () => exporter.shutdown(),
+    selectAggregation: exporter.selectAggregation?.bind(exporter),
+    selectAggregationTemporality: exporter.selectAggregationTemporality?.bind(exporter),
+  };
 }

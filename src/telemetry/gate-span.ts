@@ -1,7 +1,7 @@
 import { type Context, type Span, SpanStatusCode, trace } from "@opentelemetry/api";
 import type { Caller } from "../core/caller.js";
 import type { Decision, Outcome } from "../core/decision.js";
-import type { Gate } from "./metrics.js";
+import type { GateLabel } from "./metrics.js";
 import { attribute } from "./names.js";
 import type { Reporter } from "./reporter.js";
 
@@ -16,21 +16,21 @@ export interface Ruling {
 }
 
 const names = { identity: "gate identity", skill: "gate skill", data: "gate data" } as const;
-const mostListed = 32;
+const maxListed = 32;
 
 function distinct(checks: readonly Decision[], list: "rules" | "needs"): string[] {
   const all = new Set<string>();
-  for (const check of checks) for (const each of check[list]) if (all.size < mostListed) all.add(each);
+  for (const check of checks) for (const each of check[list]) if (all.size < maxListed) all.add(each);
   return [...all];
 }
 
 export class GateSpan {
   readonly #reporter: Reporter;
-  readonly #gate: Gate;
+  readonly #gate: GateLabel;
   readonly #parent: Context;
   readonly #span: Span;
 
-  constructor(reporter: Reporter, gate: Gate, parent: Context) {
+  constructor(reporter: Reporter, gate: GateLabel, parent: Context) {
     this.#reporter = reporter;
     this.#gate = gate;
     this.#parent = parent;
@@ -91,7 +91,7 @@ export function markFailed(context: Context, errorId: string): void {
 }
 
 /** Gives a decision that took no time to speak of its span, and returns it. */
-export function traced<Made extends Ruling>(reporter: Reporter, gate: Gate, parent: Context, ruling: Made): Made {
+export function traced<Made extends Ruling>(reporter: Reporter, gate: GateLabel, parent: Context, ruling: Made): Made {
   new GateSpan(reporter, gate, parent).close(ruling);
   return ruling;
 }

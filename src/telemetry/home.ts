@@ -6,7 +6,7 @@ import { type Context, isSpanContextValid, type Link, ROOT_CONTEXT, type SpanCon
 import type { Telemetry } from "./telemetry.js";
 
 /** In the form of a W3C `traceparent`, to be stored with the task. */
-export function homeOf(context: Context): string | undefined {
+export function traceparentOf(context: Context): string | undefined {
   const span = trace.getSpanContext(context);
   return span && isSpanContextValid(span) ? `00-${span.traceId}-${span.spanId}-0${span.traceFlags & 1}` : undefined;
 }

@@ -4,19 +4,18 @@ import { getStringFromEnv } from "@opentelemetry/core";
 import type { IMetricReader, MeterProvider, PushMetricExporter } from "@opentelemetry/sdk-metrics";
 import type { Logger } from "pino";
 import { messageOf } from "../core/errors.js";
-import { loggingFailures } from "./export-failures.js";
-import { exportersFor, otlpOptions, positive, protocolFor, resourceOf, type Service } from "./variables.js";
+import { loggingMetricExporter } from "./export-failures.js";
+import { exportersFor, otlpOptions, positive, protocolFor, resourceOf, type ServiceIdentity } from "./variables.js";
 
-/** Marks the provider as ours, and holds how many servers use it. */
-const users = Symbol("servers");
-type Shared = MeterProvider & { [users]: number };
+/** The providers that were set up here, and not by the program, with the number of servers that use each. */
+const ownProviders = new WeakMap<object, { servers: number }>();
 
 async function periodic(exporter: PushMetricExporter, log: Logger): Promise<IMetricReader> {
   const { PeriodicExportingMetricReader } = await import("@opentelemetry/sdk-metrics");
   const exportIntervalMillis = positive("OTEL_METRIC_EXPORT_INTERVAL", 60_000);
   const exportTimeoutMillis = Math.min(exportIntervalMillis, positive("OTEL_METRIC_EXPORT_TIMEOUT", 30_000));
   return new PeriodicExportingMetricReader({
-    exporter: loggingFailures(exporter, "Metrics", log),
+    exporter: loggingMetricExporter(exporter, log),
     exportIntervalMillis,
     exportTimeoutMillis,
   });
@@ -44,13 +43,14 @@ const readers: Record<string, (log: Logger) => Promise<IMetricReader & { startSe
 
 const isUnset = (): boolean => metrics.getMeter("") === createNoopMeter();
 
-async function register(service: Service, log: Logger): Promise<void> {
+async function register(service: ServiceIdentity, log: Logger): Promise<void> {
   const opened = await Promise.all(exportersFor("METRICS", readers).map((open) => open(log)));
   if (opened.length === 0) return;
   const { MeterProvider } = await import("@opentelemetry/sdk-metrics");
   // Another server may have started meanwhile.
   if (!isUnset()) return;
-  const provider = Object.assign(new MeterProvider({ resource: resourceOf(service), readers: opened }), { [users]: 0 });
+  const provider = new MeterProvider({ resource: resourceOf(service), readers: opened });
+  ownProviders.set(provider, { servers: 0 });
   metrics.setGlobalMeterProvider(provider);
   await Promise.all(opened.map((reader) => reader.startServer?.())).catch((error) => {
     metrics.disable();
@@ -60,13 +60,14 @@ async function register(service: Service, log: Logger): Promise<void> {
 }
 
 /** Sets up the process's meter provider, unless it has one. Returns the function that lets go of it. */
-export async function startMetering(service: Service, log: Logger): Promise<() => Promise<void>> {
+export async function startMetering(service: ServiceIdentity, log: Logger): Promise<() => Promise<void>> {
   if (isUnset()) await register(service, log);
-  const provider = metrics.getMeterProvider() as Shared;
-  if (!(users in provider)) return async () => {};
-  provider[users]++;
+  const provider = metrics.getMeterProvider() as MeterProvider;
+  const use = ownProviders.get(provider);
+  if (!use) return async () => {};
+  use.servers++;
   return () => {
-    if (--provider[users] > 0) return provider.forceFlush();
+    if (--use.servers > 0) return provider.forceFlush();
     metrics.disable();
     return provider.shutdown();
   };

@@ -2,17 +2,17 @@
 
 import type { Counter, Histogram, Meter, MetricOptions, ObservableResult } from "@opentelemetry/api";
 import type { Outcome } from "../core/decision.js";
-import { State } from "../core/states.js";
-import type { ModelUsage } from "../core/usage.js";
 import type { TaskState } from "../gen/lf/a2a/v1/a2a.js";
+import { State } from "../protocol/states.js";
+import type { ModelUsage } from "../protocol/usage.js";
 import { standardError } from "./log-output.js";
 import { attribute, other } from "./names.js";
 import { Tally } from "./tally.js";
 
 const gates = ["identity", "skill", "data"] as const;
-export type Gate = (typeof gates)[number];
+export type GateLabel = (typeof gates)[number];
 
-const mostModels = 50;
+const maxModels = 50;
 const callSeconds = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 const waitSeconds = [1, 10, 60, 300, 900, 3600, 4 * 3600, 24 * 3600, 7 * 24 * 3600];
 
@@ -82,7 +82,7 @@ export class Metrics {
     for (const { id } of skills) for (const state of [State.completed, State.failed]) this.entered(id, state, 0);
   }
 
-  decided(gate: Gate, outcome: Outcome | "error", count = 1): void {
+  decided(gate: GateLabel, outcome: Outcome | "error", count = 1): void {
     this.#decisions.add(gate, outcome, count);
   }
 
@@ -95,7 +95,7 @@ export class Metrics {
   }
 
   used(skill: string, { model, inputTokens, outputTokens }: ModelUsage): void {
-    if (this.#models.size < mostModels) this.#models.add(model);
+    if (this.#models.size < maxModels) this.#models.add(model);
     const labels = { [attribute.skill]: skill, [attribute.model]: this.#models.has(model) ? model : other };
     this.#tokens.add(inputTokens, { ...labels, [attribute.tokenType]: "input" });
     this.#tokens.add(outputTokens, { ...labels, [attribute.tokenType]: "output" });

@@ -9,7 +9,7 @@ import { openLog } from "./log.js";
 import { startMetering } from "./metering.js";
 import type { Telemetry } from "./telemetry.js";
 import { startTracing } from "./tracing.js";
-import { collectorWaitMs, type Service } from "./variables.js";
+import { collectorWaitMs, type ServiceIdentity } from "./variables.js";
 
 export interface StartedTelemetry extends Telemetry {
   /** Sends what is left, but does not wait long for a collector. */
@@ -35,7 +35,7 @@ function carryContext(): void {
 
 /** Sets up from the `OTEL_*` variables whatever part of OpenTelemetry the program has not set up itself. */
 export async function startTelemetry(
-  service: Service,
+  service: ServiceIdentity,
   { log = openLog(), watcher }: TelemetryOptions = {},
 ): Promise<StartedTelemetry> {
   const { name, version } = manifest;

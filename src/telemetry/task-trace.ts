@@ -1,9 +1,10 @@
 /** The spans, metrics and log entries of a task's states, waits and approvals. None is made before its commit. */
+
 import { type Attributes, type Context, type Span, type SpanOptions, SpanStatusCode, trace } from "@opentelemetry/api";
 import type { AuditRecord } from "../core/audit-record.js";
-import { dataOf } from "../core/parts.js";
-import { isParked, State, stateName } from "../core/states.js";
+import { clock } from "../core/clock.js";
 import type { TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
+import { isParked, State, stateName } from "../protocol/states.js";
 import { placeInTrace } from "./home.js";
 import { traceIds } from "./log.js";
 import { attribute, short, stateEvent } from "./names.js";
@@ -15,6 +16,7 @@ export interface TracedTask {
   readonly contextId: string;
   readonly skill: string;
   readonly status: TaskStatus;
+  readonly notice?: { readonly decisionId?: string; readonly errorId?: string; readonly needs?: readonly string[] };
   readonly opened: { readonly trace?: string };
   readonly wait?: {
     readonly requests: readonly { readonly id: string; readonly at: number }[];
@@ -36,16 +38,14 @@ interface StatusFacts {
 }
 
 /** A called agent can name any number of needs. */
-const mostNeeds = 32;
+const maxNeeds = 32;
 
-function factsOf({ status, wait }: TracedTask): StatusFacts {
-  const { state, message } = status;
-  // In any other state the message's data is the skill's.
-  if (state !== State.authRequired && state !== State.rejected && state !== State.failed) return { status };
-  const { decisionId, errorId, needs } = (dataOf(message?.parts ?? [])[0] ?? {}) as Partial<StatusFacts>;
+function factsOf({ status, notice, wait }: TracedTask): StatusFacts {
+  if (!notice) return { status };
+  const { decisionId, errorId, needs } = notice;
   const agents = wait?.relayed?.length ? wait.relayed.map(({ agent }) => agent) : undefined;
   const { freshToken } = wait ?? {};
-  return { status, decisionId, errorId, needs: needs?.slice(0, mostNeeds).map(short), agents, freshToken };
+  return { status, decisionId, errorId, needs: needs?.slice(0, maxNeeds).map(short), agents, freshToken };
 }
 
 function attributesOf({ status, decisionId, errorId, needs, agents, freshToken }: StatusFacts): Attributes {
@@ -81,6 +81,10 @@ export class TaskTrace {
     const { id: taskId, contextId, skill, opened } = this.#task;
     const context = this.#active ?? placeInTrace(this.#reporter.telemetry, opened.trace, this.#cause).parent;
     return { ...traceIds(context), taskId, contextId, skill };
+  }
+
+  logError(summary: string, facts: object): void {
+    this.#reporter.telemetry.log.error({ ...this.ids, ...facts }, summary);
   }
 
   /** From here on, changes of state are events of the span in `context`; with none, each gets a span of its own. */
@@ -130,7 +134,7 @@ export class TaskTrace {
   #reportChange(before: StatusFacts, now: StatusFacts): void {
     const { metrics, telemetry } = this.#reporter;
     const { status, ...facts } = now;
-    const { state, timestamp = new Date() } = status;
+    const { state, timestamp = new Date(clock.now()) } = status;
     if (isParked(before.status.state)) this.#reportWait(before, timestamp);
     metrics.entered(this.#task.skill, state);
 

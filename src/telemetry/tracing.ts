@@ -20,8 +20,8 @@ import {
   type SpanProcessor,
 } from "@opentelemetry/sdk-trace-base";
 import type { Logger } from "pino";
-import { loggingFailures } from "./export-failures.js";
-import { exportersFor, otlpOptions, positive, protocolFor, resourceOf, type Service } from "./variables.js";
+import { loggingSpanExporter } from "./export-failures.js";
+import { exportersFor, otlpOptions, positive, protocolFor, resourceOf, type ServiceIdentity } from "./variables.js";
 
 export interface Tracing {
   readonly provider: TracerProvider;
@@ -90,12 +90,12 @@ function batched(exporter: SpanExporter): SpanProcessor {
   return new BatchSpanProcessor(exporter, settings);
 }
 
-export async function startTracing(service: Service, log: Logger, watcher?: SpanProcessor): Promise<Tracing> {
+export async function startTracing(service: ServiceIdentity, log: Logger, watcher?: SpanProcessor): Promise<Tracing> {
   const routing = routingProvider();
   if (!routing) return { provider: trace.getTracerProvider(), close: async () => {} };
   const opening = exportersFor("TRACES", exporters);
   const spanProcessors = (await Promise.all(opening.map((open) => open()))).map((exporter) =>
-    batched(loggingFailures(exporter, "Spans", log)),
+    batched(loggingSpanExporter(exporter, log)),
   );
   // With nothing to export to there are still spans, whose ids go into the log, the audit log and calls to others.
   const provider = new BasicTracerProvider({

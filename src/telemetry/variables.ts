@@ -13,7 +13,7 @@ import {
 export type Signal = "TRACES" | "METRICS";
 export type Protocol = "grpc" | "http/protobuf" | "http/json";
 
-export interface Service {
+export interface ServiceIdentity {
   readonly name: string;
   readonly version?: string;
 }
@@ -59,7 +59,7 @@ export function positive(variable: string, usual: number): number {
 }
 
 /** No detector runs but the one for variables: others ask a cloud's metadata service, or copy the command line. */
-export function resourceOf({ name, version }: Service): Resource {
+export function resourceOf({ name, version }: ServiceIdentity): Resource {
   const own = resourceFromAttributes({
     "service.name": name,
     "service.version": version,

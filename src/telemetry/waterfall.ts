@@ -2,15 +2,15 @@
 import { SpanKind } from "@opentelemetry/api";
 import type { ReadableSpan, SpanProcessor } from "@opentelemetry/sdk-trace-base";
 import { LRUCache } from "lru-cache";
-import { isParked } from "../core/states.js";
 import type { TaskState } from "../gen/lf/a2a/v1/a2a.js";
+import { isParked } from "../protocol/states.js";
 import { drawTrace } from "./drawing.js";
 import { openLog } from "./log.js";
 import { attribute } from "./names.js";
 import { readable } from "./readable-log.js";
 import type { TelemetryOptions } from "./start.js";
 
-const mostSpans = 2000;
+const maxSpans = 2000;
 const quietMs = 100;
 
 /** A stream stays open while its task is parked, and is not waited for then. */
@@ -37,7 +37,7 @@ export class Waterfalls implements SpanProcessor {
   onStart(span: ReadableSpan): void {
     const { traceId } = span.spanContext();
     const spans = this.#traces.get(traceId) ?? [];
-    if (spans.length < mostSpans) spans.push(span);
+    if (spans.length < maxSpans) spans.push(span);
     this.#traces.set(traceId, spans);
     this.#printed.delete(spans);
   }

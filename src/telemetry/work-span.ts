@@ -1,7 +1,7 @@
 /** The spans of a run: the skill, its steps, and its calls to other agents. */
 import { type Attributes, type Context, context, type Span, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
-import type { TokenCounts } from "../core/usage.js";
 import type { TaskState } from "../gen/lf/a2a/v1/a2a.js";
+import type { TokenCounts } from "../protocol/usage.js";
 import { attribute, other, short } from "./names.js";
 import type { Reporter } from "./reporter.js";
 import type { TracedTask } from "./task-trace.js";

@@ -7,11 +7,11 @@ import { deepFreeze } from "../core/json.js";
 import { ownerKey } from "../core/owner.js";
 import type { SendMessageRequest } from "../gen/lf/a2a/v1/a2a.js";
 import { type Kind, ofKind } from "../policy/values.js";
-import { attachmentPart } from "../runtime/content.js";
-import { Reservation } from "../runtime/memory.js";
-import { Shares } from "../runtime/shares.js";
+import { Reservation } from "../runtime/capacity/memory.js";
+import { Shares } from "../runtime/capacity/shares.js";
 import type { Call, Incoming } from "../service/call.js";
 import { checkShape } from "../skill/shape.js";
+import { attachmentPart } from "../task/content.js";
 import { CallSpan } from "../telemetry/call-span.js";
 import type { Reporter } from "../telemetry/reporter.js";
 import type { Claims, SendOptions } from "./types.js";
@@ -31,7 +31,7 @@ const claimsShape = z
   })
   .refine(({ workload, user }) => workload ?? user, "needs a workload, a user or both");
 
-export function callerOf(claims: Claims): Caller {
+export function callerWithClaims(claims: Claims): Caller {
   checkShape("The caller", claimsShape, claims);
   const { groups = [], proofs = [], actors = [], email, ...names } = claims;
   return deepFreeze({ ...names, groups: [...groups], proofs: [...proofs], actors: [...actors], ...emailDigest(email) });

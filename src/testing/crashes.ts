@@ -1,9 +1,9 @@
-import type { Entry } from "../runtime/entries.js";
-import type { Runtime } from "../runtime/runtime.js";
-import type { Sweeper } from "../runtime/sweeper.js";
+import type { Sweeper } from "../runtime/recovery/sweeper.js";
 import { Conflict } from "../store/conflict.js";
-import type { TaskEvent } from "../store/events.js";
-import type { TestAgent } from "./types.js";
+import type { LogEvent } from "../store/events.js";
+import type { FaultPoints } from "../store/fault-points.js";
+import type { Write } from "../store/write.js";
+import type { Entry } from "../task/entries.js";
 
 interface Trap {
   readonly step: string;
@@ -12,7 +12,7 @@ interface Trap {
   sprung: boolean;
 }
 
-function endedSteps(events: readonly TaskEvent[]): string[] {
+function endedSteps(events: readonly LogEvent[]): string[] {
   const entries = events.flatMap(({ $case, value }) => ($case === "entry" ? [JSON.parse(value) as Entry] : []));
   return entries.flatMap((entry) => (entry.kind === "stepped" ? [entry.name] : []));
 }
@@ -21,22 +21,22 @@ function endedSteps(events: readonly TaskEvent[]): string[] {
  * To a task, a crash is a write that never arrives and a run that is gone. So this drops the write that holds a
  * step's result, which makes the run give the task up, and lets the sweeper find it as it would after a restart.
  */
-export function crashes(runtime: Runtime, sweeper: Sweeper): TestAgent["crashAt"] {
-  const { store } = runtime.host;
-  const traps = new Set<Trap>();
-  const commit = store.commit.bind(store);
-  store.commit = (write): Promise<void> => {
-    const ended = write.task && traps.size > 0 ? endedSteps(write.task.events) : [];
-    for (const { passed } of traps) for (const step of ended) passed.add(step);
-    const trap = [...traps].find(({ step, sprung }) => !sprung && ended.includes(step));
-    if (!trap) return commit(write);
-    trap.sprung = true;
-    return Promise.reject(new Conflict());
-  };
+export class Crashes implements FaultPoints {
+  readonly #traps = new Set<Trap>();
 
-  return async (step, action) => {
+  beforeCommit({ task }: Write): void {
+    const ended = task && this.#traps.size > 0 ? endedSteps(task.events) : [];
+    for (const { passed } of this.#traps) for (const step of ended) passed.add(step);
+    const trap = [...this.#traps].find(({ step, sprung }) => !sprung && ended.includes(step));
+    if (!trap) return;
+    trap.sprung = true;
+    throw new Conflict();
+  }
+
+  /** Runs `action`, and crashes the first time that `step` ends during it. */
+  async crashAt<T>(step: string, action: () => Promise<T>, sweeper: Sweeper): Promise<T> {
     const trap: Trap = { step, passed: new Set(), sprung: false };
-    traps.add(trap);
+    this.#traps.add(trap);
     // The sweeper's own timer is slow, and would not keep the process alive.
     const sweeping = setInterval(() => trap.sprung && void sweeper.sweep(), 2);
     try {
@@ -44,10 +44,9 @@ export function crashes(runtime: Runtime, sweeper: Sweeper): TestAgent["crashAt"
       if (trap.sprung) return result;
     } finally {
       clearInterval(sweeping);
-      traps.delete(trap);
+      this.#traps.delete(trap);
     }
-    throw new Error(
-      `There was no crash, since no step "${step}" ran. These did: ${[...trap.passed].join(", ") || "none"}`,
-    );
-  };
+    const passed = [...trap.passed].join(", ") || "none";
+    throw new Error(`There was no crash, since no step "${step}" ran. These did: ${passed}`);
+  }
 }

@@ -2,11 +2,11 @@
 
 import { type AgentDescription, Connection } from "../client/connection.js";
 import { messageOf, WardenError } from "../core/errors.js";
-import { contentOf, isFile, notice } from "../core/parts.js";
-import { State } from "../core/states.js";
 import { AgentCard, type Message, type SendMessageResponse, type Task } from "../gen/lf/a2a/v1/a2a.js";
-import { partOf } from "../runtime/content.js";
-import { type Peer, Peers } from "../runtime/peers.js";
+import { contentOf, isFile, notice } from "../protocol/parts.js";
+import { State } from "../protocol/states.js";
+import { type RegisteredAgent, RegisteredAgents } from "../runtime/delegation/registered-agents.js";
+import { partOf } from "../task/content.js";
 import type { StandIn } from "./types.js";
 
 const url = "https://stand-in.invalid";
@@ -56,8 +56,8 @@ class StandInConnection extends Connection {
   }
 }
 
-export class StandIns extends Peers {
-  readonly #peers = new Map<string, Peer>();
+export class StandIns extends RegisteredAgents {
+  readonly #peers = new Map<string, RegisteredAgent>();
 
   constructor(agents: Readonly<Record<string, StandIn>>) {
     super(new Map(), () => ({}), new Map());
@@ -70,7 +70,7 @@ export class StandIns extends Peers {
     }
   }
 
-  override find(name: string): Peer | undefined {
+  override find(name: string): RegisteredAgent | undefined {
     return this.#peers.get(name);
   }
 }

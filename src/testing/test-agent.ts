@@ -2,18 +2,18 @@ import { randomBytes } from "node:crypto";
 import type { AuditRecord } from "../core/audit-record.js";
 import { limitsSchema } from "../core/limits.js";
 import { LivePolicy } from "../policy/live-policy.js";
+import { Sweeper } from "../runtime/recovery/sweeper.js";
 import { Runtime } from "../runtime/runtime.js";
-import { Sweeper } from "../runtime/sweeper.js";
 import { loadAgent } from "../server/load-agent.js";
 import { Streams } from "../service/streams.js";
 import { type Agent, defineAgent } from "../skill/agent.js";
 import { checkShape } from "../skill/shape.js";
-import { type AuditFilter, AuditReader } from "../store/audit-reader.js";
+import { type AuditFilter, AuditReader } from "../store/audit/reader.js";
 import { deriveKeys } from "../store/keys.js";
-import { openInMemory } from "../store/sqlite.js";
+import { openInMemory } from "../store/sqlite/driver.js";
 import { Store } from "../store/store.js";
 import { Metrics } from "../telemetry/metrics.js";
-import { crashes } from "./crashes.js";
+import { Crashes } from "./crashes.js";
 import { errorLog } from "./error-log.js";
 import { StandIns } from "./stand-ins.js";
 import { testCaller } from "./test-caller.js";
@@ -28,8 +28,15 @@ export async function testAgent(agent: Agent | string, options: TestOptions = {}
   const policies = await LivePolicy.open(folder, { workloads: true, users: true }, telemetry);
   const keys = deriveKeys(randomBytes(32));
   const limits = limitsSchema.parse(given);
+  const crashes = new Crashes();
   const driver = openInMemory();
-  const store = await Store.open(driver, { keys, owner: checked, blockedSeconds: limits.blockedSeconds, telemetry });
+  const store = await Store.open(driver, {
+    keys,
+    owner: checked,
+    blockedSeconds: limits.blockedSeconds,
+    telemetry,
+    faults: crashes,
+  });
 
   const host = {
     agent: checked,
@@ -38,7 +45,7 @@ export async function testAgent(agent: Agent | string, options: TestOptions = {}
     limits,
     telemetry,
     metrics: new Metrics(telemetry.meter, checked.skills),
-    peers: new StandIns(agents),
+    callees: new StandIns(agents),
   };
   const runtime = new Runtime(host);
   const streams = new Streams(host);
@@ -58,7 +65,7 @@ export async function testAgent(agent: Agent | string, options: TestOptions = {}
 
   return {
     as: (claims) => testCaller({ runtime, streams, errors, records }, claims),
-    crashAt: crashes(runtime, sweeper),
+    crashAt: (step, action) => crashes.crashAt(step, action, sweeper),
     audit: (task) => records({ taskId: task?.id }),
     close: () => (closing ??= close()),
   };

@@ -1,18 +1,18 @@
 import type { AuditRecord } from "../core/audit-record.js";
 import { WardenError } from "../core/errors.js";
-import { State } from "../core/states.js";
 import type { SendMessageRequest, Task } from "../gen/lf/a2a/v1/a2a.js";
 import type { Approval } from "../gen/warden/v1/approvals.js";
+import { State } from "../protocol/states.js";
 import { findSkill } from "../runtime/host.js";
 import type { Runtime } from "../runtime/runtime.js";
-import { accessDetail, loadTask } from "../runtime/task-loader.js";
-import type { TaskRecord } from "../runtime/task-record.js";
 import type { Call } from "../service/call.js";
 import { activateExtensions } from "../service/negotiation.js";
-import { createOperations } from "../service/operations.js";
+import { createHandlers } from "../service/operations.js";
 import type { Streams } from "../service/streams.js";
-import type { AuditFilter } from "../store/audit-reader.js";
-import { callBy, callerOf, requestOf } from "./calls.js";
+import type { AuditFilter } from "../store/audit/reader.js";
+import { accessDetail, loadTask } from "../task/loader.js";
+import type { TaskRecord } from "../task/record.js";
+import { callBy, callerWithClaims, requestOf } from "./calls.js";
 import { whyDenied } from "./denial.js";
 import type { Errors } from "./error-log.js";
 import { plainReply, plainTask } from "./test-task.js";
@@ -27,10 +27,10 @@ interface Rig {
 
 /** Calls the operations that every binding calls, from just behind gate 1. */
 export function testCaller(rig: Rig, claims: Claims): TestCaller {
-  const caller = callerOf(claims);
+  const caller = callerWithClaims(claims);
   const { runtime, streams, errors } = rig;
   const { host } = runtime;
-  const operations = createOperations(rig);
+  const operations = createHandlers(rig);
   const call = callBy(runtime.host, caller);
   const recordOf = async ({ id }: TaskId): Promise<TaskRecord> =>
     (await loadTask(host, id, accessDetail)) as TaskRecord;
@@ -87,7 +87,7 @@ export function testCaller(rig: Rig, claims: Claims): TestCaller {
     },
     answer: ({ id }, answer) => send(call, requestOf({ taskId: id }, answer)),
     async stepUp({ id }, ...proofs): Promise<TestTask> {
-      const better = callerOf({ ...claims, proofs: [...caller.proofs, ...proofs] });
+      const better = callerWithClaims({ ...claims, proofs: [...caller.proofs, ...proofs] });
       return send(callBy(runtime.host, better), requestOf({ taskId: id }, ""));
     },
     approvals: () => approvals(),

@@ -1,7 +1,8 @@
 /** The protocol's tasks and messages as plain values. */
-import { contentOf, dataOf, textOf } from "../core/parts.js";
-import { State, stateName } from "../core/states.js";
+
 import type { Artifact, Message, Task } from "../gen/lf/a2a/v1/a2a.js";
+import { contentOf, dataOf, textOf } from "../protocol/parts.js";
+import { State, stateName } from "../protocol/states.js";
 import type { Skill } from "../skill/skill.js";
 import type { Errors } from "./error-log.js";
 import type { TestTask } from "./types.js";

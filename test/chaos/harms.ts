@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
 import { stateOf } from "../support/caller.js";
-import { rested } from "../support/durable.js";
+import { waitUntilSettled } from "../support/durable.js";
 import type { Postgres } from "../support/postgres.js";
 import type { TcpProxy } from "../support/proxy.js";
 
@@ -44,7 +44,9 @@ export function harmsOf({ replicas, restart, database }: Cluster, { below, pick 
     "blocked event loop": {
       async strike(at) {
         const gus = await neighbor(at);
-        expect(stateOf(await rested(gus, await gus.start("block", String(durationMs())), 60_000))).toBe("COMPLETED");
+        expect(stateOf(await waitUntilSettled(gus, await gus.start("block", String(durationMs())), 60_000))).toBe(
+          "COMPLETED",
+        );
       },
     },
     stop: { strike: (at) => restart(at, "SIGTERM") },

@@ -3,13 +3,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { vi } from "vitest";
 import { groupBy } from "../../src/core/get-or-add.js";
-import { jsonCodec } from "../../src/core/proto-json.js";
-import { TaskSummary } from "../../src/runtime/task-summary.js";
-import { eventView } from "../../src/runtime/view.js";
+import { jsonCodec } from "../../src/protocol/proto-json.js";
 import { readConfig } from "../../src/server/config.js";
 import { openAudit } from "../../src/server/open-audit.js";
 import { openReadOnly } from "../../src/store/location.js";
 import { TaskReader } from "../../src/store/task-reader.js";
+import { TaskSummary } from "../../src/task/summary.js";
+import { eventView } from "../../src/task/view.js";
 import type { Caller } from "../support/caller.js";
 import { dice } from "../support/dice.js";
 import type { durableSite } from "../support/durable.js";

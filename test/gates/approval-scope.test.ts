@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { artifactOf, stateOf, statusData, statusText } from "../support/caller.js";
-import { rested } from "../support/durable.js";
+import { waitUntilSettled } from "../support/durable.js";
 import { counsel, createWorld, policy } from "../support/site.js";
 import { agentOf, doc, latches, skill } from "../support/skills.js";
 
@@ -54,7 +54,7 @@ describe("an input with a generated default", () => {
   test.each(["plain", "dated"])("runs as it was approved (%s)", async (id) => {
     const task = await sam.send(id, {});
     const { input } = await cleo.approve(statusData(task).approvals[0].id);
-    expect(artifactOf(await rested(sam, task), "ran")).toEqual({ key: input.key, isDate: id === "dated" });
+    expect(artifactOf(await waitUntilSettled(sam, task), "ran")).toEqual({ key: input.key, isDate: id === "dated" });
   });
 
   test("takes one more approval after a deploy", async () => {
@@ -65,15 +65,15 @@ describe("an input with a generated default", () => {
     const after = await site.serve({ ...agent, version: "2" });
     const [owner, approver] = [await after.as("sam"), await after.as("cleo", counsel)];
     await approver.approve(statusData(task).approvals[0].id);
-    const { input } = await approver.approve(statusData(await rested(owner, task)).approvals[0].id);
-    expect(artifactOf(await rested(owner, task), "ran").key).toBe(input.key);
+    const { input } = await approver.approve(statusData(await waitUntilSettled(owner, task)).approvals[0].id);
+    expect(artifactOf(await waitUntilSettled(owner, task), "ran").key).toBe(input.key);
   });
 
   test("that cannot be kept fails the task, and is not asked about for ever", async () => {
     let task = await sam.send("instance", {});
     for (let round = 0; round < 10 && stateOf(task) === "AUTH_REQUIRED"; round++) {
       await cleo.approve(statusData(task).approvals[0].id);
-      task = await rested(sam, task);
+      task = await waitUntilSettled(sam, task);
     }
     expect([stateOf(task), statusText(task)]).toEqual(["FAILED", expect.stringContaining("another value each time")]);
   });
@@ -89,7 +89,7 @@ test("no further step begins once the approver is banned", async () => {
   site.writePolicy("skills", `${policy.skills}p, *, *, user:corp/cleo, *, deny, -\n`);
   await expect.poll(() => approver.approvals().catch(({ reason }) => reason)).toBe("PERMISSION_DENIED");
   held.open("ban");
-  expect([stateOf(await rested(owner, task)), effects]).toEqual(["AUTH_REQUIRED", ["one"]]);
+  expect([stateOf(await waitUntilSettled(owner, task)), effects]).toEqual(["AUTH_REQUIRED", ["one"]]);
 });
 
 test("whoever acted in a request cannot decide it", async () => {
@@ -110,7 +110,7 @@ test("the reason for a rejection is withheld with the content", async () => {
   const task = await strongSam.send("stepped-up-pay");
   await cleo.reject(statusData(task).approvals[0].id, "SECRET is too much");
   const withheld = await sam.get(task.id);
-  expect(statusText(withheld)).toBe("The request for approval:counsel was rejected by user:corp/cleo");
+  expect(statusText(withheld)).toBe("An approver rejected the request");
   expect(JSON.stringify(withheld)).not.toContain("SECRET");
   expect(statusText(await strongSam.get(task.id))).toContain("SECRET is too much");
 });

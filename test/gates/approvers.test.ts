@@ -3,7 +3,7 @@ import { afterAll, describe, expect, test } from "vitest";
 import { z } from "zod";
 import { artifactOf, bindings, collect, message, stateOf, statusData } from "../support/caller.js";
 import { warden } from "../support/command.js";
-import { rested } from "../support/durable.js";
+import { waitUntilSettled } from "../support/durable.js";
 import { startProvider } from "../support/oidc.js";
 import { startReceiver, webhooksOf } from "../support/receiver.js";
 import { createWorld, policy } from "../support/site.js";
@@ -100,7 +100,7 @@ test.each([
   const task = await sam.send("pay", given);
   await expectShutOut(await approver(), idOf(task));
   await (await counselWith({}, "hr")).approve(idOf(task));
-  expect(artifactOf(await rested(sam, task), "paid")).toEqual({ approvers: ["user:corp/cleo"] });
+  expect(artifactOf(await waitUntilSettled(sam, task), "paid")).toEqual({ approvers: ["user:corp/cleo"] });
 });
 
 test("a requester cannot shed their email address by following up with a token that lacks it", async () => {
@@ -121,7 +121,7 @@ test.each([
   const owner = await server.as("sam", { claims: { email: "" } });
   const task = await owner.send("pay", given);
   await (await counselWith(credentials)).approve(idOf(task));
-  expect(stateOf(await rested(owner, task))).toBe("COMPLETED");
+  expect(stateOf(await waitUntilSettled(owner, task))).toBe("COMPLETED");
 });
 
 test.each([
@@ -138,7 +138,7 @@ test.each([
   const strong = await counselWith(better);
   expect(await listed(strong, id)).toMatchObject({ needs: [], details: { note: "DETAILS" } });
   await strong.approve(id);
-  expect(stateOf(await rested(sam, task))).toBe("COMPLETED");
+  expect(stateOf(await waitUntilSettled(sam, task))).toBe("COMPLETED");
 });
 
 test("one person gives one of the approvals that an action needs, under whatever account", async () => {
@@ -151,7 +151,9 @@ test("one person gives one of the approvals that an action needs, under whatever
     idOf(task, "finance"),
   );
   await (await server.as("fay", { groups: ["finance"] })).approve(idOf(task, "finance"));
-  expect(artifactOf(await rested(sam, task), "paid")).toEqual({ approvers: ["user:corp/cleo", "user:corp/fay"] });
+  expect(artifactOf(await waitUntilSettled(sam, task), "paid")).toEqual({
+    approvers: ["user:corp/cleo", "user:corp/fay"],
+  });
 });
 
 test("the approvals of gates 2 and 3 are those of one action", async () => {

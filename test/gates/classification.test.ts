@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { artifactOf, collect, stateOf, statusText } from "../support/caller.js";
 import { createChainWorld } from "../support/chain.js";
-import { rested } from "../support/durable.js";
+import { waitUntilSettled } from "../support/durable.js";
 import { becomes, startScriptedAgent, writes } from "../support/scripted-agent.js";
 import { counsel, policy } from "../support/site.js";
 import { agentOf, doc, latches, skill } from "../support/skills.js";
@@ -138,7 +138,10 @@ test("an overseer's stream ends before the first chunk that is above their level
     for await (const event of stream) seen.push(event);
   };
   await expect(read()).rejects.toMatchObject({ reason: "PERMISSION_DENIED" });
-  expect([JSON.stringify(seen).includes("SECRET"), await sees(sam, await rested(sam, task))]).toEqual([false, true]);
+  expect([JSON.stringify(seen).includes("SECRET"), await sees(sam, await waitUntilSettled(sam, task))]).toEqual([
+    false,
+    true,
+  ]);
 });
 
 test("the proofs that the callee took are needed to read its answer here", async () => {

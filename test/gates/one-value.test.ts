@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { artifactOf, bindings, stateOf, statusData, statusText } from "../support/caller.js";
-import { rested } from "../support/durable.js";
+import { waitUntilSettled } from "../support/durable.js";
 import { counsel, createWorld } from "../support/site.js";
 import { agentOf, skill } from "../support/skills.js";
 
@@ -39,7 +39,7 @@ describe.each(bindings)("on %s", async (binding) => {
   const sam = await server.as("sam", { binding });
   const approved = async (task) => {
     await cleo.approve((await requestOf(task)).id);
-    return rested(sam, task);
+    return waitUntilSettled(sam, task);
   };
 
   test.each([
@@ -125,7 +125,7 @@ test("a default that differs each time runs with the value that was approved", a
   const task = await sam.send("signed-off-random", {});
   const { id, input } = await requestOf(task);
   await cleo.approve(id);
-  expect(artifactOf(await rested(sam, task), "got")).toEqual({ input });
+  expect(artifactOf(await waitUntilSettled(sam, task), "got")).toEqual({ input });
 });
 
 test("a value that cannot be kept exactly takes a new approval if it has changed", async () => {
@@ -136,7 +136,7 @@ test("a value that cannot be kept exactly takes a new approval if it has changed
   const second = await requestOf(task);
   expect([first.input, second.input]).toEqual([{ prices: [5] }, { prices: [5000] }]);
   await cleo.approve(second.id);
-  expect(artifactOf(await rested(sam, task), "got")).toEqual({ input: [5000] });
+  expect(artifactOf(await waitUntilSettled(sam, task), "got")).toEqual({ input: [5000] });
 });
 
 test("a request that no approver's client could fetch fails its own task, and leaves the list readable", async () => {

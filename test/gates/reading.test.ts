@@ -4,7 +4,7 @@ import { z } from "zod";
 import { connect } from "../../src/client/index.js";
 import { artifactOf, bindings, message, stateOf, statusData } from "../support/caller.js";
 import { createChainWorld } from "../support/chain.js";
-import { rested } from "../support/durable.js";
+import { waitUntilSettled } from "../support/durable.js";
 import { startReceiver, webhooksOf } from "../support/receiver.js";
 import { counsel } from "../support/site.js";
 import { agentOf, doc, readsDoc, skill } from "../support/skills.js";
@@ -145,7 +145,7 @@ test("an approval counts for the owner's later reads, and for nobody else's", as
   const owner = await server.as("sam", strong);
   const task = await owner.send("read", { name: "merger", level: "restricted" });
   await (await server.as("cleo", counsel)).approve(statusData(task).approvals[0].id);
-  expect(artifactOf(await rested(owner, task), "text")).toBe("SECRET");
+  expect(artifactOf(await waitUntilSettled(owner, task), "text")).toBe("SECRET");
   expect((await (await server.as("otto", { groups: ["operators"], ...strong })).get(task.id)).metadata).toEqual({
     withheld: true,
   });

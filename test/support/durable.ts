@@ -23,7 +23,7 @@ export function durableSite(world: Awaited<ReturnType<typeof createWorld>>, conf
 }
 
 /** The task once it is no longer working. */
-export async function rested(caller: Caller, { id }: { id: string }, timeout = 20_000) {
+export async function waitUntilSettled(caller: Caller, { id }: { id: string }, timeout = 20_000) {
   return vi.waitFor(
     async () => {
       const task = await caller.get(id);

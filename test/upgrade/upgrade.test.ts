@@ -7,7 +7,7 @@ import { openReadOnly } from "../../src/store/location.js";
 import { artifactOf, stateOf, statusData } from "../support/caller.js";
 import { createChainWorld } from "../support/chain.js";
 import { warden } from "../support/command.js";
-import { rested } from "../support/durable.js";
+import { waitUntilSettled } from "../support/durable.js";
 import { newStore, query, storeKinds, usePostgres } from "../support/postgres.js";
 import { startReceiver, webhooksOf } from "../support/receiver.js";
 import { startSdkAgent } from "../support/sdk-agent.js";
@@ -69,8 +69,8 @@ describe.each(formats.flatMap((format) => storeKinds.map((kind) => [format, kind
       });
       expect(asked).toMatchObject({ input: "bob", answers: { memo: "lunch" }, details: { amount: 100 } });
       for (const { id } of [declared, asked]) await cleo.approve(id);
-      expect(artifactOf(await rested(sam, tasks.needsApproval), "pages")).toBe(pages);
-      expect(artifactOf(await rested(sam, tasks.authorizing), "receipt")).toEqual({
+      expect(artifactOf(await waitUntilSettled(sam, tasks.needsApproval), "pages")).toBe(pages);
+      expect(artifactOf(await waitUntilSettled(sam, tasks.authorizing), "receipt")).toEqual({
         amount: 100,
         on: new Date(0).toISOString(),
         memo: "lunch",
@@ -83,7 +83,7 @@ describe.each(formats.flatMap((format) => storeKinds.map((kind) => [format, kind
       ).toBeUndefined();
       const fay = await server.as("fay", { groups: ["finance"] });
       await fay.approve((await requestOf(fay, tasks.halfApproved)).id);
-      expect(stateOf(await rested(sam, tasks.halfApproved))).toBe("COMPLETED");
+      expect(stateOf(await waitUntilSettled(sam, tasks.halfApproved))).toBe("COMPLETED");
     });
 
     test("a webhook keeps its place", async () => {
@@ -100,7 +100,7 @@ describe.each(formats.flatMap((format) => storeKinds.map((kind) => [format, kind
     });
 
     test("a task that was running is recovered, and no finished step runs again", async () => {
-      expect(artifactOf(await rested(sam, tasks.crashed), "result")).toBe("done");
+      expect(artifactOf(await waitUntilSettled(sam, tasks.crashed), "result")).toBe("done");
       expect(site.effects().toSorted()).toEqual(["bob pay", "large/cy pay"]);
     });
 

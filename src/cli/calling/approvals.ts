@@ -1,12 +1,12 @@
 import { listApprovals } from "../../client/pages.js";
 import { printableLine } from "../../core/printable.js";
-import { jsonCodec } from "../../core/proto-json.js";
 import type { Message } from "../../gen/lf/a2a/v1/a2a.js";
 import type { Approval } from "../../gen/warden/v1/approvals.js";
+import { jsonCodec } from "../../protocol/proto-json.js";
 import { report } from "../output.js";
 import { withConnection } from "./caller.js";
 import type { CallerFlags } from "./flags.js";
-import { type Row, rows } from "./layout.js";
+import { rows, type TableRow } from "./layout.js";
 import { messageCodec } from "./outcome.js";
 
 const codec = jsonCodec<Approval>("warden.v1.Approval");
@@ -17,7 +17,7 @@ function visible(text: string): string {
 }
 
 const json = (value: unknown): string | undefined => JSON.stringify(value, null, 2);
-const line = (label: string, value: string | undefined): Row => [label, value && printableLine(value)];
+const line = (label: string, value: string | undefined): TableRow => [label, value && printableLine(value)];
 
 /** The skill can read all of the message. Only what other rows show already is left out. */
 function restOf(message: Message): object {

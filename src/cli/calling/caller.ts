@@ -4,7 +4,7 @@ import { readSigner } from "../../client/signer.js";
 import { readTls } from "../../client/tls-source.js";
 import type { TlsCredentials } from "../../identity/tls-fetch.js";
 import { UsageError } from "../output.js";
-import { type DevCaller, readDevCaller } from "./dev-caller.js";
+import { type DevCredentials, readDevCaller } from "./dev-caller.js";
 import type { CallerFlags, CertificateFlags } from "./flags.js";
 
 export interface Connected {
@@ -12,7 +12,7 @@ export interface Connected {
   readonly options: CallOptions;
 }
 
-type Defaults = Partial<DevCaller> & { readonly token?: string };
+type Defaults = Partial<DevCredentials> & { readonly token?: string };
 
 /** With `--as` the environment is left out, so that real and made-up credentials never mix. */
 function defaultsOf({ as }: CertificateFlags): Defaults {

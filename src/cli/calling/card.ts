@@ -1,15 +1,15 @@
 import { describeGaps } from "../../client/card-gaps.js";
 import type { AgentDescription } from "../../client/connection.js";
 import { skillsOf } from "../../client/discovery.js";
-import { cardCodec } from "../../core/card-signature.js";
-import { type Conventions, conventionsOf } from "../../core/conventions.js";
 import { isJsonObject, type JsonObject } from "../../core/json.js";
 import { printableLine } from "../../core/printable.js";
 import type { AgentCard, AgentSkill } from "../../gen/lf/a2a/v1/a2a.js";
+import { cardCodec } from "../../protocol/card-signature.js";
+import { type Conventions, conventionsOf } from "../../protocol/conventions.js";
 import { exitCode, report, warn } from "../output.js";
 import { withConnection } from "./caller.js";
 import type { CallerFlags } from "./flags.js";
-import { hanging, type Row, rows } from "./layout.js";
+import { hanging, rows, type TableRow } from "./layout.js";
 
 function fieldList({ properties, required }: JsonObject): string | undefined {
   if (!isJsonObject(properties)) return undefined;
@@ -22,13 +22,13 @@ function fieldList({ properties, required }: JsonObject): string | undefined {
 
 function skillInWords(skill: AgentSkill, conventions: Conventions | undefined): string[] {
   const { input, artifacts = {} } = conventions?.skills.get(skill.id) ?? {};
-  const facts: Row[] = [
+  const facts: TableRow[] = [
     ["takes", skill.inputModes.join(", ")],
     ["fields", input && fieldList(input)],
     ["gives", skill.outputModes.join(", ")],
     ["artifacts", Object.keys(artifacts).join(", ")],
     ["tags", skill.tags.join(", ")],
-    ...skill.examples.map((text): Row => ["example", text]),
+    ...skill.examples.map((text): TableRow => ["example", text]),
   ];
   return ["", `  ${printableLine(skill.id)}: ${hanging(skill.description)}`, ...rows(facts, "    ")];
 }
@@ -52,7 +52,7 @@ function inWords(card: AgentCard, agent: AgentDescription): string {
     ...rows([
       ["provider", provider && `${provider.organization} (${provider.url})`],
       ["docs", card.documentationUrl],
-      ...supportedInterfaces.map(({ protocolBinding, url }): Row => ["address", `${url} (${protocolBinding})`]),
+      ...supportedInterfaces.map(({ protocolBinding, url }): TableRow => ["address", `${url} (${protocolBinding})`]),
       ["requires", securityRequirements.map(({ schemes }) => Object.keys(schemes).join(" and ")).join("; or ")],
       [
         "offers",

@@ -5,20 +5,20 @@ import type { TlsFiles } from "../../client/tls-source.js";
 import { readText } from "../../core/text-file.js";
 import { UsageError } from "../output.js";
 
-export interface DevCaller extends TlsFiles {
+export interface DevCredentials extends TlsFiles {
   readonly url: string;
   readonly issuer: string;
   readonly clientId: string;
   readonly audience: string;
 }
 
-interface Written extends Pick<DevCaller, "url" | "issuer" | "audience"> {
+interface Written extends Pick<DevCredentials, "url" | "issuer" | "audience"> {
   readonly ca: string;
   readonly callers: Readonly<Record<string, { readonly cert: string; readonly key: string }>>;
 }
 
 /** `as` is a caller's name. With `@agent` after it, the call goes to one of the other agents that are served. */
-export function readDevCaller(as: string): DevCaller {
+export function readDevCaller(as: string): DevCredentials {
   const [name = "", agent] = as.split("@");
   const file = join("certs", ...(agent ? ["agents", agent] : []), "dev.json");
   if (!existsSync(file)) {

@@ -11,7 +11,7 @@ export interface ReceivedFile {
   readonly bytes: Buffer;
 }
 
-const mostFiles = 1000;
+const maxFiles = 1000;
 
 /** One plain name: not a path, a hidden file, an option, or one of Windows' devices. */
 export function safeName(wished: string): string {
@@ -60,7 +60,7 @@ function saveNew(folder: string, file: ReceivedFile): string {
 
 /** Returns the path of each. */
 export function saveFiles(folder: string, files: readonly ReceivedFile[]): string[] {
-  if (files.length > mostFiles) throw new Error(`The agent sent more than ${mostFiles} files; read them with --json`);
+  if (files.length > maxFiles) throw new Error(`The agent sent more than ${maxFiles} files; read them with --json`);
   if (files.length > 0) mkdirSync(folder, { recursive: true });
   return files.map((file) => saveNew(folder, file));
 }

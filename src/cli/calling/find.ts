@@ -4,7 +4,7 @@ import { printableLine } from "../../core/printable.js";
 import { exitCode, report, warn } from "../output.js";
 import { certificatesOf } from "./caller.js";
 import type { CertificateFlags } from "./flags.js";
-import { hanging, type Row, rows } from "./layout.js";
+import { hanging, rows, type TableRow } from "./layout.js";
 
 export interface FindFlags extends CertificateFlags, Wanted {
   readonly registry: string;
@@ -23,8 +23,8 @@ function asJson({ entry, card, skills, problems }: Survey): object {
 
 function inWords({ entry, card, skills, problems }: Survey): string {
   const facts = rows([
-    ...problems.map((problem): Row => ["PROBLEM", problem]),
-    ...skills.map(({ id, description }): Row => ["skill", `${id}: ${description}`]),
+    ...problems.map((problem): TableRow => ["PROBLEM", problem]),
+    ...skills.map(({ id, description }): TableRow => ["skill", `${id}: ${description}`]),
     ["address", entry.url],
     ["team", `${entry.team} (${entry.contact})`],
     ["access", entry.access],

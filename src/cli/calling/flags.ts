@@ -1,7 +1,7 @@
 /** The options of every command that calls an agent. */
 
 import { type Command, Option } from "commander";
-import { several } from "../options.js";
+import { jsonOption, several } from "../options.js";
 import type { JsonFlag } from "../output.js";
 
 export interface CertificateFlags extends JsonFlag {
@@ -21,7 +21,7 @@ export interface CallerFlags extends CertificateFlags {
 
 export function withCertificate(command: Command): Command {
   return command
-    .option("--json", "print one JSON value")
+    .addOption(jsonOption())
     .optionsGroup("Connection:")
     .addOption(
       new Option(

@@ -1,9 +1,8 @@
 /** What to run when a task waits. */
 import type { KnownTask } from "../../client/task-fold.js";
-import { awaitsApproval, type Needs, questionOf, statusData, statusNeeds, withheldNeeds } from "../../client/waits.js";
-import { isJsonObject } from "../../core/json.js";
+import { awaitsApproval, type Needs, questionOf, statusNeeds, withheldNeeds } from "../../client/waits.js";
 import { printableLine } from "../../core/printable.js";
-import { State } from "../../core/states.js";
+import { State } from "../../protocol/states.js";
 import { ownCommand, shellWord } from "../shell.js";
 import { answerOf, fieldsOf } from "./answers.js";
 import { scopesOf } from "./caller.js";
@@ -28,17 +27,8 @@ function toAnswer(task: KnownTask, flags: CallerFlags): string[] {
   return ["To answer:", commandLine(flags, ["send", "--task", task.id, ...content])];
 }
 
-/** The agent that this one called, if the request came up from there. It cannot be decided here. */
-function calleeOf(task: KnownTask, id: string): string | undefined {
-  const request = [statusData(task).approvals]
-    .flat()
-    .filter(isJsonObject)
-    .find((each) => each.id === id);
-  return typeof request?.agent === "string" ? request.agent : undefined;
-}
-
-function toApprove(task: KnownTask, { id, role }: Needs["approvals"][number], { as }: CallerFlags): string[] {
-  const callee = calleeOf(task, id);
+/** A request that came up from a callee cannot be decided here. */
+function toApprove({ id, role, agent: callee }: Needs["approvals"][number], { as }: CallerFlags): string[] {
   const where = callee ? `, at ${callee} or at an agent that it calls` : "";
   const agent = callee ?? as?.split("@")[1];
   const approver = agent ? `APPROVER@${agent}` : "APPROVER";
@@ -51,7 +41,7 @@ function toApprove(task: KnownTask, { id, role }: Needs["approvals"][number], { 
 
 function toPermit(task: KnownTask, flags: CallerFlags): string[] {
   const { scopes, approvals } = statusNeeds(task);
-  const approving = approvals.flatMap((request) => toApprove(task, request, flags));
+  const approving = approvals.flatMap((request) => toApprove(request, flags));
   if (awaitsApproval(task))
     return [
       ...approving,

@@ -2,9 +2,9 @@
 import { join } from "node:path";
 import type { RemoteTask } from "../../client/remote-task.js";
 import type { TaskEvent } from "../../client/task-fold.js";
-import { jsonCodec } from "../../core/proto-json.js";
-import { isTerminal, State } from "../../core/states.js";
 import type { Artifact, Message, Task } from "../../gen/lf/a2a/v1/a2a.js";
+import { jsonCodec } from "../../protocol/proto-json.js";
+import { isTerminal, State } from "../../protocol/states.js";
 import { exitCode, sayJson, warn } from "../output.js";
 import { filesOf, safeName, saveFiles } from "./files.js";
 import type { CallerFlags } from "./flags.js";

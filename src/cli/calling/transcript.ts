@@ -1,10 +1,10 @@
 /** A task's events for people: content on standard output, and all about it on standard error. */
 import { artifactName } from "../../client/messages.js";
 import type { TaskEvent } from "../../client/task-fold.js";
-import { textOf } from "../../core/parts.js";
 import { printable, printableLine } from "../../core/printable.js";
-import { stateName } from "../../core/states.js";
 import type { Artifact, Part, TaskStatus } from "../../gen/lf/a2a/v1/a2a.js";
+import { textOf } from "../../protocol/parts.js";
+import { stateName } from "../../protocol/states.js";
 import { warn } from "../output.js";
 import { hanging } from "./layout.js";
 

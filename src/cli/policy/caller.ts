@@ -1,6 +1,6 @@
 import { isApproval } from "../../core/decision.js";
 import { faultOfName, type Kind } from "../../policy/values.js";
-import type { Request } from "../../review/request.js";
+import type { ReviewRequest } from "../../review/request.js";
 import { UsageError } from "../output.js";
 import type { RequestFlags } from "./options.js";
 
@@ -15,7 +15,7 @@ function named(kind: Kind, name: string): string {
   return checked(kind, /^(?:workload|user|group|role):/.test(name) ? name : `${kind}:${name}`, [kind]);
 }
 
-export function callerFrom(flags: RequestFlags): Pick<Request, "caller" | "approvals"> {
+export function callerFrom(flags: RequestFlags): Pick<ReviewRequest, "caller" | "approvals"> {
   const { tenant, workload, user, group = [], proof = [] } = flags;
   if (!tenant) throw new UsageError("A caller needs --tenant, because roles are held in a tenant.");
   const proofs = proof.map((each) => checked("proof", each, ["scope", "acr", "approval"]));

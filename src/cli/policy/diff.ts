@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { jsonOption } from "../options.js";
 import { example, exitCode, type JsonFlag, report } from "../output.js";
 import { maxStepsOption } from "./options.js";
 import { withProgress } from "./progress.js";
@@ -19,7 +20,7 @@ export function addDiff(policy: Command): void {
     .option("--dir <path>", "where the policy is in a git revision", "policies")
     .option("--fail-on-widening", "exit 0 if access only narrows")
     .addOption(new Option("--markdown", "print Markdown, for a pull request").conflicts("json"))
-    .option("--json", "print one JSON value")
+    .addOption(jsonOption())
     .addOption(maxStepsOption())
     .addHelpText("after", example("warden policy diff main policies --markdown --fail-on-widening"))
     .action(async (old: string, proposed: string, flags: Flags) => {

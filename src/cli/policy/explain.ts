@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import type { AuditRecord } from "../../core/audit-record.js";
 import { outcomeOf } from "../../core/decision.js";
-import type { Asked } from "../../review/request.js";
+import type { ReviewSubject } from "../../review/request.js";
 import { example, exitCode, report, UsageError } from "../output.js";
 import { callerFrom } from "./caller.js";
 import { folderCommand, type RequestFlags, recordsOption, type SourceFlags, withRequestOptions } from "./options.js";
@@ -52,8 +52,8 @@ async function find(records: AsyncIterable<AuditRecord>, id: string): Promise<Au
   throw new UsageError(`No audit record has the decision id ${id}.`);
 }
 
-function askedBy({ skill, resource, action, classification }: Flags): Asked[] {
-  const asked: Asked[] = skill === undefined ? [] : [{ skill }];
+function askedBy({ skill, resource, action, classification }: Flags): ReviewSubject[] {
+  const asked: ReviewSubject[] = skill === undefined ? [] : [{ skill }];
   if (resource !== undefined && action !== undefined && classification !== undefined) {
     asked.push({ target: { resource, action, classification } });
   } else if ((resource ?? action ?? classification) !== undefined) {

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { defaultMaxSteps } from "../../review/access/effort.js";
-import { several } from "../options.js";
+import { jsonOption, several } from "../options.js";
 import type { JsonFlag } from "../output.js";
 
 export interface SourceFlags extends JsonFlag {
@@ -28,7 +28,7 @@ export function folderCommand(policy: Command, name: string, description: string
     .description(description)
     .argument("[dir]", 'the policy folder (default: the configuration\'s, or "policies")')
     .option("-c, --config <file>", "the server's configuration")
-    .option("--json", "print one JSON value");
+    .addOption(jsonOption());
 }
 
 export function agentOption(): Option {

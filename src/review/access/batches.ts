@@ -10,23 +10,23 @@ import type { Effort } from "./effort.js";
 import type { Population } from "./population.js";
 
 /** Whom one pass is about. */
-export interface Audience {
+export interface BatchAudience {
   /** The users and groups that the pass must know of. */
   readonly seen: Population;
   /** Whose changes it reports: of a user or group, or of `*`. */
   reports(name: string): boolean;
 }
 
-export interface Batch {
+export interface ChangeBatch {
   readonly clauses: readonly Clause[];
-  readonly audience: Audience;
+  readonly audience: BatchAudience;
 }
 
 export function* batchesOf(
   clauses: readonly Clause[],
   users: Population,
   effort: Effort,
-): Generator<Batch & { share: number }> {
+): Generator<ChangeBatch & { share: number }> {
   const whole = { clauses, audience: { seen: users, reports: () => true }, share: 1 };
   const cost = costOf(clauses);
   if (cost < effort.batchFrom) return yield whole;
@@ -41,7 +41,7 @@ export function* batchesOf(
   const denies = clauses.filter(({ rule }) => rule.effect === "deny");
   const shared = namesIn(denies.flatMap(({ rule }) => (isRole(rule.unless) ? [rule.user, rule.unless] : [rule.user])));
   const everyone = [...new Set([...namesIn(clauses.map(({ rule }) => rule.user)), ...shared])];
-  const batchOf = (own: ReadonlySet<string>): Batch => {
+  const batchOf = (own: ReadonlySet<string>): ChangeBatch => {
     const seen = users.among((name) => own.has(name) || shared.has(name));
     effort.spend(clauses.length + everyone.length);
     return {

@@ -2,7 +2,7 @@
 import { getOrAdd } from "../../core/get-or-add.js";
 import { PatternMap } from "../../policy/pattern-map.js";
 import { any, covers } from "../../policy/rule.js";
-import type { Scope } from "./change.js";
+import type { ChangeScope } from "./change.js";
 
 /** The values that `names` match, less those of the cells below. */
 export interface Cell {
@@ -63,7 +63,7 @@ export function itemsOf<T>({ own, parent }: PatternCell<T>): T[] {
 
 /** The facts that hold in exactly the same cells. */
 export interface Joined<F> {
-  readonly scope: Scope;
+  readonly scope: ChangeScope;
   /** A value of the widest of those cells. */
   readonly sample: string;
   /** Each as it was found in that cell. */

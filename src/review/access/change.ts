@@ -1,15 +1,15 @@
 import type { Decision } from "../../core/decision.js";
 import type { GateName } from "../../policy/rule.js";
-import type { Request } from "../request.js";
+import type { ReviewRequest } from "../request.js";
 
 /** Names or patterns, less the narrower ones in `except`. Where both match a value, the narrowest counts. */
-export interface Scope {
+export interface ChangeScope {
   readonly names: readonly string[];
   readonly except: readonly string[];
 }
 
 /** The answer to a caller who holds no proofs. It settles the answer for any proofs held. */
-export type Access = Pick<Decision, "outcome" | "needs">;
+export type AccessRange = Pick<Decision, "outcome" | "needs">;
 
 /** `swapped`: one proof is no longer needed, and another now is. */
 const changeKinds = ["gained", "eased", "swapped", "tightened", "lost"] as const;
@@ -18,29 +18,29 @@ export type ChangeKind = (typeof changeKinds)[number];
 /** A set of requests, and the callers who make them. */
 export interface Region {
   readonly gate: GateName;
-  readonly tenants: Scope;
-  readonly workloads: Scope;
+  readonly tenants: ChangeScope;
+  readonly workloads: ChangeScope;
   /** Each of these alone, or together with one name from each list of `alsoIn`. */
-  readonly users: Scope;
+  readonly users: ChangeScope;
   readonly alsoIn: readonly (readonly string[])[];
   /** Who holds the roles that are named above. */
   readonly members: Readonly<Record<string, readonly string[]>>;
   /** Skills or resources. */
-  readonly objects: Scope;
+  readonly objects: ChangeScope;
   /** Only at the data gate. */
-  readonly actions?: Scope;
+  readonly actions?: ChangeScope;
   readonly classifications?: readonly string[];
 }
 
 export interface AccessChange extends Region {
   readonly kind: ChangeKind;
-  readonly before: Access;
-  readonly after: Access;
+  readonly before: AccessRange;
+  readonly after: AccessRange;
   /** One request in the region. */
-  readonly witness: Request;
+  readonly witness: ReviewRequest;
 }
 
-export function kindOf(before: Access, after: Access): ChangeKind | undefined {
+export function kindOf(before: AccessRange, after: AccessRange): ChangeKind | undefined {
   if (before.outcome === "deny") return after.outcome === "deny" ? undefined : "gained";
   if (after.outcome === "deny") return "lost";
   const dropped = before.needs.some((proof) => !after.needs.includes(proof));

@@ -9,7 +9,7 @@ import type { Clause } from "./clauses.js";
 import type { Effort } from "./effort.js";
 
 /** Each clause is held against each of them, so past this many it is quicker to take the tenant whole. */
-const mostObjects = 16;
+const maxObjects = 16;
 
 export interface OwnPart<F> {
   /** The usual changes that hold in the tenant as they are. */
@@ -28,7 +28,7 @@ export function ownPart<F extends { readonly region: Pick<Region, "objects" | "m
 ): OwnPart<F> {
   let objects: string[] = [];
   const add = (object: string): void => {
-    if (objects.length <= mostObjects && !objects.some((wider) => covers(wider, object)))
+    if (objects.length <= maxObjects && !objects.some((wider) => covers(wider, object)))
       objects = [...objects.filter((narrower) => !covers(object, narrower)), object];
   };
   for (const clause of clauses) if (isOwn(clause)) add(clause.rule.object);
@@ -43,7 +43,7 @@ export function ownPart<F extends { readonly region: Pick<Region, "objects" | "m
     const gone = new Set(touched);
     kept = kept.filter((found) => !gone.has(found));
   }
-  if (objects.length > mostObjects) return { kept: [], clauses };
+  if (objects.length > maxObjects) return { kept: [], clauses };
 
   effort.spend(clauses.length * objects.length);
   const parts: Clause[] = [];

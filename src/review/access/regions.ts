@@ -1,7 +1,7 @@
 import { getOrAdd, groupBy } from "../../core/get-or-add.js";
 import { any, type GateName, isRole } from "../../policy/rule.js";
 import { batchesOf } from "./batches.js";
-import type { AccessChange, Scope } from "./change.js";
+import type { AccessChange, ChangeScope } from "./change.js";
 import { type Clause, classificationsOf, numbering, type Pair, sides } from "./clauses.js";
 import type { Newcomers } from "./common-rules.js";
 import type { Effort } from "./effort.js";
@@ -58,7 +58,7 @@ export function regionsOf(work: TenantWork): FoundRegion[] {
     const { kind, before, after, except, alsoIn } = fact.change;
     const [object, action, classification, workload] = fact.spans as [Span, Span, Span, Span];
     const members: Record<string, readonly string[]> = {};
-    const scopeOf = (column: Column, { names, except }: Scope): Scope => ({
+    const scopeOf = (column: Column, { names, except }: ChangeScope): ChangeScope => ({
       names: column.say(names, members),
       except: column.say(except, members),
     });

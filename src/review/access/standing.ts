@@ -1,5 +1,5 @@
 import { any, isRole, noProof } from "../../policy/rule.js";
-import type { Access } from "./change.js";
+import type { AccessRange } from "./change.js";
 import { type Clause, type Side, sides } from "./clauses.js";
 import type { Effort } from "./effort.js";
 import type { Population } from "./population.js";
@@ -12,7 +12,7 @@ export type Standing = bigint;
 
 const allowed = 1n;
 const denied = 2n;
-const noAccess: Access = { outcome: "deny", needs: [] };
+const noAccess: AccessRange = { outcome: "deny", needs: [] };
 
 /** The standing of everyone whom the clauses of one request name. */
 export class Standings {
@@ -48,7 +48,7 @@ export class Standings {
     }
   }
 
-  access(standing: Standing, side: Side): Access {
+  access(standing: Standing, side: Side): AccessRange {
     if (this.lacks(standing, side) !== 0n) return noAccess;
     const bits = this.#read(side, standing);
     const needs = this.#proofs.filter((proof, at) => !isRole(proof) && (bits >> BigInt(2 + 2 * at)) & 1n);

@@ -1,15 +1,15 @@
 import { getOrAdd, groupBy } from "../../core/get-or-add.js";
 import { any } from "../../policy/rule.js";
-import type { Audience } from "./batches.js";
+import type { BatchAudience } from "./batches.js";
 import { type Cell, itemsOf, type Joined, join, type PatternCell, patternCells } from "./cells.js";
-import type { Scope } from "./change.js";
+import type { ChangeScope } from "./change.js";
 import type { Clause } from "./clauses.js";
 import type { Effort } from "./effort.js";
 import type { Population } from "./population.js";
 import { type UserChange, userChanges } from "./user-changes.js";
 
 export interface Span {
-  readonly scope: Scope;
+  readonly scope: ChangeScope;
   readonly sample: string;
   /** The same for equal scopes. */
   readonly id: number;
@@ -33,11 +33,11 @@ export interface TenantSetting {
 /** Goes through every cell of object, action, classification and workload in one tenant that a change touches. */
 export class TenantChanges {
   readonly #setting: TenantSetting;
-  readonly #audience: Audience;
+  readonly #audience: BatchAudience;
   readonly #number: TenantSetting["number"];
   readonly #byShapes = new Map<string, Fact[]>();
 
-  constructor(setting: TenantSetting, audience: Audience) {
+  constructor(setting: TenantSetting, audience: BatchAudience) {
     this.#audience = audience;
     this.#number = setting.number;
     this.#setting = setting;

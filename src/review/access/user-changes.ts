@@ -1,6 +1,6 @@
 import { getOrAdd, groupBy } from "../../core/get-or-add.js";
 import { any } from "../../policy/rule.js";
-import type { Audience } from "./batches.js";
+import type { BatchAudience } from "./batches.js";
 import { type AccessChange, type ChangeKind, kindOf } from "./change.js";
 import type { Clause } from "./clauses.js";
 import { combinations } from "./combinations.js";
@@ -30,7 +30,7 @@ const isGroup = (name = ""): boolean => name.startsWith("group:");
 export function userChanges(
   clauses: readonly Clause[],
   users: Population,
-  audience: Audience,
+  audience: BatchAudience,
   effort: Effort,
 ): UserChange[] {
   effort.spend(100);

@@ -3,7 +3,7 @@
  * But a caller has one workload, so each can be taken alone, with its own rules and those for any workload.
  */
 import { any } from "../../policy/rule.js";
-import type { Scope } from "./change.js";
+import type { ChangeScope } from "./change.js";
 import type { Clause } from "./clauses.js";
 import { clausesByWorkload, type Fact, type TenantSetting } from "./tenant-changes.js";
 
@@ -25,7 +25,7 @@ export function workloadsApart(
   const average = forAll.length + [...named.values()].reduce((sum, { length }) => sum + length, 0) / named.size;
   if (named.size < effort.apartFrom * Math.max(1, (average / fewClauses) ** 2)) return undefined;
 
-  const through = (facts: readonly Fact[], scope: Scope): Fact[] => {
+  const through = (facts: readonly Fact[], scope: ChangeScope): Fact[] => {
     const span = { scope, sample: scope.names[0] as string, id: number(JSON.stringify(scope)) };
     return facts.map((fact) => ({ ...fact, spans: fact.spans.with(3, span) }));
   };

@@ -1,4 +1,4 @@
-import { byPlace, examine } from "../../policy/examine.js";
+import { byPlace, examinePolicy } from "../../policy/examine.js";
 import type { PolicyExpectations } from "../../policy/expectations.js";
 import type { PolicyFiles } from "../../policy/files.js";
 import { Policy } from "../../policy/policy.js";
@@ -17,7 +17,7 @@ export interface CheckOptions {
 
 /** The errors of the doubtful rows, and the findings among the sound ones, so that one run reports all. */
 export async function checkFiles(files: PolicyFiles, options: CheckOptions = {}): Promise<Finding[]> {
-  const { source, problems } = examine(files, options.expectations);
+  const { source, problems } = examinePolicy(files, options.expectations);
   const errors = problems.map((problem): Finding => ({ ...problem, kind: "error" }));
   return [...errors, ...findingsOf(await Policy.of(source), options)];
 }

@@ -1,13 +1,13 @@
 import { groupBy } from "../../core/get-or-add.js";
 import { covers } from "../../policy/rule.js";
-import type { Scope } from "../access/change.js";
-import type { Grant, Reach } from "../who-can.js";
+import type { ChangeScope } from "../access/change.js";
+import type { AccessGrant, Reach } from "../who-can.js";
 import { Phrases } from "../words/phrases.js";
 import { cell, code, list, table } from "./elements.js";
 
 const callerHeadings = ["Tenants", "Users", "Workloads"];
 
-function callerCells(grant: Grant, say: Phrases): string[] {
+function callerCells(grant: AccessGrant, say: Phrases): string[] {
   return [say.scope(grant.tenants, "every tenant"), say.users(grant), say.workloads(grant)].map((html) => cell(html));
 }
 
@@ -27,13 +27,13 @@ export function skillAccess(reach: Reach, withSkills: boolean): string {
 export function dataMatrix(reach: Reach, classifications: readonly string[]): string {
   if (reach.grants.length === 0) return "<p>Nobody may touch any data.</p>";
   const say = new Phrases(code);
-  const startOf = (grant: Grant): string =>
+  const startOf = (grant: AccessGrant): string =>
     [
       cell(say.scope(grant.objects, "any resource")),
       cell(grant.actions ? say.scope(grant.actions, "any action") : ""),
       ...callerCells(grant, say),
     ].join("");
-  const answer = (grants: readonly Grant[], classification: string): string => {
+  const answer = (grants: readonly AccessGrant[], classification: string): string => {
     const grant = grants.find((each) => each.classifications?.includes(classification));
     // Another row may give these callers more, so an empty cell does not say "denied".
     return grant ? cell(say.access(grant), grant.outcome) : cell("–", "deny");
@@ -47,8 +47,8 @@ export function dataMatrix(reach: Reach, classifications: readonly string[]): st
 }
 
 /** One for each resource, user and workload, so that all of their classifications meet in one row. */
-function singleGrants(grant: Grant): Grant[] {
-  const each = ({ names, except }: Scope): Scope[] =>
+function singleGrants(grant: AccessGrant): AccessGrant[] {
+  const each = ({ names, except }: ChangeScope): ChangeScope[] =>
     names.map((name) => ({ names: [name], except: except.filter((narrower) => covers(name, narrower)) }));
   return each(grant.objects).flatMap((objects) =>
     each(grant.users).flatMap((users) =>

@@ -5,7 +5,7 @@ import { FileError, type Problem, unusable } from "../../core/file-error.js";
 import type { Policy } from "../../policy/policy.js";
 import { allRules, placeOf } from "../../policy/rule.js";
 import { type CitedRule, cite, distinct } from "../cited-rule.js";
-import { decide, matchingRules, sameAnswer } from "../request.js";
+import { decideRequest, matchingRules, sameAnswer } from "../request.js";
 import { type Case, readTable } from "./table-file.js";
 
 export interface CaseResult extends Omit<Case, "request"> {
@@ -29,7 +29,7 @@ export interface TableResults {
 export function runTables(policy: Policy, folder: string): TableResults {
   const covered = new Set<string>();
   const cases = readTables(join(folder, "tests"), policy).map(({ request, ...test }): CaseResult => {
-    const actual = decide(policy, request);
+    const actual = decideRequest(policy, request);
     for (const place of actual.rules) covered.add(place);
     // Without its allow, a request that needs a proof would be denied.
     const allows =

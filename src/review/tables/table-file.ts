@@ -6,7 +6,7 @@ import { yamlText } from "../../core/settings.js";
 import { readYaml } from "../../core/yaml-file.js";
 import type { Policy } from "../../policy/policy.js";
 import { type Kind, ofKind } from "../../policy/values.js";
-import type { Asked, Request } from "../request.js";
+import type { ReviewRequest, ReviewSubject } from "../request.js";
 
 const text = yamlText.min(1);
 // A case about "review-*" would be about one skill of that name, and say nothing of the others.
@@ -38,7 +38,7 @@ export interface Case {
   readonly file: string;
   readonly line: number;
   readonly name: string;
-  readonly request: Request;
+  readonly request: ReviewRequest;
   readonly expected: Expectation;
 }
 
@@ -49,11 +49,11 @@ export function readTable(file: string, policy: Policy): Case[] {
   const refuse = (path: string[], message: string): void =>
     void problems.push({ file, line: lineOf(path), message: printableLine(message) });
 
-  const questions = new Map<string, Asked>(value.skills.map((skill) => [skill, { skill }]));
+  const questions = new Map<string, ReviewSubject>(value.skills.map((skill) => [skill, { skill }]));
   for (const [name, target] of Object.entries(value.targets)) {
     if (questions.has(name)) refuse(["targets", name], `"${name}" is also a skill; give the target another name`);
     // Everyone is denied such a target, so a typo in it would pass every unlisted case.
-    const fault = policy.dataQuestion(target);
+    const fault = policy.dataQuery(target);
     if (typeof fault === "string") refuse(["targets", name], `targets.${name}: ${fault}`);
     questions.set(name, { target });
   }

@@ -2,9 +2,9 @@ import type { Caller } from "../../core/caller.js";
 import type { Decision } from "../../core/decision.js";
 import { printableLine } from "../../core/printable.js";
 import { any } from "../../policy/rule.js";
-import type { Access, Region, Scope } from "../access/change.js";
+import type { AccessRange, ChangeScope, Region } from "../access/change.js";
 import type { Approvers } from "../approvers.js";
-import type { Asked } from "../request.js";
+import type { ReviewSubject } from "../request.js";
 
 const membersShown = 5;
 
@@ -25,7 +25,7 @@ export class Phrases {
   }
 
   /** `all` is what to call `*`. */
-  scope({ names, except }: Scope, all: string, members: Region["members"] = {}): string {
+  scope({ names, except }: ChangeScope, all: string, members: Region["members"] = {}): string {
     const say = (name: string): string => (name === any ? all : this.#withMembers(name, members));
     return names.map(say).join(", ") + (except.length > 0 ? ` except ${except.map(say).join(", ")}` : "");
   }
@@ -39,7 +39,7 @@ export class Phrases {
     return this.scope(workloads, "any workload", members);
   }
 
-  tenants(tenants: Scope): string {
+  tenants(tenants: ChangeScope): string {
     return (tenants.names.includes(any) ? "" : "tenant ") + this.scope(tenants, "every tenant");
   }
 
@@ -52,7 +52,7 @@ export class Phrases {
     return `${this.scope(actions, "any action")} on ${this.scope(objects, "any resource")} (${this.list(classifications)})`;
   }
 
-  access({ outcome, needs }: Access): string {
+  access({ outcome, needs }: AccessRange): string {
     if (outcome === "needs") return needs.length > 0 ? `needs ${this.list(needs, " and ")}` : "needs a proof";
     return outcome === "allow" ? "allowed" : "denied";
   }
@@ -77,7 +77,7 @@ export class Phrases {
       .join(" ");
   }
 
-  asked(asked: Asked): string {
+  asked(asked: ReviewSubject): string {
     if ("skill" in asked) return `invoke ${this.code(asked.skill)}`;
     const { action, resource, classification } = asked.target;
     return `${this.code(action)} on ${this.code(resource)} (${this.code(classification)})`;

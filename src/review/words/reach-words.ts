@@ -1,11 +1,11 @@
 import { groupBy } from "../../core/get-or-add.js";
-import type { Grant, Reach } from "../who-can.js";
+import type { AccessGrant, Reach } from "../who-can.js";
 import { Phrases } from "./phrases.js";
 
 export function reachAsText({ grants, limits, approvers }: Reach): string {
   if (grants.length === 0) return "No rule gives any such access.";
   const say = new Phrases();
-  const line = (grant: Grant): string => `${say.what(grant)}: ${say.access(grant)}`;
+  const line = (grant: AccessGrant): string => `${say.what(grant)}: ${say.access(grant)}`;
   const byCaller = groupBy(grants, (grant) => `${say.users(grant)}, ${say.where(grant)}`);
   const section = (heading: string, lines: string[]): string[] =>
     lines.length > 0 ? [[heading, ...lines.map((text) => `  ${text}`)].join("\n")] : [];

@@ -1,0 +1,192 @@
+/** Who may see a task, and how much of it. Every route to an existing task asks here. */
+
+import type { Caller } from "../core/caller.js";
+import { type Check, isApproval, isTokenProof, missingProofs, type Target } from "../core/decision.js";
+import { sameOwner } from "../core/owner.js";
+import type { TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
+import type { Policy } from "../policy/policy.js";
+import { any, placeOf } from "../policy/rule.js";
+import { targetKey } from "../task/grants.js";
+import type { Holding, TaskSummary } from "../task/summary.js";
+import type { Guarding, Sight } from "../task/view.js";
+
+export interface Access extends Sight {
+  readonly banned?: true;
+  /** What decided it. The owner's grants are listed only where they fall short. */
+  readonly checks: readonly Check[];
+}
+
+export type TaskAction = "read" | "cancel";
+
+/** The check that shuts a caller out of every route, if they are banned. */
+export function checkBan(policy: Policy, caller: Caller): Check | undefined {
+  const ban = policy.ban(caller);
+  return ban && { gate: "skill", skill: any, ...ban, deniesOnly: true };
+}
+
+export function oversightTarget(policy: Policy, skill: string, action: TaskAction): Target {
+  return { resource: `tasks/${skill}`, action, classification: policy.classifications[0] ?? "" };
+}
+
+export function isCall({ resource, action }: Target): boolean {
+  return action === "call" && resource.startsWith("agents/");
+}
+
+/** Whether the policy lets `caller` at other people's tasks of this skill. */
+export function checkOversight(policy: Policy, caller: Caller, skill: string, action: TaskAction): Check {
+  const target = oversightTarget(policy, skill, action);
+  return { gate: "data", target, ...policy.data(caller, target) };
+}
+
+/** The target that guards a holding. What a callee returned counts as the top level if the policy does not know its own. */
+export function targetOf(policy: Policy, { how, target }: Holding): Target {
+  return how === "received" ? { ...target, classification: policy.highest([target.classification]) } : target;
+}
+
+/** The token proofs that no grant carries: those of gate 2, and those that came with other tasks' content. */
+export function proofsBeyondGrants(policy: Policy, caller: Caller, task: TaskSummary): string[] {
+  const forSkill = task.targets ? policy.tokenDenies(caller, task.skill) : [];
+  return [...forSkill.map(({ unless }) => unless), ...task.inheritedProofs];
+}
+
+/** Reading a result takes the proofs that making it took. These are the checks of `proofsBeyondGrants` that fail. */
+function checkProofs(policy: Policy, caller: Caller, task: TaskSummary): Check[] {
+  const lacks = (proof: string): boolean => !caller.proofs.includes(proof);
+  const checks: Check[] = [];
+  const denies = task.targets ? policy.tokenDenies(caller, task.skill).filter(({ unless }) => lacks(unless)) : [];
+  if (denies.length > 0) {
+    const needs = [...new Set(denies.map(({ unless }) => unless))].sort();
+    checks.push({
+      gate: "skill",
+      skill: task.skill,
+      outcome: "needs",
+      needs,
+      rules: denies.map(placeOf),
+      deniesOnly: true,
+    });
+  }
+  return checks.concat(checkInherited(caller, task.inheritedProofs));
+}
+
+/** A failed check if the caller lacks any of the proofs that came with other tasks' content. */
+export function checkInherited(caller: Caller, proofs: readonly string[]): Check[] {
+  const needs = proofs.filter((proof) => !caller.proofs.includes(proof));
+  const cause = "content from another task took these proofs";
+  return needs.length > 0 ? [{ gate: "data", outcome: "needs", needs, rules: [], cause }] : [];
+}
+
+/** The owner needs only what the task was granted, and the approvals that it was granted on still count. */
+function checkOwner(policy: Policy, caller: Caller, task: TaskSummary, holdings: readonly Holding[]): Check[] {
+  return holdings.flatMap(({ how, target }): Check[] => {
+    if (how !== "granted") return [];
+    const approvals = task.grants.find(target)?.proofs.filter(isApproval);
+    const decision = policy.data(caller, target, approvals);
+    return decision.outcome === "allow" ? [] : [{ gate: "data", target, ...decision, approvals }];
+  });
+}
+
+/** Anyone else needs all that may be in the content, on their own proofs. */
+function checkOverseer(policy: Policy, caller: Caller, holdings: readonly Holding[]): Check[] {
+  const targets = holdings.map((holding) => targetOf(policy, holding));
+  const distinct = new Map(targets.map((target) => [targetKey(target), target]));
+  // What a call returned is a holding of its own, so a reader need not be allowed to make the call.
+  return Array.from(distinct.values(), (target) =>
+    isCall(target)
+      ? { gate: "data", target, ...policy.dataDenies(caller, target), deniesOnly: true }
+      : { gate: "data", target, ...policy.data(caller, target) },
+  );
+}
+
+function guardingOf(
+  policy: Policy,
+  caller: Caller,
+  task: TaskSummary,
+  holdings: readonly Holding[],
+  before?: Guarding,
+): Guarding {
+  const held = holdings.filter(({ how }) => how !== "asked");
+  const granted = caller.proofs.length > 0 ? held.filter(({ how }) => how === "granted") : [];
+  const forData = granted.flatMap(({ target }) => policy.tokenDenies(caller, target).map(({ unless }) => unless));
+  const levels = held.map(({ target }) => target.classification);
+  return {
+    classification: policy.highest(before ? [before.classification, ...levels] : levels),
+    proofs: [...new Set([...(before?.proofs ?? []), ...forData, ...proofsBeyondGrants(policy, caller, task)])],
+  };
+}
+
+/** A verdict that showed all, under the same policy and for the same caller, when the task had `holdings` holdings. */
+interface Earlier {
+  readonly holdings: number;
+  readonly access: Access;
+}
+
+export function accessTo(
+  policy: Policy,
+  caller: Caller,
+  task: TaskSummary,
+  action: TaskAction = "read",
+  earlier?: Earlier,
+): Access {
+  const owns = sameOwner(caller, task.owner);
+  const ban = checkBan(policy, caller);
+  if (ban) return { sees: "none", owns, banned: true, checks: [ban] };
+  const oversight: Check[] = [];
+  if (!owns) {
+    if (caller.tenant !== task.owner.tenant) return { sees: "none", owns, checks: [] };
+    oversight.push(checkOversight(policy, caller, task.skill, action));
+    if (oversight[0]?.outcome !== "allow") return { sees: "none", owns, checks: oversight };
+    if (action !== "read") oversight.push(checkOversight(policy, caller, task.skill, "read"));
+  }
+  const holdings = earlier ? task.holdings.slice(earlier.holdings) : task.holdings;
+  const checks = oversight.concat(
+    checkProofs(policy, caller, task),
+    owns ? checkOwner(policy, caller, task, holdings) : checkOverseer(policy, caller, holdings),
+  );
+  if (checks.every(({ outcome }) => outcome === "allow")) {
+    const tells = owns && task.opened.delegated;
+    return {
+      sees: "all",
+      owns,
+      checks,
+      guarding: tells ? guardingOf(policy, caller, task, holdings, earlier?.access.guarding) : undefined,
+    };
+  }
+  const tokenWouldDo = owns && checks.every(({ outcome, needs }) => outcome === "needs" && needs.every(isTokenProof));
+  return { sees: "state", owns, checks, needs: tokenWouldDo ? missingProofs(checks) : undefined };
+}
+
+/** The access of a stream or a webhook to a task that goes on. The policy is asked only about what has changed. */
+export class OngoingAccess {
+  readonly #task: TaskSummary;
+  #last:
+    | (Earlier & {
+        readonly policy: WeakRef<Policy>;
+        readonly caller: Caller;
+        readonly version: number;
+        readonly status: TaskStatus;
+      })
+    | undefined;
+
+  constructor(task: TaskSummary) {
+    this.#task = task;
+  }
+
+  now(policy: Policy, caller: Caller): Access {
+    const task = this.#task;
+    const last = this.#last?.policy.deref() === policy && this.#last.caller === caller ? this.#last : undefined;
+    if (last?.version === task.accessVersion) return last.access;
+    // More holdings cannot open what is withheld, and what the owner lacks is told only with a status.
+    const holdsMore = last !== undefined && last.holdings < task.holdings.length && last.status === task.status;
+    if (holdsMore && last.access.sees === "state") return last.access;
+    const access = accessTo(policy, caller, task, "read", last?.access.sees === "all" ? last : undefined);
+    this.#last = {
+      policy: new WeakRef(policy),
+      caller,
+      version: task.accessVersion,
+      status: task.status,
+      holdings: task.holdings.length,
+      access,
+    };
+    return access;
+  }
+}

@@ -1,0 +1,41 @@
+import { type Context, context } from "@opentelemetry/api";
+import { WardenError } from "../core/errors.js";
+import { newId } from "../core/id.js";
+import { withinTime } from "../core/patient-timeout.js";
+import { outsideAnyRun } from "../skill/scope.js";
+import { markFailed } from "../telemetry/gate-span.js";
+import { traceIds } from "../telemetry/log.js";
+import type { GateHost } from "./host.js";
+
+/**
+ * Runs an author's code that comes before the skill itself: `route`, a schema or `targets`. If it
+ * throws or takes too long the call is refused, and the caller gets an id in place of its words.
+ */
+export function runAuthorCode<T>(
+  host: Pick<GateHost, "limits" | "telemetry">,
+  what: string,
+  within: Context,
+  code: () => T | Promise<T>,
+): T | Promise<T> {
+  const refuse = (error: unknown): never => {
+    const errorId = newId();
+    host.telemetry.log.error({ ...traceIds(within), errorId, err: error }, `${what} failed`);
+    markFailed(within, errorId);
+    const reason = error instanceof TooSlow ? "UNAVAILABLE" : "INTERNAL";
+    throw new WardenError(reason, `${what} failed (error id ${errorId})`, { metadata: { errorId } });
+  };
+  try {
+    const result = outsideAnyRun(host.telemetry.log, () => context.with(within, code));
+    if (!(result instanceof Promise)) return result;
+    const seconds = host.limits.targetsSeconds;
+    return withinTime(result, seconds * 1000, () => tooSlow(seconds)).catch(refuse);
+  } catch (error) {
+    return refuse(error);
+  }
+}
+
+class TooSlow extends Error {}
+
+function tooSlow(seconds: number): never {
+  throw new TooSlow(`it took more than ${seconds} s`);
+}

@@ -1,0 +1,148 @@
+/** Puts one request to gate 2 or gate 3, with the approvals that were given for exactly that request. */
+import { clock } from "../core/clock.js";
+import {
+  approvalPrefix,
+  type Check,
+  type Decision,
+  deniedBecause,
+  isApproval,
+  isReserved,
+  missingProofs,
+  type Outcome,
+  outcomeOf,
+  type Target,
+} from "../core/decision.js";
+import { messageOf } from "../core/errors.js";
+import type { Policy } from "../policy/policy.js";
+import type { Skill } from "../skill/skill.js";
+import { type ApprovalContent, type Grant, inputQuestion, type Pending } from "../task/entries.js";
+import { codeFingerprint, fingerprint } from "../task/fingerprint.js";
+import { grantOf, plainTarget } from "../task/grants.js";
+import { keepValue } from "../task/kept-values.js";
+import type { TaskLog } from "../task/log.js";
+import type { GivenApproval, TaskRecord } from "../task/record.js";
+import { measureShown } from "./approval-view.js";
+import { validApprovals } from "./approvers.js";
+import type { GateHost } from "./host.js";
+
+const maxValueChanges = 3;
+
+export interface GateRequest {
+  readonly gate: Pending["gate"];
+  /** Grants bring the proofs that they were made on. */
+  readonly targets: readonly (Target | Grant)[];
+  /** Asked for only when proofs are short, which spares most calls the hashing. */
+  bind(): Pick<Pending, "shown" | "binding" | "action" | "byRun">;
+}
+
+export interface Verdict {
+  readonly outcome: Outcome;
+  readonly checks: readonly Check[];
+  /** When allowed. */
+  readonly grants: readonly Grant[];
+  /** The users whose approvals it took. */
+  readonly approvers: readonly string[];
+  /** When proofs are needed. */
+  readonly pending?: Pending;
+}
+
+/** `call` tells apart requests that show the same. */
+export function bindTo(
+  { valueChanges }: TaskRecord,
+  call: unknown,
+  targets: readonly Target[],
+  shown: ApprovalContent,
+): Pick<Pending, "shown" | "binding"> {
+  // The messages never change, so only a new value made from them has to tell a request from an earlier one.
+  return { shown, binding: fingerprint([call, targets, shown, ...(valueChanges > 0 ? [valueChanges] : [])]) };
+}
+
+/** Keeps the input that approvers are about to be shown. Returns why they cannot be shown it, if so. */
+export function prepareForApprovers(
+  { agent, limits: { taskBytes: maxBytes } }: Pick<GateHost, "agent" | "limits">,
+  log: TaskLog,
+  skill: Skill,
+  input: unknown,
+  pending: readonly Pending[],
+): string | undefined {
+  const forApprovers = pending.filter(({ needs }) => needs.some(isApproval));
+  if (forApprovers.length === 0) return undefined;
+  if (log.record.valueChanges > maxValueChanges)
+    return "The skill's schema gives another value each time it runs, so no approval can cover it";
+  try {
+    if (!log.record.values.has(inputQuestion)) keepValue(log, inputQuestion, input, codeFingerprint(agent, skill));
+    if (forApprovers.every(({ shown }) => measureShown(log.record, shown) <= maxBytes)) return undefined;
+    return `The request is too large to show to an approver (limits.taskBytes is ${maxBytes})`;
+  } catch (error) {
+    return `The request cannot be shown to an approver: ${messageOf(error)}`;
+  }
+}
+
+export function refuseReserved(targets: readonly Target[]): Check[] {
+  return targets
+    .filter(isReserved)
+    .map((target) => ({ gate: "data", target, ...deniedBecause("the resource is the server's own") }));
+}
+
+function ask(
+  policy: Policy,
+  record: TaskRecord,
+  { gate, targets }: GateRequest,
+  approvals: readonly string[],
+): Check[] {
+  if (gate === "skill")
+    return [checkOf(gate, undefined, policy.skill(record.owner, record.skill, approvals), approvals)];
+  return targets.map((each) => {
+    const held = "proofs" in each ? [...each.proofs, ...approvals] : approvals;
+    const target = "proofs" in each ? plainTarget(each) : each;
+    return checkOf(gate, target, policy.data(record.owner, target, held), held);
+  });
+}
+
+function checkOf(
+  gate: Check["gate"],
+  target: Target | undefined,
+  { outcome, needs, rules, cause }: Decision,
+  held: readonly string[],
+): Check {
+  return { gate, target, outcome, needs, rules, cause, approvals: held.length > 0 ? held : undefined };
+}
+
+export function judge(policy: Policy, record: TaskRecord, request: GateRequest): Verdict {
+  let checks = ask(policy, record, request, []);
+  const bound = outcomeOf(checks) === "needs" ? request.bind() : undefined;
+  const wanted = missingProofs(checks);
+  const proofOf = ({ request: { role } }: GivenApproval): string => approvalPrefix + role;
+  const given = (bound ? validApprovals(policy, record, bound.binding) : []).filter((each) =>
+    wanted.includes(proofOf(each)),
+  );
+  if (given.length > 0) checks = ask(policy, record, request, given.map(proofOf));
+  const approvers = [...new Set(given.flatMap(({ by }) => by.user ?? []))];
+  const outcome = outcomeOf(checks);
+  if (outcome === "needs" && bound) {
+    const needs = [...new Set(checks.flatMap((check) => check.needs))];
+    return {
+      outcome,
+      checks,
+      grants: [],
+      approvers,
+      pending: { ...bound, gate: request.gate, targets: request.targets, needs },
+    };
+  }
+  const allowed = outcome === "allow" ? checks : [];
+  const grants = allowed.flatMap(({ target, approvals = [] }) =>
+    target ? [grantOf(target, [...record.owner.proofs, ...approvals])] : [],
+  );
+  return { outcome, checks, grants, approvers };
+}
+
+/** What the task waited for, less the approvals that have come. */
+export function stillPending({ wait, approvals }: TaskRecord): Pending[] {
+  const given = approvals
+    .filter(({ until }) => clock.now() < until)
+    .map(({ request }) => `${request.binding} ${approvalPrefix}${request.role}`);
+  return (wait?.pending ?? []).map((pending) => ({
+    ...pending,
+    needs: pending.needs.filter((proof) => !given.includes(`${pending.binding} ${proof}`)),
+  }));
+}

@@ -1,0 +1,91 @@
+/** The decisions that are made while a skill runs, other than `task.authorize` itself, which `authorization.ts` judges. */
+import { type Check, type Decision, deniedBecause, isApproval, type Target } from "../core/decision.js";
+import type { Policy } from "../policy/policy.js";
+import type { Grant } from "../task/entries.js";
+import { grantOf, plainTarget, targetKey } from "../task/grants.js";
+import type { TaskLog } from "../task/log.js";
+import type { TaskRecord } from "../task/record.js";
+import type { Holding } from "../task/summary.js";
+import { type Access, accessTo, isCall, oversightTarget, proofsBeyondGrants, targetOf } from "./access.js";
+import type { Admission } from "./admission.js";
+import { voidsApproval } from "./approvers.js";
+import { refuseReserved } from "./authorization.js";
+
+/** What a policy that came into force during the run has against it, at the first gate that would stop it. */
+export function objectionsToGoingOn(policy: Policy, record: TaskRecord, admission: Admission): Check[] {
+  if (policy === admission.policy) return [];
+  if (voidsApproval(admission.policy, policy, record))
+    return [{ gate: "data", ...deniedBecause("an approval that the task was given is void") }];
+  const { approvals } = admission;
+  const use = policy.skill(record.owner, record.skill, approvals);
+  if (use.outcome !== "allow") return [{ gate: "skill", ...use, approvals }];
+  return Array.from(
+    record.grants,
+    ({ proofs, ...target }): Check => ({
+      gate: "data",
+      target,
+      ...policy.data(record.owner, target, proofs),
+      approvals: proofs,
+    }),
+  ).filter(({ outcome }) => outcome !== "allow");
+}
+
+/** `task.permitted`: one check for each target, on the owner's own proofs, and a grant for each that is allowed. */
+export function checkEach(
+  policy: Policy,
+  { owner }: TaskRecord,
+  targets: readonly Target[],
+): { checks: Check[]; grants: Grant[] } {
+  const checks = targets
+    .map(plainTarget)
+    .map((target): Check => refuseReserved([target])[0] ?? { gate: "data", target, ...policy.data(owner, target) });
+  const grants = checks.flatMap(({ target, outcome }) =>
+    target && outcome === "allow" ? [grantOf(target, owner.proofs)] : [],
+  );
+  return { checks, grants };
+}
+
+/**
+ * An answer to a callee's question can change what that agent does. So whatever took an approval for this task takes one
+ * again: the skill, if it did, and these of the task's targets.
+ */
+export function toApproveAgain(
+  policy: Policy,
+  record: TaskRecord,
+  declared: readonly Target[],
+): { skill: boolean; targets: Target[] } {
+  const all = [...declared, ...record.approvals.flatMap(({ targets }) => targets)].map(plainTarget);
+  const distinct = new Map(all.map((target) => [targetKey(target), target]));
+  const needsApproval = ({ needs }: Decision): boolean => needs.some(isApproval);
+  return {
+    skill: needsApproval(policy.skill(record.owner, record.skill)),
+    targets: [...distinct.values()].filter((target) => needsApproval(policy.data(record.owner, target))),
+  };
+}
+
+/**
+ * Decides whether a task may take in the content of `other`. If it may, whatever guards that content is added to `log`, so
+ * that the copy is guarded as the original is. The grants among that are returned, to be stored with the decision.
+ */
+export function takeIn(policy: Policy, log: TaskLog, other: TaskRecord): { access: Access; grants: Grant[] } {
+  const { owner, skill } = log.record;
+  const access = accessTo(policy, owner, other);
+  if (access.sees !== "all") return { access, grants: [] };
+  log.inherit(proofsBeyondGrants(policy, owner, other));
+  if (other.skill !== skill) log.quote([oversightTarget(policy, other.skill, "read")]);
+
+  if (access.owns) {
+    const held = (kind: Holding["how"]): Target[] =>
+      other.holdings.flatMap(({ how, target }) => (how === kind ? [target] : []));
+    log.receive(held("received"));
+    log.quote(held("asked"));
+    return {
+      access,
+      grants: Array.from(other.grants, (grant) => grantOf(grant, [...new Set([...owner.proofs, ...grant.proofs])])),
+    };
+  }
+  // The owner could read someone else's task only by being allowed all that it holds, so they must stay allowed.
+  const targets = other.holdings.map((holding) => targetOf(policy, holding));
+  log.quote(targets.filter(isCall));
+  return { access, grants: targets.filter((target) => !isCall(target)).map((target) => grantOf(target, owner.proofs)) };
+}

@@ -1,0 +1,134 @@
+/** An agent made from a YAML file: chosen skills of a registered agent, behind this server's gates. */
+
+import { z } from "zod";
+import type { Target } from "../core/decision.js";
+import { looseName } from "../core/field-name.js";
+import { asJson, type JsonObject } from "../core/json.js";
+import { flag, positiveNumber, yamlText } from "../core/settings.js";
+import { readYaml } from "../core/yaml-file.js";
+import type { Part } from "../gen/lf/a2a/v1/a2a.js";
+import { dataOf, fitsModes, isFile, mediaType, mediaTypeOf } from "../protocol/parts.js";
+import type { GuardCall } from "../runtime/delegation/calls.js";
+import { type Agent, defineAgent } from "../skill/agent.js";
+import { defineSkill, type Skill } from "../skill/skill.js";
+import { extending, fitting } from "./answers.js";
+import { jsonSchema } from "./schema.js";
+
+const placeholder = /\{(\w+)\}/g;
+const text = yamlText.min(1);
+const texts = z.array(text).optional();
+
+const target = z.strictObject({
+  resource: text.refine(
+    (resource) => !/[{}]/.test(resource.replace(placeholder, "")),
+    "names a field of the input as {field}",
+  ),
+  action: text,
+  classification: text,
+});
+
+const fieldsOf = (targets: readonly Target[]): string[] =>
+  targets.flatMap(({ resource }) => Array.from(resource.matchAll(placeholder), ([, field]) => field as string));
+
+const skillSchema = z
+  .strictObject({
+    description: text,
+    name: text.optional(),
+    tags: texts,
+    examples: texts,
+    inputModes: texts,
+    outputModes: texts,
+    hidden: flag.optional(),
+    deadlineSeconds: positiveNumber.optional(),
+    input: jsonSchema.optional(),
+    answers: jsonSchema.optional(),
+    targets: z.array(target),
+    artifacts: z.record(text, jsonSchema).default({}),
+  })
+  .superRefine(({ input, targets }, context) => {
+    const required = [input?.source.required].flat();
+    const optional = input && fieldsOf(targets).find((field) => !required.includes(field));
+    if (optional)
+      context.addIssue({
+        code: "custom",
+        path: ["targets"],
+        message: `names the field ${optional}, which the input does not require`,
+      });
+  });
+
+const guardSchema = z.strictObject({
+  /** Its name in the registry. */
+  guards: text,
+  name: text,
+  description: text,
+  version: text,
+  provider: z.strictObject({ organization: text, url: z.url() }).optional(),
+  skills: z.record(text, skillSchema),
+});
+
+/** Null if a value would not stay in its place: only one that ends the resource may hold a slash. */
+function fill(targets: readonly Target[], input: unknown): Target[] | null {
+  let fits = true;
+  const filled = targets.map((each) => ({
+    ...each,
+    resource: each.resource.replace(placeholder, (match, field: string, at: number) => {
+      const value = (input as Record<string, unknown>)[field];
+      const isLast = at + match.length === each.resource.length;
+      fits &&=
+        Number.isSafeInteger(value) || (typeof value === "string" && value !== "" && (isLast || !value.includes("/")));
+      return fits ? String(value) : "";
+    }),
+  }));
+  return fits ? filled : null;
+}
+
+/** Whether the input spells one of `fields` a second way, which the agent might read in place of the one checked. */
+function hasTwin(fields: readonly string[], input: unknown): boolean {
+  if (fields.length === 0) return false;
+  const names = fields.map(looseName);
+  return Object.keys(input as object).some((key) => !fields.includes(key) && names.includes(looseName(key)));
+}
+
+function guardedSkill(
+  agent: string,
+  id: string,
+  { input: declared, answers, targets, artifacts: promised, ...described }: z.infer<typeof skillSchema>,
+): Skill {
+  const fields = fieldsOf(targets);
+  const input =
+    declared?.type ??
+    (fields.length > 0 ? z.strictObject(Object.fromEntries(fields.map((field) => [field, z.string()]))) : undefined);
+  const artifacts = Object.fromEntries(Object.entries(promised).map(([name, { type }]) => [name, type]));
+  const { type, properties, $defs } = declared?.source ?? {};
+  const moreInput = type === "object" ? { type, properties, $defs } : undefined;
+  const schema = asJson(answers?.source ?? moreInput) as JsonObject | undefined;
+  const check = answers
+    ? fitting(answers.type)
+    : extending(input ?? z.string(), [...fields, ...Object.keys(declared?.source.properties ?? {})]);
+  const call: Omit<GuardCall, "input"> = { agent, skill: id, relay: true, guard: { answers: { check, schema } } };
+  const skill = defineSkill<unknown, typeof artifacts>({
+    inputModes: [input ? mediaType.json : mediaType.text],
+    ...described,
+    id,
+    input,
+    artifacts,
+    targets: (value) => (hasTwin(fields, value) ? null : fill(targets, value)),
+    run: (value, task) => task.call("guarded", { ...call, input: value, files: task.files }),
+  });
+  // These two modes describe the input. A file of such a type needs a range, such as `text/*`.
+  const fileModes = skill.inputModes.filter(
+    (mode) => mode.includes("*") || !fitsModes(mode, [mediaType.text, mediaType.json]),
+  );
+  const takesPart = (part: Part, message: readonly Part[]): boolean => {
+    if (isFile(part)) return fitsModes(mediaTypeOf(part), fileModes);
+    if (part.content?.$case === "data") return input !== undefined;
+    // Only the input is passed on, so text beside data is refused rather than dropped.
+    return mediaTypeOf(part).startsWith("text/") && dataOf(message).length === 0;
+  };
+  return { ...skill, takesPart };
+}
+
+export function readGuard(file: string): Agent {
+  const { guards, skills, ...card } = readYaml(file, guardSchema).value;
+  return defineAgent({ ...card, skills: Object.entries(skills).map(([id, skill]) => guardedSkill(guards, id, skill)) });
+}

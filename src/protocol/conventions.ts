@@ -1,0 +1,81 @@
+/** The optional extension that says how to call this server's skills: see docs/protocol.md. */
+import { z } from "zod";
+import { type Json, type JsonObject, withoutEmpties } from "../core/json.js";
+import type { AgentCard, AgentExtension } from "../gen/lf/a2a/v1/a2a.js";
+
+export const conventionsUri = "urn:a2a-warden:conventions:v1";
+
+/** The key in a message's metadata that counts the agents it has come through. */
+export const depthKey = "delegationDepth";
+
+export interface SkillSchemas {
+  readonly input?: JsonObject | undefined;
+  /** The artifacts that a completed task has. A schema that cannot be written as JSON Schema is `undefined`. */
+  readonly artifacts: Readonly<Record<string, JsonObject | undefined>>;
+}
+
+export interface Conventions {
+  /** Whether a messageId runs once, so that a message may be sent again. */
+  readonly onceOnly: boolean;
+  readonly skills: ReadonlyMap<string, SkillSchemas>;
+}
+
+/** A JSON level costs protobuf up to three, and some readers stop at 64. The card itself takes a dozen or so. */
+const maxSchemaDepth = 15;
+
+function depthOf(json: Json): number {
+  if (typeof json !== "object" || json === null) return 0;
+  return 1 + Object.values(json).reduce<number>((most, each) => Math.max(most, depthOf(each)), 0);
+}
+
+/** A schema goes as JSON text if protobuf could not nest it, or an SDK would strip part of it before verifying. */
+function carried(schema: JsonObject | undefined): Json {
+  if (!schema) return true;
+  const text = JSON.stringify(schema);
+  return depthOf(schema) <= maxSchemaDepth && JSON.stringify(withoutEmpties(schema)) === text ? schema : text;
+}
+
+const mapValues = <From, To>(record: Readonly<Record<string, From>>, to: (value: From) => To): Record<string, To> =>
+  Object.fromEntries(Object.entries(record).map(([key, value]) => [key, to(value)]));
+
+export function conventionsExtension(skills: Readonly<Record<string, SkillSchemas>>): AgentExtension {
+  const schemas = mapValues(skills, ({ input, artifacts }) => ({
+    input: input ? carried(input) : null,
+    artifacts: mapValues(artifacts, carried),
+  }));
+  return {
+    uri: conventionsUri,
+    description:
+      "Name the skill in message.metadata.skillId and give its input as a data part. A task that waits says " +
+      "what for in a data part of its status message. A message that is sent again runs once.",
+    required: false,
+    params: withoutEmpties({ onceOnly: true, skills: schemas }) as JsonObject,
+  };
+}
+
+const schemaObject = z.record(z.string(), z.custom<Json>());
+const schema = z.union([
+  z.literal(true).transform(() => undefined),
+  schemaObject,
+  z.string().transform(parsed).pipe(schemaObject),
+]);
+const params = z.object({
+  onceOnly: z.boolean().default(false),
+  skills: z
+    .record(z.string(), z.object({ input: schema.optional(), artifacts: z.record(z.string(), schema).default({}) }))
+    .default({}),
+});
+
+function parsed(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** What a card promises under the extension; undefined if it has none, or one that cannot be read. */
+export function conventionsOf({ capabilities }: AgentCard): Conventions | undefined {
+  const { data } = params.safeParse(capabilities?.extensions.find(({ uri }) => uri === conventionsUri)?.params);
+  return data && { onceOnly: data.onceOnly, skills: new Map(Object.entries(data.skills)) };
+}

@@ -1,0 +1,52 @@
+/** What a task has used of language models, as `metadata.usage` shows it. */
+import { z } from "zod";
+
+export interface TokenCounts {
+  readonly inputTokens: number;
+  readonly outputTokens: number;
+}
+
+export interface ModelUsage extends TokenCounts {
+  readonly model: string;
+}
+
+export interface Usage extends TokenCounts {
+  readonly models: readonly ModelUsage[];
+}
+
+const maxModels = 16;
+const otherModel = "_OTHER";
+const count = z.int().min(0).max(1e12).default(0);
+
+/** A name that does not look like a model's may be a caller's text, and is not kept. */
+export const modelUsageSchema = z.object({
+  model: z.string().transform((name) => (/^[\w.:/@+-]{1,100}$/.test(name) ? name : otherModel)),
+  inputTokens: count,
+  outputTokens: count,
+});
+
+const reported = z.object({ usage: z.object({ models: z.array(modelUsageSchema).max(100) }) });
+
+/** By model, with the latecomers under one name when there are too many. */
+export function sumUsage(reports: Iterable<ModelUsage>): Usage {
+  const byModel = new Map<string, ModelUsage>();
+  let [inputTokens, outputTokens] = [0, 0];
+  for (const report of reports) {
+    const model = byModel.has(report.model) || byModel.size < maxModels ? report.model : otherModel;
+    const before = byModel.get(model);
+    byModel.set(model, {
+      model,
+      inputTokens: report.inputTokens + (before?.inputTokens ?? 0),
+      outputTokens: report.outputTokens + (before?.outputTokens ?? 0),
+    });
+    inputTokens += report.inputTokens;
+    outputTokens += report.outputTokens;
+  }
+  return { inputTokens, outputTokens, models: [...byModel.values()] };
+}
+
+/** What another agent says in a task's or a reply's metadata. Undefined if it says nothing that can be read. */
+export function usageIn(metadata: unknown): Usage | undefined {
+  const { data } = reported.safeParse(metadata);
+  return data && sumUsage(data.usage.models);
+}

@@ -1,0 +1,117 @@
+/** `task.call`: what must hold before a task calls another agent, and what the skill gets back. */
+
+import { isDeepStrictEqual } from "node:util";
+import { artifactValues, inputPart, userMessage } from "../../client/messages.js";
+import { digest } from "../../core/id.js";
+import { ownerKey } from "../../core/owner.js";
+import type { ArtifactSchemas } from "../../core/schemas.js";
+import { objectionToSending } from "../../gates/classification.js";
+import { type Message, type Part, SendMessageResponse } from "../../gen/lf/a2a/v1/a2a.js";
+import { depthKey } from "../../protocol/conventions.js";
+import { contentOf } from "../../protocol/parts.js";
+import type { CallRequest, CallResult } from "../../skill/task.js";
+import { attachmentPart, describeFiles } from "../../task/content.js";
+import { AgentCall } from "./agent-call.js";
+import type { AnswerRule } from "./answers.js";
+import type { CallParts } from "./parts.js";
+import type { RegisteredAgent } from "./registered-agents.js";
+import { Relay } from "./relay.js";
+
+/** A guard's call. It gives no `artifacts`: what comes back is held to those that the skill promises. */
+export interface GuardCall extends CallRequest<ArtifactSchemas> {
+  /** Says what the owner may answer the callee with. */
+  readonly guard?: { readonly answers: AnswerRule };
+}
+
+export async function call(parts: CallParts, name: string, request: GuardCall): Promise<CallResult<ArtifactSchemas>> {
+  const { run, steps, output, permissions } = parts;
+  const { policies, callees, record } = run;
+  if (!run.control.isGathering) run.control.checkMayBegin(steps.frame);
+  const classification = policies.current.classifications[0] ?? "";
+  const target = { resource: `agents/${request.agent}/${request.skill}`, action: "call", classification };
+  const callee = callees?.find(request.agent);
+  if (!callee) throw permissions.refuse(target, "the agent is not in the registry");
+  const message = firstMessage(run, callee, request);
+  const details = (): object | undefined => detailsOf(run, message, request.input);
+  // A finished call sends nothing more. Its grant was judged again when the task resumed.
+  if (!record.steps.get(name)?.result) await permissions.require(target, details, name);
+
+  const converse = async (): Promise<string> => {
+    // Once the callee has the first message, only the owner's own answers follow it.
+    if (record.calls.get(name)?.taskId === undefined) {
+      const objection = objectionToSending(
+        policies.current,
+        record,
+        callee.entry,
+        (agent) => callees?.find(agent)?.entry,
+      );
+      if (objection) throw permissions.refuse(target, objection);
+    }
+    const relay = request.relay ? new Relay(run, steps, output, name, request.guard !== undefined) : undefined;
+    const plan = {
+      name,
+      callee,
+      skill: request.skill,
+      target,
+      first: message,
+      details,
+      relay,
+      answers: request.guard?.answers,
+    };
+    const payload = await new AgentCall(parts, plan).finish();
+    if (relay && payload.$case === "task") payload.value.artifacts = [];
+    return Buffer.from(SendMessageResponse.encode({ payload }).finish()).toString("base64");
+  };
+  // The step may run again, because the call records each message before it is sent.
+  const recorded = (await steps.step(name, converse, { repeatable: true }, request)) as string;
+
+  const { payload } = SendMessageResponse.decode(Buffer.from(recorded, "base64"));
+  const task = payload?.$case === "task" ? payload.value : undefined;
+  const relayed = [...record.artifacts.byName.values()]
+    .filter(({ step }) => step === name)
+    // The skill may change what it is given, and the record must stay as it was stored.
+    .map(({ artifact }) => ({ ...artifact, parts: artifact.parts.map(copyPart) }));
+  const words = payload?.$case === "message" ? payload.value : task?.status?.message;
+  return {
+    taskId: task?.id,
+    artifacts: await artifactValues(request.relay ? relayed : (task?.artifacts ?? []), request.artifacts),
+    reply: words && contentOf(words.parts),
+  };
+}
+
+const copyPart = (part: Part): Part => (part.content?.$case === "data" ? structuredClone(part) : part);
+
+/** What an approver is shown of the message, read from the message itself. The task's own input and files are shown anyway. */
+function detailsOf({ admission, record }: CallParts["run"], message: Message, given: unknown): object | undefined {
+  const input = contentOf(message.parts.slice(0, 1));
+  const files = describeFiles(message);
+  const details = {
+    ...(given === admission.input ? {} : { input }),
+    ...(files.length === 0 || isDeepStrictEqual(files, describeFiles(record.firstMessage)) ? {} : { files }),
+  };
+  return Object.keys(details).length > 0 ? details : undefined;
+}
+
+/**
+ * Callers choose their context ids. An agent that gets no token cannot tell one owner from another, so it is given
+ * an id for each, or a caller could join someone else's conversation there.
+ */
+function contextAt({ entry }: RegisteredAgent, { record }: CallParts["run"]): string {
+  return entry.audience === undefined ? digest(`${ownerKey(record.owner)} ${record.contextId}`) : record.contextId;
+}
+
+function firstMessage(
+  run: CallParts["run"],
+  callee: RegisteredAgent,
+  { skill, input, files = [] }: CallRequest<ArtifactSchemas>,
+): Message {
+  const { record, limits } = run;
+  const told: unknown = record.firstMessage.metadata?.[depthKey];
+  // A caller can leave the count out, but not the actors in its token.
+  const depth = Math.max(typeof told === "number" ? told : 0, record.owner.actors.length) + 1;
+  if (depth > limits.callDepth)
+    throw run.control.fail(`The chain of calls is past limits.callDepth (${limits.callDepth}); it may be a loop`);
+  const attached = files.map(attachmentPart);
+  const message = userMessage([inputPart(input), ...attached], { skill, contextId: contextAt(callee, run) });
+  return { ...message, metadata: { ...message.metadata, [depthKey]: depth } };
+}

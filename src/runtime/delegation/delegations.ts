@@ -1,0 +1,151 @@
+/** What this process holds for tasks that call other agents. None of it is stored: it is tokens and open streams. */
+
+import { type Context, ROOT_CONTEXT } from "@opentelemetry/api";
+import { hasReason } from "../../client/call-error.js";
+import type { CallOptions } from "../../client/connection.js";
+import { RemoteTask } from "../../client/remote-task.js";
+import { sameStatus } from "../../client/task-fold.js";
+import { retried } from "../../client/tries.js";
+import type { AuditRecord } from "../../core/audit-record.js";
+import { messageOf } from "../../core/errors.js";
+import { recentEntries } from "../../core/latest.js";
+import { aboutTask, auditRecord } from "../../gates/audit.js";
+import type { TaskStatus } from "../../gen/lf/a2a/v1/a2a.js";
+import type { Session } from "../../identity/session.js";
+import { isTerminal } from "../../protocol/states.js";
+import type { CallState } from "../../task/entries.js";
+import type { TaskRecord } from "../../task/record.js";
+import { traceIds } from "../../telemetry/log.js";
+import type { Host } from "../host.js";
+import type { RegisteredAgent } from "./registered-agents.js";
+
+type Parts = Pick<Host, "callees" | "store" | "telemetry">;
+
+/** Longer than a commit or a sweep takes, either of which may still be looking for what has just finished. */
+const lingerMs = 10_000;
+
+export class Delegations {
+  readonly #host: Parts;
+  /** The owner's latest call, for a task that goes on with none: after an approval, say. */
+  readonly #sessions = recentEntries<Session>(100_000);
+  readonly #watches = new Map<string, AbortController>();
+  /** Messages on their way. What becomes of one after its task has ended is not in the record. */
+  readonly #sending = new Map<string, Promise<CallState>>();
+  /** By the id of the task that has ended. */
+  readonly #canceling = new Map<string, Promise<void>>();
+
+  constructor(host: Parts) {
+    this.#host = host;
+  }
+
+  remember(taskId: string, session: Session | undefined): void {
+    if (session && this.#host.callees) this.#sessions.set(taskId, session);
+  }
+
+  sessionOf(taskId: string): Session | undefined {
+    return this.#sessions.get(taskId);
+  }
+
+  /** Returns the function to call with the call's state, once a message's fate is as clear as it will get. */
+  sending(taskId: string, call: string): (state: CallState) => void {
+    const key = `${taskId} ${call}`;
+    let settle!: (state: CallState) => void;
+    const sent = new Promise<CallState>((resolve) => {
+      settle = resolve;
+    });
+    this.#sending.set(key, sent);
+    // The task's end may be committed a moment after this, and still has to find it.
+    void sent.then(() =>
+      setTimeout(() => this.#sending.get(key) === sent && this.#sending.delete(key), lingerMs).unref(),
+    );
+    return settle;
+  }
+
+  /** While this is true the sweeper leaves the task alone. */
+  holds(taskId: string): boolean {
+    return this.#watches.has(taskId) || this.#canceling.has(taskId);
+  }
+
+  /** Watches a callee's task until it moves on from `status`, or can no longer be watched. */
+  watch(
+    taskId: string,
+    { connection }: RegisteredAgent,
+    remoteId: string,
+    status: TaskStatus,
+    options: CallOptions,
+  ): void {
+    const watch = this.#watches.get(taskId) ?? new AbortController();
+    this.#watches.set(taskId, watch);
+    const remote = new RemoteTask(connection, remoteId);
+    const follow = async (): Promise<void> => {
+      for await (const _ of remote.watch({ ...options, signal: watch.signal, waitsThrough: () => true })) {
+        const now = remote.task?.status;
+        if (!now || !sameStatus(now, status)) return;
+      }
+    };
+    const over = (): unknown => this.#watches.get(taskId) === watch && this.unwatch(taskId);
+    follow().then(over, over);
+  }
+
+  unwatch(taskId: string): void {
+    this.#watches.get(taskId)?.abort();
+    this.#watches.delete(taskId);
+  }
+
+  /** Told of a task after each commit that may have ended it. What it left running elsewhere is canceled. */
+  settle(record: TaskRecord, context: Context = ROOT_CONTEXT): void {
+    if (!isTerminal(record.state) || (!this.#host.callees && record.calls.size === 0)) return;
+    const session = this.#sessions.get(record.id);
+    this.#sessions.delete(record.id);
+    this.unwatch(record.id);
+    if (record.strayCalls.length === 0 || this.#canceling.has(record.id)) return;
+    const forget = (): void => void setTimeout(() => this.#canceling.delete(record.id), lingerMs).unref();
+    // If the store is away, the task stays this worker's and a later sweep tries again.
+    this.#canceling.set(record.id, this.#cancelAll(record, session, context).then(forget, forget));
+  }
+
+  /** Resolves when the cancels under way have been delivered or reported. */
+  async close(): Promise<void> {
+    for (const taskId of this.#watches.keys()) this.unwatch(taskId);
+    await Promise.all(this.#canceling.values());
+  }
+
+  async #cancelAll(record: TaskRecord, session: Session | undefined, context: Context): Promise<void> {
+    const { store } = this.#host;
+    const audit: AuditRecord[] = [];
+    const one = async ([name, recorded]: [string, CallState]): Promise<void> => {
+      const call = recorded.taskId ? recorded : ((await this.#sending.get(`${record.id} ${name}`)) ?? recorded);
+      await this.#cancel(call, session, context).catch((error) =>
+        audit.push(this.#report(record, call, error, context)),
+      );
+    };
+    await Promise.all(record.strayCalls.map(one));
+    await store.commit({ audit, queries: [store.tasks.letGo(record.id)] });
+  }
+
+  async #cancel(call: CallState, session: Session | undefined, context: Context): Promise<void> {
+    const { callees } = this.#host;
+    const id = call.taskId;
+    if (id === undefined && !call.unconfirmed) return;
+    if (id === undefined) throw new Error("it is not known whether it began a task");
+    const callee = callees?.find(call.agent);
+    if (!callee) throw new Error("it is no longer in the registry");
+    const credentials = callees?.credentials(callee, session, call.scopes);
+    if (!credentials) throw new Error("the user's token is not at hand");
+    const options = { ...credentials, context };
+    await retried(callee.connection.tries, options, () => callee.connection.cancel({ id }, options)).catch((error) => {
+      if (!hasReason(error, "TASK_NOT_CANCELABLE")) throw error;
+    });
+  }
+
+  #report(record: TaskRecord, call: CallState, error: unknown, context: Context): AuditRecord {
+    const { telemetry, callees } = this.#host;
+    const { team, contact } = callees?.find(call.agent)?.entry ?? {};
+    const reason = `the cancel did not reach ${call.agent}${call.taskId ? `, where task ${call.taskId} may still be running` : ""}`;
+    telemetry.log.error(
+      { ...traceIds(context), taskId: record.id, contextId: record.contextId, team, contact },
+      `${reason}: ${messageOf(error)}`,
+    );
+    return auditRecord("call", "deny", record.owner, context, { ...aboutTask(record), reason });
+  }
+}

@@ -1,0 +1,67 @@
+/**
+ * A failover to a standby that is behind loses the last commits, and the store cannot say so. The replica that made them
+ * can. It remembers how far its recent runs got, and compares that with each task that it loads to change.
+ */
+
+import { recentEntries } from "../../core/latest.js";
+import { isTerminal } from "../../protocol/states.js";
+import { failTask } from "../../task/lifecycle.js";
+import type { TaskLog } from "../../task/log.js";
+import type { Host } from "../host.js";
+
+type Parts = Pick<Host, "store" | "telemetry">;
+
+interface Reached {
+  readonly seq: number;
+  /** The last step that began and must not run twice, with the number of the event that began it. */
+  readonly step: { readonly name: string; readonly began: number } | undefined;
+}
+
+/** A run with no such step and no more events than this loses nothing by running again. */
+const maxPlainEvents = 8;
+
+export class LostWrites {
+  readonly #host: Parts;
+  readonly #reached = recentEntries<Reached>(20_000);
+
+  constructor(host: Parts) {
+    this.#host = host;
+  }
+
+  /** Called when a run is over, whether or not its last write was stored. */
+  remember({ record, committedSeq: seq }: TaskLog): void {
+    if (seq <= maxPlainEvents && record.steps.size === 0) return;
+    let step: Reached["step"];
+    for (const [name, { repeatable, began }] of record.steps)
+      if (!repeatable && began <= seq && began > (step?.began ?? 0)) step = { name, began };
+    this.#reached.set(record.id, { seq, step });
+  }
+
+  /** The tasks of which the store has less than this replica has written. */
+  async tasksSetBack(): Promise<string[]> {
+    const ends = await this.#host.store.tasks.ends([...this.#reached.keys()]);
+    return ends.filter(({ id, seq }) => seq < (this.#reached.peek(id)?.seq ?? 0)).map(({ id }) => id);
+  }
+
+  /** Brings a task that has lost events back in step with what its callers have seen, and commits that. */
+  async repair(log: TaskLog): Promise<void> {
+    const { record } = log;
+    const reached = this.#reached.get(record.id);
+    if (!reached || isTerminal(record.state)) return;
+    const lostStep = reached.step && !record.steps.has(reached.step.name) ? reached.step.name : undefined;
+    if (record.seq >= reached.seq && lostStep === undefined) return;
+
+    const facts = { ...log.trace.ids, stored: record.seq, written: reached.seq };
+    this.#host.telemetry.log.error(
+      facts,
+      "The store has lost events of this task, as in a failover to a standby that was behind",
+    );
+    // A webhook's receiver has seen these numbers, and would ignore new events that had them.
+    for (let seq = record.seq; seq < reached.seq; seq++) log.note({ kind: "lost" });
+    if (lostStep !== undefined) {
+      const cause = `The store lost its record of the step "${lostStep}", which had begun and is not repeatable`;
+      failTask(log, cause);
+    }
+    await log.commit();
+  }
+}

@@ -1,0 +1,215 @@
+/** What a run shows its caller: progress, artifacts and replies. */
+
+import { describeViolations, messageOf } from "../../core/errors.js";
+import { andThen, type MaybePromise } from "../../core/maybe-promise.js";
+import { UnsupportedValue } from "../../core/plain-data.js";
+import type { Schema } from "../../core/schemas.js";
+import { violationsOf } from "../../core/violations.js";
+import type { Message, Part } from "../../gen/lf/a2a/v1/a2a.js";
+import type { Chunk } from "../../gen/warden/store/v1/events.js";
+import { agentMessage, fitsModes, measureMessage, mediaTypeOf, notice } from "../../protocol/parts.js";
+import { State } from "../../protocol/states.js";
+import type { ArtifactOptions } from "../../skill/task.js";
+import { measureChunk } from "../../task/artifact-record.js";
+import { partOf } from "../../task/content.js";
+import { changeState } from "../../task/lifecycle.js";
+import { partsOf } from "./artifact-stream.js";
+import type { RunParts } from "./parts.js";
+import type { Steps } from "./steps.js";
+
+type Parts = Pick<RunParts, "control" | "journal" | "limits" | "log" | "record" | "skill">;
+
+export function brokenSchema(artifact: string): string {
+  return `The artifact "${artifact}" breaks its schema`;
+}
+
+export class Output {
+  readonly #run: Parts;
+  readonly #steps: Steps;
+  /** The writes of each artifact, by earlier runs and outside steps, that are still to be left out. The next one is last. */
+  readonly #written: Map<string, number[]>;
+  readonly #streaming = new Set<string>();
+
+  constructor(run: Parts, steps: Steps) {
+    this.#run = run;
+    this.#steps = steps;
+    this.#written = new Map(Array.from(run.record.artifacts.writes, ([name, ends]) => [name, ends.toReversed()]));
+  }
+
+  async status(text: string): Promise<void> {
+    const run = this.#run;
+    const { frame } = this.#steps;
+    run.control.checkMayBegin(frame);
+    if (!frame && ++run.journal.progressReports <= run.record.progress) return;
+    changeState(run.log, State.working, this.checked(notice(String(text))));
+    await this.#run.journal.keepUp();
+  }
+
+  /** Fails the task unless there is room for the message, in the status and in the history. */
+  checked(message: Message): Message {
+    this.#checkRoom(() => 2 * measureMessage(message));
+    return message;
+  }
+
+  /** A task that had to wait was seen as a task, so its caller looks for an artifact. */
+  reply(content: unknown): Message | undefined {
+    this.#run.control.checkMayBegin(undefined);
+    const parts = [this.#part("reply", content, {})];
+    if (!this.#run.record.direct)
+      this.#add({
+        artifact: { artifactId: "reply", name: "reply", description: "", parts, extensions: [] },
+        append: false,
+        last: true,
+        step: "",
+      });
+    return this.checked(agentMessage(parts));
+  }
+
+  async artifact(name: string, content: unknown, options: ArtifactOptions = {}): Promise<void> {
+    const run = this.#run;
+    const { frame } = this.#steps;
+    const step = frame?.name ?? "";
+    run.control.checkMayBegin(frame);
+    if (typeof name !== "string" || name === "") throw run.control.fail("An artifact needs a name");
+    if (this.#streaming.has(name)) throw run.control.fail(`The artifact "${name}" is written twice at once`);
+    const writtenAt = step === "" ? this.#written.get(name)?.pop() : undefined;
+    if (writtenAt !== undefined) return this.#skip(name, content, writtenAt);
+    const chunk = (parts: Part[], append: boolean, last: boolean): Chunk => ({
+      artifact: {
+        artifactId: name,
+        name,
+        description: append ? "" : String(options.description ?? ""),
+        parts,
+        extensions: [],
+      },
+      append,
+      last,
+      step,
+    });
+    if (Symbol.asyncIterator in Object(content)) {
+      return run.control.track(frame, () => this.#stream(name, content as AsyncIterable<unknown>, options, chunk));
+    }
+    const write = (value: unknown): void => this.#add(chunk([this.#part(name, value, options)], false, true));
+    const valid = Object.hasOwn(run.skill.artifacts, name) ? this.#validated(name, content) : { value: content };
+    if (valid instanceof Promise) await run.control.track(frame, () => valid.then(({ value }) => write(value)));
+    else write(valid.value);
+    return this.#run.journal.keepUp();
+  }
+
+  /** Writes a chunk that is made already. */
+  chunk(chunk: Chunk): Promise<void> | undefined {
+    for (const part of chunk.artifact?.parts ?? []) this.#inModes(chunk.artifact?.name ?? "", part);
+    this.#add(chunk);
+    return this.#run.journal.keepUp();
+  }
+
+  async #stream(
+    name: string,
+    pieces: AsyncIterable<unknown>,
+    options: ArtifactOptions,
+    chunk: (parts: Part[], append: boolean, last: boolean) => Chunk,
+  ): Promise<void> {
+    const { artifacts, artifactSchemas } = this.#run.skill;
+    const schema = Object.hasOwn(artifacts, name) ? artifacts[name] : undefined;
+    const type = artifactSchemas[name]?.type;
+    const promised = schema && {
+      schema,
+      isList: type === undefined ? undefined : type === "array",
+      check: async (whole: unknown) => (await this.#validated(name, whole)).value,
+    };
+    this.#streaming.add(name);
+    const parts = await partsOf(pieces, options, promised);
+    try {
+      for (let append = false; ; append = true) {
+        const { done = false, value } = await parts.next().catch((error) => {
+          throw this.#unsendable(name, error);
+        });
+        this.#run.control.checkMayContinue(this.#steps.frame);
+        await this.chunk(chunk([value].flat(), append, done));
+        if (done) return;
+      }
+    } finally {
+      this.#streaming.delete(name);
+      await parts.return([]);
+    }
+  }
+
+  /** Says that an approval is being used, perhaps by the source of an artifact that is being streamed. */
+  noteApprovalUsed(): void {
+    const { log, record } = this.#run;
+    if (this.#steps.frame) return;
+    for (const artifact of this.#streaming)
+      if (!record.artifacts.rerun.has(artifact)) log.note({ kind: "rerun", artifact });
+  }
+
+  /**
+   * Leaves out a write that an earlier run finished. Requests for the same thing are told apart by their order, so a source
+   * that used an approval is run again. Otherwise the skill's next request would take its place, and its approval.
+   */
+  async #skip(name: string, content: unknown, writtenAt: number): Promise<void> {
+    const run = this.#run;
+    if (!(Symbol.asyncIterator in Object(content))) return;
+    if (!run.record.artifacts.rerun.has(name)) return this.#steps.fit?.skippedStream(writtenAt);
+    await run.control.track(undefined, async () => {
+      for await (const _ of content as AsyncIterable<unknown>) run.control.checkMayContinue(undefined);
+    });
+  }
+
+  #validated(name: string, content: unknown): MaybePromise<{ readonly value: unknown }> {
+    return andThen((this.#run.skill.artifacts[name] as Schema)["~standard"].validate(content), (result) => {
+      this.#run.control.checkMayContinue(this.#steps.frame);
+      if (!result.issues) return result;
+      throw this.#run.control.fail(
+        brokenSchema(name),
+        new Error(describeViolations(violationsOf(result.issues, name))),
+      );
+    });
+  }
+
+  #part(name: string, content: unknown, options: ArtifactOptions): Part {
+    try {
+      return this.#inModes(name, partOf(content, options));
+    } catch (error) {
+      throw this.#unsendable(name, error);
+    }
+  }
+
+  /** A value that JSON cannot hold fails the task by name. Any other error is returned as it is. */
+  #unsendable(name: string, error: unknown): unknown {
+    if (!(error instanceof UnsupportedValue) || !this.#run.control.mayContinue(this.#steps.frame)) return error;
+    return this.#run.control.fail(`The artifact "${name}" holds ${error.kind}, which JSON cannot hold`, error);
+  }
+
+  #inModes(name: string, part: Part): Part {
+    const { skill, record } = this.#run;
+    const { accepts } = record.opened;
+    const type = mediaTypeOf(part);
+    if (skill.declaresOutput && !fitsModes(type, skill.outputModes))
+      throw this.#run.control.fail(`"${name}" is ${type}, which is not among the skill's outputModes`);
+    if (accepts.length > 0 && !fitsModes(type, accepts))
+      throw this.#run.control.fail(`"${name}" is ${type}, which is not among the caller's acceptedOutputModes`);
+    return part;
+  }
+
+  #add(chunk: Chunk): void {
+    const { log, record } = this.#run;
+    const replaced = chunk.append ? 0 : (record.artifacts.byName.get(chunk.artifact?.name ?? "")?.bytes ?? 0);
+    this.#checkRoom(() => measureChunk(chunk), replaced);
+    log.add({ $case: "chunk", value: chunk });
+  }
+
+  #checkRoom(measure: () => number, freed = 0): void {
+    const { record, limits } = this.#run;
+    const { taskBytes } = limits;
+    let bytes: number;
+    try {
+      bytes = measure();
+    } catch (error) {
+      throw this.#run.control.fail(`The skill's output cannot be sent: ${messageOf(error)}`);
+    }
+    if (record.shownBytes - freed + bytes > taskBytes)
+      throw this.#run.control.fail(`The task's output is past limits.taskBytes (${taskBytes})`);
+    this.#run.journal.checkRecordRoom(bytes);
+    this.#run.journal.checkMemory(bytes);
+  }
+}

@@ -1,0 +1,243 @@
+/** Gate 3 for what a skill comes across while it runs. Each answer is committed before the skill gets it. */
+
+import { context } from "@opentelemetry/api";
+import { type Check, deniedBecause, type Outcome, outcomeOf, type Target } from "../../core/decision.js";
+import { type Json, type JsonObject, measureJson } from "../../core/json.js";
+import { toJsonData, UnsupportedValue } from "../../core/plain-data.js";
+import { aboutTask, DecisionRecorder } from "../../gates/audit.js";
+import { bindTo, type GateRequest, judge, prepareForApprovers, refuseReserved } from "../../gates/authorization.js";
+import { checkEach, takeIn, toApproveAgain } from "../../gates/during-run.js";
+import type { Task as A2aTask } from "../../gen/lf/a2a/v1/a2a.js";
+import type { Interrupted } from "../../skill/scope.js";
+import type { Authorization } from "../../skill/task.js";
+import type { ApprovalContent, Grant, Pending } from "../../task/entries.js";
+import { plainTarget } from "../../task/grants.js";
+import { loadTasks, shownDetail } from "../../task/loader.js";
+import { denialNotice } from "../../task/notices.js";
+import type { TaskRecord } from "../../task/record.js";
+import { taskView } from "../../task/view.js";
+import type { Output } from "./output.js";
+import type { RunParts } from "./parts.js";
+import type { Questions } from "./questions.js";
+import type { Steps } from "./steps.js";
+
+type Parts = Pick<
+  RunParts,
+  | "admission"
+  | "agent"
+  | "control"
+  | "journal"
+  | "limits"
+  | "log"
+  | "metrics"
+  | "policies"
+  | "record"
+  | "skill"
+  | "store"
+  | "telemetry"
+>;
+
+const maxContextTasks = 100;
+/** Each approval has the gates asked about all the rest again. */
+const maxOpenRequests = 100;
+const maxDetailsBytes = 256 * 1024;
+
+export class Permissions {
+  readonly #run: Parts;
+  readonly #steps: Steps;
+  readonly #questions: Questions;
+  /** How often this run has needed proofs for the same thing. Each time takes its own approval. */
+  readonly #repeats = new Map<string, number>();
+  readonly #output: Output;
+  #short = 0;
+
+  constructor(run: Parts, steps: Steps, questions: Questions, output: Output) {
+    this.#run = run;
+    this.#steps = steps;
+    this.#questions = questions;
+    this.#output = output;
+  }
+
+  async authorize(given: Target, { details }: { details?: unknown } = {}): Promise<Authorization> {
+    this.#begin();
+    const target = plainTarget(given);
+    const refused = refuseReserved([target]);
+    if (refused.length > 0) throw this.#deny(this.#decide("deny", refused, []));
+    return this.require(target, () => details, this.#steps.frame?.name ?? "");
+  }
+
+  /** Rejects the task for a cause that no rule states, and returns what to throw. */
+  refuse(target: Target, cause: string): Interrupted {
+    this.#begin();
+    return this.#deny(this.#decide("deny", [{ gate: "data", target, ...deniedBecause(cause) }], []));
+  }
+
+  /** Like `authorize`, and open to the server's own resources. `step` is the one that an approval would serve. */
+  require(target: Target, details: () => unknown, step: string): Promise<Authorization> {
+    return this.#ask([{ gate: "data", targets: [target], bind: () => this.#bind(target, details(), step) }]);
+  }
+
+  /** Before an answer is passed on to another agent, has it approved by the roles that approved this task. */
+  async requireForAnswer(call: Target, question: string, passedOn: JsonObject, details: () => unknown): Promise<void> {
+    const { record, admission, policies } = this.#run;
+    const { skill, targets } = toApproveAgain(policies.current, record, [...admission.targets, call]);
+    const shown = (): ApprovalContent => ({ ...this.#shown(details()), passedOn });
+    const request = (gate: GateRequest["gate"], asked: readonly Target[]): GateRequest => ({
+      gate,
+      targets: asked,
+      bind: () => ({ ...bindTo(record, [gate, question], asked, shown()), action: `answer ${question}`, byRun: true }),
+    });
+    const requests = [
+      ...(skill ? [request("skill", [])] : []),
+      ...(targets.length > 0 ? [request("data", targets)] : []),
+    ];
+    if (requests.length > 0) await this.#ask(requests);
+  }
+
+  /** Throws unless the skill may make a request now. One that is made beside another that has just parked the task may. */
+  #begin(): void {
+    if (this.#run.control.isGathering) this.#run.control.throwIfOver();
+    else this.#run.control.checkMayBegin(this.#steps.frame);
+  }
+
+  async #ask(requests: readonly GateRequest[]): Promise<Authorization> {
+    const run = this.#run;
+    const { frame } = this.#steps;
+    this.#begin();
+    const verdicts = requests.map((request) => judge(run.policies.current, run.record, request));
+    const outcome = outcomeOf(verdicts);
+    // Beside a request that has parked the task, one that is allowed must not let its work begin.
+    if (outcome === "allow") run.control.checkMayBegin(frame);
+    const grants = outcome === "allow" ? verdicts.flatMap((verdict) => verdict.grants) : [];
+    const decisionId = this.#decide(
+      outcome,
+      verdicts.flatMap(({ checks }) => checks),
+      grants,
+    );
+    if (outcome === "deny") throw this.#deny(decisionId);
+    if (outcome === "needs")
+      throw this.#park(
+        decisionId,
+        verdicts.flatMap(({ pending }) => pending ?? []),
+      );
+    const approvers = [...new Set(verdicts.flatMap((verdict) => verdict.approvers))];
+    if (approvers.length > 0) this.#output.noteApprovalUsed();
+    await this.#commit();
+    return { approvers };
+  }
+
+  #park(decisionId: string, pending: readonly Pending[]): Interrupted {
+    const run = this.#run;
+    if (++this.#short > maxOpenRequests)
+      return run.control.fail(`More than ${maxOpenRequests} requests wait for proofs at once`);
+    const problem = prepareForApprovers(run, run.log, run.skill, run.admission.input, pending);
+    if (problem) return run.control.fail(problem);
+    return this.#steps.park({ kind: "proofs", shortfall: { decisionId, pending, inputComplete: true } });
+  }
+
+  /** The skill gets an answer only once it is stored, and only if the run has not begun to stop meanwhile. */
+  async #commit(): Promise<void> {
+    await this.#run.journal.commit();
+    this.#run.control.checkMayContinue(this.#steps.frame);
+  }
+
+  async permitted<T extends Target>(given: readonly T[]): Promise<T[]> {
+    const run = this.#run;
+    run.control.checkMayBegin(this.#steps.frame);
+    const { checks, grants } = checkEach(run.policies.current, run.record, given);
+    const allowed = given.filter((_target, index) => checks[index]?.outcome === "allow");
+    this.#decide(allowed.length > 0 || given.length === 0 ? "allow" : "deny", checks, grants);
+    await this.#commit();
+    return allowed;
+  }
+
+  references(): Promise<A2aTask[]> {
+    return this.#takeIn([...new Set(this.#run.record.firstMessage.referenceTaskIds)]);
+  }
+
+  async context(): Promise<A2aTask[]> {
+    const { store, log, record } = this.#run;
+    const earlier = (): Promise<string[]> =>
+      store.tasks.earlier(log.owner, record.contextId, record.id, maxContextTasks);
+    return this.#takeIn(await this.#run.journal.read(earlier));
+  }
+
+  /** The content of other tasks comes with their grants, so that it is guarded here as it was there. */
+  async #takeIn(ids: readonly string[]): Promise<A2aTask[]> {
+    const run = this.#run;
+    const others = await run.journal.read(() => this.#load(ids));
+    run.control.checkMayBegin(this.#steps.frame);
+    const decided = others.map((other) => ({ other, ...takeIn(run.policies.current, run.log, other) }));
+    const tasks = decided.flatMap(({ other, access }) => (access.sees === "all" ? [taskView(other, access)] : []));
+    const checks = decided.flatMap(({ access }) => access.checks);
+    const grants = decided.flatMap((each) => each.grants);
+    if (ids.length === 0) return tasks;
+    this.#decide(
+      tasks.length > 0 ? "allow" : "deny",
+      checks,
+      grants,
+      `took in ${tasks.map(({ id }) => id).join(", ") || "no other task"}`,
+    );
+    await this.#commit();
+    return tasks;
+  }
+
+  /** The last of these tasks that together fit `limits.recordBytes`, in order. */
+  async #load(ids: readonly string[]): Promise<TaskRecord[]> {
+    const run = this.#run;
+    const loaded: TaskRecord[] = [];
+    let bytes = 0;
+    for await (const other of loadTasks(
+      run,
+      ids.toReversed().map((id) => ({ id })),
+      shownDetail(),
+    )) {
+      bytes += other.shownBytes + other.overheadBytes;
+      if (bytes > run.limits.recordBytes) break;
+      run.journal.checkMemory(bytes);
+      loaded.push(other);
+    }
+    run.journal.loadedBytes = Math.max(run.journal.loadedBytes, run.record.unloadedBytes + bytes);
+    return loaded.reverse();
+  }
+
+  #shown(details: unknown): ApprovalContent {
+    const shown = { answered: this.#questions.answered.toSorted(), details: this.#detailsAsJson(details) };
+    if (measureJson(shown.details, "details") > maxDetailsBytes)
+      throw this.#run.control.fail(`The details of a request are past ${maxDetailsBytes} bytes`);
+    return shown;
+  }
+
+  #bind(target: Target, details: unknown, step: string): ReturnType<GateRequest["bind"]> {
+    const shown = this.#shown(details);
+    const { binding } = bindTo(this.#run.record, step, [target], shown);
+    const nth = (this.#repeats.get(binding) ?? 0) + 1;
+    this.#repeats.set(binding, nth);
+    return { shown, binding: `${binding}:${nth}`, byRun: true };
+  }
+
+  #detailsAsJson(details: unknown): Json | undefined {
+    try {
+      return details === undefined ? undefined : toJsonData(details);
+    } catch (error) {
+      const what = error instanceof UnsupportedValue ? error.kind : "something";
+      throw this.#run.control.fail(`The details of a request hold ${what}, which an approver cannot be shown`, error);
+    }
+  }
+
+  #decide(outcome: Outcome, checks: readonly Check[], grants: readonly Grant[], reason?: string): string {
+    const { policies, log, record } = this.#run;
+    this.#run.control.throwIfOver();
+    const recorder = new DecisionRecorder(this.#run, context.active());
+    recorder.start(policies.current);
+    recorder.open("data");
+    recorder.close([{ checks }], outcome);
+    log.audit(recorder.record("authorize", outcome, record.owner, { ...aboutTask(record), reason }));
+    log.grant(grants);
+    return recorder.decisionId;
+  }
+
+  #deny(decisionId: string): Interrupted {
+    return this.#steps.deny(denialNotice(decisionId));
+  }
+}

@@ -1,0 +1,236 @@
+import { context } from "@opentelemetry/api";
+import type { Check } from "../../core/decision.js";
+import { ownerKey } from "../../core/owner.js";
+import { UnsupportedValue } from "../../core/plain-data.js";
+import { aboutTask, auditRecord } from "../../gates/audit.js";
+import { objectionsToGoingOn } from "../../gates/during-run.js";
+import type { Message } from "../../gen/lf/a2a/v1/a2a.js";
+import { Interrupted, interruptionMessage, isInterruption, scopes } from "../../skill/scope.js";
+import type { StepContext, StepOptions } from "../../skill/task.js";
+import type { StepResult } from "../../task/entries.js";
+import { fingerprint, messageFingerprint } from "../../task/fingerprint.js";
+import { loadStepResults } from "../../task/loader.js";
+import { denialNotice } from "../../task/notices.js";
+import type { StoredResult } from "../../task/record.js";
+import { traced } from "../../telemetry/gate-span.js";
+import { type Callee, WorkSpan } from "../../telemetry/work-span.js";
+import type { Pause, StepState } from "./control.js";
+import type { RunParts } from "./parts.js";
+import { ReplayFit } from "./replay-fit.js";
+import { ReplayOrder } from "./replay-order.js";
+import { recordError, recordValue, replayResult } from "./step-result.js";
+
+type Parts = Pick<
+  RunParts,
+  | "admission"
+  | "agent"
+  | "control"
+  | "journal"
+  | "limits"
+  | "log"
+  | "metrics"
+  | "policies"
+  | "record"
+  | "scope"
+  | "skill"
+  | "store"
+  | "telemetry"
+>;
+
+/** A step that is running now. */
+export interface Frame extends StepState {
+  readonly name: string;
+  readonly repeatable: boolean;
+  readonly outer: Frame | undefined;
+  interrupted: boolean;
+  returned: boolean;
+  /** Open while its work runs. */
+  span?: WorkSpan;
+}
+
+export function unknownOutcome(step: string): string {
+  return `The step "${step}" was cut off and is not repeatable, so its outcome is unknown`;
+}
+
+/** A run's steps: each runs once, and replays from the record after that. */
+export class Steps {
+  readonly #run: Parts;
+  readonly #seen = new Set<string>();
+  /** Undefined unless earlier runs have recorded steps. */
+  readonly fit: ReplayFit | undefined;
+  readonly #order: ReplayOrder;
+  #prefix: string | undefined;
+  /** The large results of earlier runs, by their numbers in the log. */
+  #loaded: Map<number, string> | undefined;
+
+  constructor(run: Parts) {
+    this.#run = run;
+    this.#order = new ReplayOrder(run.record);
+    this.fit = run.record.steps.size > 0 ? new ReplayFit(run) : undefined;
+  }
+
+  /** The step that the code asking is in. */
+  get frame(): Frame | undefined {
+    const scope = scopes.getStore();
+    return scope?.owner === this.#run.scope.owner ? (scope.step as Frame | undefined) : undefined;
+  }
+
+  /** Fetches the large results before the skill starts, so that every replay is at hand in its turn. */
+  async loadResults(): Promise<void> {
+    const run = this.#run;
+    try {
+      this.#loaded = await loadStepResults(run, run.record);
+    } catch (error) {
+      run.telemetry.log.warn({ ...run.log.trace.ids, err: error }, "The results of a task's steps cannot be read");
+      throw this.park({ kind: "handover" });
+    }
+    run.control.throwIfOver();
+  }
+
+  #takeResult({ seq, json = this.#loaded?.get(seq) }: StoredResult): StepResult {
+    this.#loaded?.delete(seq);
+    return (JSON.parse(json as string) as { result: StepResult }).result;
+  }
+
+  /** Parks the task, and returns what to throw. The steps around the call will run again, so they must be repeatable. */
+  park(pause: Pause): Interrupted {
+    for (let frame = this.frame; frame; frame = frame.outer) {
+      if (!frame.repeatable)
+        return this.#run.control.fail(
+          `The step "${frame.name}" had to wait, but is not repeatable; ask before the step`,
+        );
+      frame.interrupted = true;
+    }
+    this.#run.control.pause(pause);
+    return new Interrupted();
+  }
+
+  /** Rejects the task once the other running steps have finished, and returns what to throw. */
+  deny(message: Message): Interrupted {
+    for (let frame = this.frame; frame; frame = frame.outer) frame.interrupted = true;
+    this.#run.control.pause({ kind: "denial", message });
+    return new Interrupted();
+  }
+
+  async step(
+    name: string,
+    work: (step: StepContext) => unknown,
+    { repeatable = false }: StepOptions = {},
+    callee?: Callee,
+  ): Promise<unknown> {
+    const run = this.#run;
+    const outer = this.frame;
+    run.control.checkMayBegin(outer);
+    if (typeof name !== "string" || name === "") throw run.control.fail("A step needs a name");
+    const recorded = run.record.steps.get(name);
+    // The steps inside a finished one are not seen again, but their names stay taken.
+    if (this.#seen.has(name) || (recorded && recorded.within !== outer?.name))
+      throw run.control.fail(`The step name "${name}" is used twice`);
+    this.#seen.add(name);
+    this.fit?.reached(name);
+
+    if (recorded?.result) {
+      await this.#order.turnOf(name);
+      return replayResult(this.#takeResult(recorded.result));
+    }
+    if (recorded && !repeatable) throw run.control.fail(unknownOutcome(name));
+    const objections = objectionsToGoingOn(run.policies.current, run.record, run.admission);
+    if (objections.length > 0) throw this.#stopForPolicy(objections);
+    if (!outer && run.control.isDraining) throw this.park({ kind: "handover" });
+    const frame: Frame = { name, repeatable, outer, interrupted: false, returned: false };
+    return run.control.track(frame, async () => {
+      if (!recorded && this.fit?.isBehind) await this.#checkFit(frame, !repeatable || callee !== undefined);
+      return this.#perform(frame, work, callee);
+    });
+  }
+
+  async #perform(frame: Frame, work: (step: StepContext) => unknown, callee?: Callee): Promise<unknown> {
+    const run = this.#run;
+    const { name, repeatable } = frame;
+    run.log.note({ kind: "step", name, repeatable, within: frame.outer?.name, progress: run.journal.progressReports });
+    await run.journal.commit();
+
+    const span = WorkSpan.ofStep(run, run.record, name, callee);
+    frame.span = span;
+    const step = { signal: run.control.signal, idempotencyKey: `${this.#keyPrefix()}:${encodeURIComponent(name)}` };
+    let outcome: { value: unknown } | { error: unknown };
+    try {
+      outcome = {
+        value: await context.with(span.context, () => scopes.run({ ...run.scope, step: frame }, work, step)),
+      };
+    } catch (error) {
+      outcome = { error };
+      // It waited on something that stopped the run, which is no result of its own.
+      if (run.control.isStopping && isInterruption(error)) frame.interrupted = true;
+      else if (!frame.interrupted && !isInterruption(error)) span.threw(error);
+    }
+    frame.span = undefined;
+    frame.returned = true;
+    span.end(run.control.isOver || frame.interrupted);
+    if (run.control.isOver || frame.interrupted) throw new Interrupted();
+
+    const result = "error" in outcome ? recordError(outcome.error) : this.#recordValue(name, outcome.value);
+    const { stepBytes } = run.limits;
+    const json = JSON.stringify(result);
+    // The step waited on code outside it, which caught the interruption and took it for an answer.
+    if (run.control.isStopping && repeatable && json.includes(interruptionMessage)) throw new Interrupted();
+    const bytes = Buffer.byteLength(json);
+    if (bytes > stepBytes)
+      throw run.control.fail(`The result of the step "${name}" is past limits.stepBytes (${stepBytes})`);
+    run.journal.checkRecordRoom(bytes);
+    // Until it is committed, the result is there as a value, as text and as bytes.
+    run.journal.checkMemory(3 * bytes);
+    run.log.note({ kind: "stepped", name, result });
+    if (run.control.isStopping && !run.control.isGathering) run.journal.lateStep = name;
+    await run.journal.commit();
+    return replayResult(result, "error" in outcome ? outcome.error : undefined);
+  }
+
+  /** A task that a failover or a restore has lost is made again from the same message, and must get the same keys. */
+  #keyPrefix(): string {
+    const { id, opened, owner, skill, firstMessage } = this.#run.record;
+    this.#prefix ??=
+      opened.format === undefined ? id : fingerprint([ownerKey(owner), skill, messageFingerprint(firstMessage)]);
+    return this.#prefix;
+  }
+
+  #recordValue(name: string, value: unknown): StepResult {
+    try {
+      return recordValue(value);
+    } catch (error) {
+      // This is not thrown as the step's own error, because a skill that caught it might do the work again.
+      const what =
+        error instanceof UnsupportedValue ? `holds ${error.kind}, which cannot be recorded` : "cannot be recorded";
+      throw this.#run.control.fail(
+        `The step "${name}" ran, but its result ${what}; return only the data that you need`,
+        error,
+      );
+    }
+  }
+
+  async #checkFit({ name, outer }: Frame, hasEffects: boolean): Promise<void> {
+    const objection = await this.fit?.objectionTo(name, hasEffects);
+    this.#run.control.checkMayContinue(outer);
+    if (objection) throw this.#run.control.fail(objection);
+  }
+
+  /** Hands the task over to be judged afresh or, inside a step that could not run again, rejects it. */
+  #stopForPolicy(checks: readonly Check[]): Interrupted {
+    const run = this.#run;
+    let { frame } = this;
+    while (frame?.repeatable) frame = frame.outer;
+    if (!frame) return this.park({ kind: "handover" });
+    const facts = {
+      ...aboutTask(run.record),
+      reason: "the policy no longer allows the task",
+      checks,
+      policyHash: run.policies.current.hash,
+    };
+    const refusal = auditRecord("resume", "deny", run.record.owner, context.active(), facts);
+    run.log.audit(refusal);
+    // A proof cannot be waited for here, so the rule that asks for one denies.
+    const denials = checks.map((check): Check => ({ ...check, outcome: "deny" }));
+    traced(run, checks[0]?.gate ?? "data", context.active(), { ...refusal, checks: denials });
+    return this.deny(denialNotice(refusal.id));
+  }
+}

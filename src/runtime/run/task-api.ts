@@ -1,0 +1,77 @@
+/** Hands a skill its task. */
+
+import type { Message } from "../../gen/lf/a2a/v1/a2a.js";
+import { fitsModes, notice } from "../../protocol/parts.js";
+import { State } from "../../protocol/states.js";
+import { Interrupted } from "../../skill/scope.js";
+import type { ReplyContext, Task } from "../../skill/task.js";
+import { attachmentsOf } from "../../task/content.js";
+import { call } from "../delegation/calls.js";
+import type { Delegations } from "../delegation/delegations.js";
+import type { RunControl } from "./control.js";
+import { Output } from "./output.js";
+import type { RunParts } from "./parts.js";
+import { Permissions } from "./permissions.js";
+import { Questions } from "./questions.js";
+import { Steps } from "./steps.js";
+import { UsageReports } from "./usage.js";
+
+/** A class, because V8 keeps an object literal's getter, and all that it can reach, until a full collection. */
+class WithSignal {
+  readonly #control: RunControl;
+  readonly #steps: Steps;
+
+  constructor(control: RunControl, steps: Steps) {
+    this.#control = control;
+    this.#steps = steps;
+  }
+
+  get signal(): AbortSignal {
+    return this.#control.signalFor(this.#steps.frame);
+  }
+}
+
+export async function perform(run: RunParts, delegations: Delegations): Promise<Message | undefined> {
+  const { record, skill, admission } = run;
+  const { accepts, extensions } = record.opened;
+  const handled = <T>(promise: Promise<unknown>): Promise<T> =>
+    run.failures.watch(promise, () => run.control.gathered) as Promise<T>;
+  const steps = new Steps(run);
+  if (record.unloadedBytes > 0) await steps.loadResults();
+  const output = new Output(run, steps);
+  const questions = new Questions(run, steps, output);
+  const permissions = new Permissions(run, steps, questions, output);
+  const usage = new UsageReports(run, steps);
+
+  const context: ReplyContext = Object.assign(new WithSignal(run.control, steps), {
+    contextId: record.contextId,
+    caller: record.owner,
+    targets: admission.targets,
+    message: record.firstMessage,
+    files: attachmentsOf(record.firstMessage),
+    extensions,
+    accepts: (mediaType) => accepts.length === 0 || fitsModes(mediaType, accepts),
+    authorize: (target, options) => handled(permissions.authorize(target, options)),
+    permitted: (targets) => handled(permissions.permitted(targets)),
+    usage: (report) => usage.report(report),
+    references: () => handled(permissions.references()),
+    context: () => handled(permissions.context()),
+  } satisfies Omit<ReplyContext, "signal">);
+  if (skill.reply) return output.reply(await skill.reply(admission.input, context));
+
+  const rest: Omit<Task, keyof ReplyContext> = {
+    id: record.id,
+    status: (text) => handled(output.status(text)),
+    reject(reason): never {
+      run.control.checkMayBegin(steps.frame);
+      run.control.end(State.rejected, output.checked(notice(String(reason))));
+      throw new Interrupted();
+    },
+    artifact: (name, content, options) => handled(output.artifact(name, content, options)),
+    ask: (name, question) => handled(questions.ask(name, question)),
+    call: (name, request) => handled(call({ run, steps, output, permissions, delegations, usage }, name, request)),
+    step: (name, work, options) => handled(steps.step(name, work, options)),
+  };
+  await skill.run?.(admission.input, Object.assign(context, rest));
+  return undefined;
+}

@@ -1,0 +1,103 @@
+/** Gets a caller to a task, and leaves evidence unless it is simply their own. */
+
+import type { AuditRecord } from "../core/audit-record.js";
+import { permissionDenied, taskNotFound, type WardenError } from "../core/errors.js";
+import { isId } from "../core/id.js";
+import { type Access, accessTo, checkBan, type TaskAction } from "../gates/access.js";
+import { aboutTask, auditRecord } from "../gates/audit.js";
+import type { Host } from "../runtime/host.js";
+import type { TaskHead } from "../store/task-reader.js";
+import { type Detail, loadTask } from "../task/loader.js";
+import type { TaskRecord } from "../task/record.js";
+import { traced } from "../telemetry/gate-span.js";
+import type { Call } from "./call.js";
+
+export type AccessHost = Pick<Host, "agent" | "limits" | "metrics" | "policies" | "store" | "telemetry">;
+
+export function isOwnersFullView({ owns, sees }: Access): boolean {
+  return owns && sees === "all";
+}
+
+const bannedReason = "the caller is banned";
+
+/** The refusal of someone who may not know of the task. */
+export function noAccess({ banned }: Access, decisionId: string): WardenError {
+  return banned ? permissionDenied(decisionId) : taskNotFound();
+}
+
+/** Refuses a banned caller, and audits the attempt. Every operation begins with this. */
+export function refuseIfBanned(
+  host: AccessHost,
+  { caller, context }: Call,
+  kind: AuditRecord["kind"],
+): Promise<never> | undefined {
+  const policy = host.policies.current;
+  const ban = checkBan(policy, caller);
+  if (!ban) return undefined;
+  const record = auditRecord(kind, "deny", caller, context, {
+    checks: [ban],
+    reason: bannedReason,
+    policyHash: policy.hash,
+  });
+  return host.store
+    .commit({ audit: [traced(host, "skill", context, record)] })
+    .then(() => Promise.reject(permissionDenied(record.id)));
+}
+
+export function accessRecord(
+  host: Pick<Host, "policies">,
+  { caller, context }: Pick<Call, "caller" | "context">,
+  task: Parameters<typeof aboutTask>[0],
+  { sees, checks, banned }: Access,
+  action: TaskAction = "read",
+): AuditRecord {
+  const allowed = action === "read" ? sees === "all" : sees !== "none";
+  const cause = banned ? bannedReason : sees === "none" ? "the task is someone else's" : "the content is withheld";
+  const reason = allowed ? undefined : cause;
+  return auditRecord(action, allowed ? "allow" : "deny", caller, context, {
+    ...aboutTask(task),
+    checks,
+    reason,
+    policyHash: host.policies.current.hash,
+  });
+}
+
+/** Audits the attempt on a task that does not exist too, so that the two take the same time. */
+export async function refuseUnknown(
+  host: AccessHost,
+  { caller, context }: Call,
+  id: string,
+  kind: AuditRecord["kind"],
+): Promise<never> {
+  const facts = { taskId: isId(id) ? id : undefined, reason: "the caller has no such task" };
+  await host.store.commit({
+    audit: [traced(host, "data", context, auditRecord(kind, "deny", caller, context, facts))],
+  });
+  throw taskNotFound();
+}
+
+export async function authorizeAccess(
+  host: AccessHost,
+  call: Call,
+  id: string,
+  detail: Detail,
+  action: TaskAction = "read",
+): Promise<{ record: TaskRecord; access: Access }> {
+  // Anyone else is refused for want of memory only once they may know that the task exists.
+  const admit = ({ owner, bytes }: TaskHead): void => {
+    if (owner === call.session.owner && action === "read")
+      call.memory.take(Math.min(bytes, host.limits.taskBytes), { taskId: id });
+  };
+  const record = (await loadTask(host, id, detail, { admit })) ?? (await refuseUnknown(host, call, id, action));
+  call.span.aboutTask(record);
+  const access = accessTo(host.policies.current, call.caller, record, action);
+  if (access.sees !== "none" && action === "read")
+    call.memory.take(record.overheadBytes + (access.owns ? 0 : record.shownBytes));
+  // A cancel that is allowed is audited with the change that it makes.
+  if (action === "read" ? !isOwnersFullView(access) : access.sees === "none") {
+    const decision = accessRecord(host, call, record, access, action);
+    await host.store.commit({ audit: [traced(host, "data", call.context, decision)] });
+    if (access.sees === "none") throw noAccess(access, decision.id);
+  }
+  return { record, access };
+}

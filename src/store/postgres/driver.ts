@@ -1,0 +1,128 @@
+import { type Kysely, sql } from "kysely";
+import type pg from "pg";
+import type { Logger } from "pino";
+import { slices } from "../../core/slices.js";
+import type { ChainHead } from "../audit/chain.js";
+import type { Batch, Driver, Refusal, Rows } from "../driver.js";
+import type { Tables } from "../schema.js";
+import { byCodeUnits } from "../write.js";
+import { createPool, kyselyOver, withClient } from "./pool.js";
+import { joinReplicas } from "./replica.js";
+import { Watchdog } from "./watchdog.js";
+
+/** PostgreSQL takes 65,535 parameters in a statement. */
+const rowsPerStatement = 2000;
+const exclusiveLock = 0x77617264;
+
+/** Whatever the database's defaults: a commit waits for the disk, and for any synchronous standby. */
+const begin = `begin isolation level read committed;
+  select set_config('synchronous_commit', 'on', true) where current_setting('synchronous_commit') != 'remote_apply'`;
+
+export function readPostgres(url: string): Kysely<Tables> {
+  return kyselyOver(createPool(url));
+}
+
+export async function openPostgres(url: string, log: Logger): Promise<Driver> {
+  const watchdog = new Watchdog(url, log);
+  // Commits have a connection of their own, so that they never queue behind reads.
+  const [readers, writer] = [watchdog.createPool(), watchdog.createPool({ max: 1, pipeline: true })];
+  const db = kyselyOver(readers);
+  const close = async (): Promise<void> => void (await Promise.all([readers.end(), writer.end(), watchdog.close()]));
+  const exclusively: Driver["exclusively"] = (work) =>
+    db
+      .transaction()
+      .setIsolationLevel("read committed")
+      .execute(async (transaction) => {
+        await sql`select pg_advisory_xact_lock(${exclusiveLock})`.execute(transaction);
+        return work(transaction);
+      });
+  try {
+    await checkDatabase(readers, log);
+    watchdog.start();
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  return {
+    db,
+    types: { key: 'text collate "C"', bytes: "bytea", clustered: "" },
+    exclusively,
+    commit: (batch) => withClient(writer, (client) => commit(client, batch)),
+    responds: () => watchdog.responds,
+    join: (listener, blockedSeconds) => joinReplicas({ url, db, watchdog, listener, blockedSeconds, log }),
+    close,
+  };
+}
+
+async function checkDatabase(pool: pg.Pool, log: Logger): Promise<void> {
+  const { rows } = await pool.query(
+    "select current_setting('server_encoding') as code, current_setting('fsync') as sync",
+  );
+  const [{ code, sync }] = rows;
+  if (code !== "UTF8" && code !== "SQL_ASCII")
+    throw new Error(`The database's encoding is ${code}, which cannot hold every name. Create it as UTF8.`);
+  // Unlike synchronous_commit, no session can overrule it.
+  if (sync === "off") log.warn("PostgreSQL runs with fsync off: if its machine crashes, accepted work can be lost");
+}
+
+async function commit(client: pg.PoolClient, batch: Batch): Promise<Refusal | undefined> {
+  await client.query(begin);
+  const refusal = await write(client, batch);
+  await client.query(refusal ? "rollback" : "commit");
+  return refusal;
+}
+
+/**
+ * Sends the guards together, and then the rest, since a busy process is slow to see each answer.
+ * `begin` and `commit` go alone: a statement must not follow the one, nor the other a statement, that failed.
+ */
+async function write(client: pg.PoolClient, { statements, queries, auditHead }: Batch): Promise<Refusal | undefined> {
+  const guards = statements.map((statement) =>
+    statement.guard ? sendGuarded(client, statement, statement.guard) : [],
+  );
+  const [headHolds, ...unchanged] = await Promise.all([!auditHead || endsChain(client, auditHead), ...guards]);
+  for (const [statement, rows] of unchanged.entries()) if (rows.length > 0) return { statement, rows };
+  if (!headHolds) return "audit head";
+  try {
+    await Promise.all([
+      ...statements.flatMap((statement) => (statement.guard ? [] : send(client, statement))),
+      ...queries.map((query) => client.query(query.sql, [...query.parameters])),
+    ]);
+  } catch (error) {
+    // Another transaction was adding to the chain at the same moment.
+    if ((error as pg.DatabaseError).constraint === "audit_pkey") return "audit head";
+    throw error;
+  }
+  return undefined;
+}
+
+async function endsChain(client: pg.PoolClient, { chain, seq, mac }: ChainHead): Promise<boolean> {
+  const { rows } = await client.query("select mac from audit where chain = $1 and seq >= $2 order by seq limit 2", [
+    chain,
+    seq,
+  ]);
+  return rows.length <= 1 && (rows[0]?.mac ?? "") === mac;
+}
+
+/** Returns the numbers of the rows that changed nothing. */
+async function sendGuarded(
+  client: pg.PoolClient,
+  { head, tail, rows }: Rows,
+  { columns, at }: NonNullable<Rows["guard"]>,
+): Promise<number[]> {
+  // Replicas take contested keys in one order, so that they cannot deadlock.
+  const ordered = rows.toSorted((a, b) => byCodeUnits(String(a[at]), String(b[at])));
+  const results = await Promise.all(send(client, { head, tail: `${tail} returning ${columns}`, rows: ordered }));
+  const written = results.flatMap((result) => result.rows);
+  if (written.length === rows.length) return [];
+  const keys = new Set(written.map((key) => key.join()));
+  return rows.flatMap((row, index) => (keys.has(row.slice(at, at + columns.length).join()) ? [] : [index]));
+}
+
+function send(client: pg.PoolClient, { head, tail, rows }: Rows): Promise<pg.QueryArrayResult>[] {
+  return slices(rows, rowsPerStatement).map((some) => {
+    const values: unknown[] = [];
+    const tuples = some.map((row) => `(${row.map((value) => `$${values.push(value)}`)})`);
+    return client.query({ text: `${head} ${tuples} ${tail}`, values, rowMode: "array" });
+  });
+}

@@ -1,0 +1,99 @@
+/**
+ * The thread that keeps a replica's lease, on the database's clock. Skills cannot block it, so a busy process is not taken
+ * for a dead one. The lease decides who recovers a task; the event log decides who may write.
+ */
+import { setTimeout as sleep } from "node:timers/promises";
+import { parentPort, workerData } from "node:worker_threads";
+import pg from "pg";
+import { messageOf } from "../../core/errors.js";
+import { applicationName, clientSettings } from "./settings.js";
+
+export interface LeaseSettings {
+  readonly url: string;
+  readonly worker: string;
+  readonly blockedSeconds: number;
+}
+
+export type LeaseReport = { readonly slot: number } | { readonly error: string } | { readonly blocked: true };
+
+const beatMs = 1000;
+const leaseMs = 8000;
+const answerMs = 2000;
+/** A longer gap between this replica's renewals may have been an outage, in which nobody could renew. */
+const outageMs = 2500;
+
+const now = "(extract(epoch from clock_timestamp()) * 1000)::bigint";
+const renew = `update workers set lease_until = ${now} + ${leaseMs} where id = $1 returning slot, lease_until`;
+const join = `insert into workers (slot, id, lease_until)
+  select min(free), $1, ${now} + ${leaseMs} from generate_series(0, (select count(*) from workers)::integer) as free
+  where free not in (select slot from workers) on conflict do nothing returning slot, lease_until`;
+/** A replica that stops halfway through sending a statement keeps its locks, and no time-out applies to it. */
+const endStuckTransactions = `select pg_terminate_backend(pid) from pg_stat_activity
+  where application_name = '${applicationName}' and datname = current_database() and usename = session_user
+    and backend_xid is not null and wait_event = 'ClientRead' and state_change < clock_timestamp() - interval '5 s'`;
+
+const { url, worker, blockedSeconds } = workerData as LeaseSettings;
+const report = (what: LeaseReport): void => parentPort?.postMessage(what);
+const leaving = new AbortController();
+let client: pg.Client | undefined;
+let slot: number | undefined;
+/** On the database's clock: the last renewal, and the first of those that have followed each other without an outage. */
+let renewedAt = 0;
+let steadySince = 0;
+/** Beats since the main thread was last heard from. They are counted, so that a process that was frozen whole gets none. */
+let unheard = 0;
+
+/** Any failure drops the connection, since it may be one that has gone silent. */
+async function query(text: string, values: unknown[] = []): Promise<{ slot: number; lease_until: number }[]> {
+  try {
+    if (!client) {
+      client = new pg.Client({
+        ...clientSettings(url),
+        query_timeout: answerMs,
+        ...(slot === undefined ? {} : { connectionTimeoutMillis: answerMs }),
+      });
+      await client.on("error", () => {}).connect();
+    }
+    return (await client.query(text, values)).rows;
+  } catch (error) {
+    // Where the database's default isolation is stricter, a statement that loses a race has to be sent again.
+    if ((error as pg.DatabaseError).code === "40001") return query(text, values);
+    client?.connection.stream.destroy();
+    client = undefined;
+    throw error;
+  }
+}
+
+async function beat(): Promise<void> {
+  let [lease] = await query(renew, [worker]);
+  if (!lease) {
+    // Replicas that join together may pick the same slot, and then all but one try again.
+    while (!lease) [lease] = await query(join, [worker]);
+    slot = undefined;
+  }
+  if (lease.slot !== slot) report({ slot: lease.slot });
+  slot = lease.slot;
+  const time = lease.lease_until - leaseMs;
+  if (Math.abs(time - renewedAt) > outageMs) steadySince = time;
+  renewedAt = time;
+  if (time - steadySince >= outageMs) await query(endStuckTransactions);
+  // After an outage the others get a whole lease to come back. The time is that of the renewal, and not of this statement,
+  // which may itself be held up by the next outage.
+  if (time - steadySince >= leaseMs) await query("delete from workers where lease_until < $1", [time]);
+}
+
+parentPort?.on("message", (message: "alive" | "leave") => {
+  unheard = 0;
+  if (message === "leave") leaving.abort();
+});
+
+const maxUnheard = Math.ceil((blockedSeconds * 1000) / beatMs);
+while (!leaving.signal.aborted) {
+  if (unheard <= maxUnheard) await beat().catch((error) => report({ error: messageOf(error) }));
+  if (++unheard === maxUnheard + 1) report({ blocked: true });
+  await sleep(beatMs, undefined, leaving).catch(() => {});
+}
+// If the database is away, the lease runs out by itself.
+await query("delete from workers where id = $1", [worker]).catch(() => {});
+await client?.end();
+parentPort?.close();

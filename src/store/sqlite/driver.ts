@@ -1,0 +1,144 @@
+import { closeSync, mkdirSync, openSync, realpathSync } from "node:fs";
+import { dirname } from "node:path";
+import { Worker } from "node:worker_threads";
+import Database from "better-sqlite3";
+import {
+  type DatabaseConnection,
+  type Dialect,
+  Kysely,
+  SqliteAdapter,
+  type SqliteDatabase,
+  SqliteDriver,
+  SqliteIntrospector,
+  SqliteQueryCompiler,
+} from "kysely";
+import { newId } from "../../core/id.js";
+import { packageFile } from "../../core/manifest.js";
+import type { Batch, Driver, Refusal } from "../driver.js";
+import type { Tables } from "../schema.js";
+import { batchWriter, type Reply, statementsOf } from "./batches.js";
+
+/** Kysely's lock wakes all its waiters at each release, which makes a burst of reads quadratic. Here they come to it in turn. */
+class QueuedDriver extends SqliteDriver {
+  #last: Promise<DatabaseConnection | undefined> = Promise.resolve(undefined);
+
+  override acquireConnection(): Promise<DatabaseConnection> {
+    const turn = this.#last.then(() => super.acquireConnection());
+    this.#last = turn;
+    return turn;
+  }
+}
+
+function connect(db: Database.Database): Kysely<Tables> {
+  const statements = statementsOf(db);
+  const database: SqliteDatabase = {
+    prepare: (sql) => statements.memo(sql),
+    close: () => db.close(),
+    get inTransaction(): boolean {
+      return db.inTransaction;
+    },
+  };
+  const dialect: Dialect = {
+    createDriver: () => new QueuedDriver({ database }),
+    createAdapter: () => new SqliteAdapter(),
+    createQueryCompiler: () => new SqliteQueryCompiler(),
+    createIntrospector: (kysely) => new SqliteIntrospector(kysely),
+  };
+  return new Kysely<Tables>({ dialect });
+}
+
+/** A connection that works beside a running server and changes nothing. */
+export function readSqlite(file: string): Kysely<Tables> {
+  return connect(new Database(file, { readonly: true, fileMustExist: true }));
+}
+
+export function openSqlite(file: string): Driver {
+  mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+  createPrivately(file);
+  const lock = lockOut(
+    realpathSync(file),
+    `Another server is using ${file}. SQLite serves one; replicas need PostgreSQL.`,
+  );
+  const database = new Database(file);
+  try {
+    database.pragma("journal_mode = WAL");
+    database.pragma("synchronous = FULL");
+  } catch (error) {
+    database.close();
+    lock.close();
+    throw error;
+  }
+  return driverOf(database, startWriter(file), lock);
+}
+
+/** A store that ends with its process, for tests. With no disk to wait for, it needs no thread. */
+export function openInMemory(): Driver {
+  const database = new Database(":memory:");
+  const write = batchWriter(database);
+  return driverOf(database, { commit: async (batch) => refusalOf(write(batch)), close: async () => {} });
+}
+
+function refusalOf(reply: Reply): Refusal | undefined {
+  if ("error" in reply) throw new Error(reply.error);
+  return reply.refusal;
+}
+
+function driverOf(
+  database: Database.Database,
+  writer: Pick<Driver, "commit" | "close">,
+  lock?: Database.Database,
+): Driver {
+  const db = connect(database);
+  const worker = newId();
+  return {
+    db,
+    types: { key: "text", bytes: "blob", clustered: "without rowid" },
+    exclusively: (work) => db.transaction().execute(work),
+    commit: writer.commit,
+    responds: () => true,
+    // The lock makes this the only replica, so every other worker is dead.
+    join: async () => ({ worker, slot: 0, live: async () => [worker], tell: () => {}, leave: async () => {} }),
+    async close(): Promise<void> {
+      await writer.close();
+      database.close();
+      lock?.close();
+    },
+  };
+}
+
+/** Never opens a file that is there: closing it would drop the locks that this process holds on it. */
+function createPrivately(file: string): void {
+  try {
+    closeSync(openSync(file, "wx", 0o600));
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
+  }
+}
+
+/** Locks a file beside `file`. The system lets go of it however the process ends. */
+export function lockOut(file: string, whenTaken: string): Database.Database {
+  const lock = new Database(`${file}.lock`, { timeout: 0 });
+  try {
+    lock.pragma("journal_mode = MEMORY");
+    return lock.exec("begin exclusive");
+  } catch (error) {
+    lock.close();
+    if ((error as { code?: string }).code !== "SQLITE_BUSY") throw error;
+    throw new Error(whenTaken);
+  }
+}
+
+function startWriter(file: string): Pick<Driver, "commit" | "close"> {
+  // An error in the thread is left unhandled: a server that cannot ever write again should end.
+  const thread = new Worker(packageFile("dist/store/sqlite/writer-thread.js"), { workerData: file, execArgv: [] });
+  const waiting: ((reply: Reply) => void)[] = [];
+  thread.on("message", (reply: Reply) => waiting.shift()?.(reply));
+  return {
+    commit: (batch: Batch) =>
+      new Promise<Reply>((resolve) => {
+        thread.postMessage(batch);
+        waiting.push(resolve);
+      }).then(refusalOf),
+    close: () => new Promise((resolve) => thread.once("exit", () => resolve()).postMessage("close")),
+  };
+}

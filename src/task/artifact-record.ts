@@ -1,0 +1,84 @@
+import { getOrAdd } from "../core/get-or-add.js";
+import { measureJson } from "../core/json.js";
+import type { Artifact } from "../gen/lf/a2a/v1/a2a.js";
+import type { Chunk } from "../gen/warden/store/v1/events.js";
+import { measureParts, overheadOfParts } from "../protocol/parts.js";
+
+export interface WrittenArtifact {
+  readonly artifact: Artifact;
+  readonly step: string;
+  whole: boolean;
+  /** How many chunks it came in. */
+  chunks: number;
+  bytes: number;
+  /** What it takes in memory beyond `bytes`. */
+  overhead: number;
+}
+
+export function measureChunk({ artifact, append }: Chunk): number {
+  const { artifactId, name, description, parts } = artifact as Artifact;
+  return measureParts(parts, "data") + (append ? 0 : 32 + measureJson([artifactId, name, description], "artifact"));
+}
+
+/** A task's artifacts, as its chunks leave them. */
+export class ArtifactRecord {
+  readonly byName = new Map<string, WrittenArtifact>();
+  /** For each, the numbers of the events that finished it outside a step. A replay leaves out that many writes. */
+  readonly writes = new Map<string, number[]>();
+  /** The streamed artifacts whose source a replay runs again, although it writes nothing. */
+  readonly rerun = new Set<string>();
+  bytes = 0;
+  overhead = 0;
+  /** The names that each step has written. Most tasks write none in a step, so it is made on demand. */
+  #byStep: Map<string, Set<string>> | undefined;
+
+  apply(chunk: Chunk, bytes: number, chunks: number, seq: number): void {
+    const artifact = chunk.artifact as Artifact;
+    const name = artifact.artifactId;
+    const before = this.byName.get(name);
+    const overhead = overheadOfParts(artifact.parts);
+    if (before && chunk.append) {
+      for (const part of artifact.parts) before.artifact.parts.push(part);
+      before.whole = chunk.last;
+      before.bytes += bytes;
+      before.overhead += overhead;
+      before.chunks += chunks;
+    } else {
+      this.bytes -= before?.bytes ?? 0;
+      this.overhead -= before?.overhead ?? 0;
+      this.byName.set(name, {
+        artifact: { ...artifact, parts: [...artifact.parts] },
+        step: chunk.step,
+        whole: chunk.last,
+        chunks,
+        bytes,
+        overhead,
+      });
+      if (chunk.step !== "") this.#namesOf(chunk.step).add(name);
+    }
+    this.bytes += bytes;
+    this.overhead += overhead;
+    if (chunk.last && chunk.step === "") getOrAdd(this.writes, name, () => []).push(seq);
+  }
+
+  markWhole(names: readonly string[]): void {
+    for (const written of names.map((name) => this.byName.get(name))) if (written) written.whole = true;
+  }
+
+  /** A step that runs again starts without what it had written. */
+  forget(step: string): void {
+    for (const name of this.#byStep?.get(step) ?? []) {
+      const written = this.byName.get(name);
+      if (written?.step !== step) continue;
+      this.bytes -= written.bytes;
+      this.overhead -= written.overhead;
+      this.byName.delete(name);
+    }
+    this.#byStep?.delete(step);
+  }
+
+  #namesOf(step: string): Set<string> {
+    this.#byStep ??= new Map();
+    return getOrAdd(this.#byStep, step, () => new Set());
+  }
+}

@@ -1,0 +1,116 @@
+/**
+ * The status messages that the server writes itself. Each has words for people and a data part for programs. That data part
+ * is also where the store keeps these facts, so `noticeIn` is the one place that reads it back.
+ */
+import { approvalPrefix, isApproval, missingProofs } from "../core/decision.js";
+import { describeViolations, type FieldViolation } from "../core/errors.js";
+import { isJsonObject, type JsonObject } from "../core/json.js";
+import type { Message, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
+import { dataOf, notice, textPart } from "../protocol/parts.js";
+import { State } from "../protocol/states.js";
+import { inputQuestion, type Wait } from "./entries.js";
+
+/** The facts behind a status that the server set. */
+export interface Notice {
+  /** The audit record of the decision that parked or rejected the task. */
+  readonly decisionId?: string;
+  /** The log entry that has the cause of a failure. */
+  readonly errorId?: string;
+  readonly needs?: readonly string[];
+  /** An approver's own words. */
+  readonly reason?: string;
+  readonly handOff?: HandOff;
+}
+
+/** Who has to take up a task whose callee did not answer. */
+export type HandOff = { readonly agent: string; readonly team: string; readonly contact: string };
+
+/** Undefined for a status whose message, if it has one, comes from the skill. */
+export function noticeIn({ state, message }: TaskStatus): Notice | undefined {
+  if (state !== State.authRequired && state !== State.rejected && state !== State.failed) return undefined;
+  // A skill that declines the work gives only text.
+  return dataOf(message?.parts ?? []).find(isJsonObject) as Notice | undefined;
+}
+
+export interface InputRequest {
+  /** The question's name, or `inputQuestion` for the skill's own input. */
+  readonly name: string;
+  readonly prompt?: string;
+  readonly fields: readonly string[];
+  readonly schema?: JsonObject;
+  /** Why the last answer was not taken. */
+  readonly refused?: readonly FieldViolation[];
+  /** The fields that the caller's words may have been meant for, if the words were not read. */
+  readonly unread?: readonly string[];
+}
+
+export function inputNotice({ name, prompt, fields, schema, refused, unread }: InputRequest): Message {
+  const request = prompt ?? `More input is needed: ${fields.join(", ")}.`;
+  const asked = unread
+    ? `${request} Your text was not read. Send what it says as data, in: ${unread.join(", ")}.`
+    : request;
+  const data: JsonObject = { fields: [...fields] };
+  if (name !== inputQuestion) data.question = name;
+  if (schema) data.schemaJson = JSON.stringify(schema);
+  return notice(refused ? `That answer was not taken (${describeViolations(refused)}). ${asked}` : asked, data);
+}
+
+/** Every proof that a task waits for, here and at the agents that it has called. */
+export function needsOf({ pending, relayed = [] }: Pick<Wait, "pending" | "relayed">): string[] {
+  return missingProofs([...pending, ...relayed]);
+}
+
+export function proofsNotice(decisionId: string, wait: Wait): Message {
+  const { requests, relayed = [], until, freshToken } = wait;
+  const data: JsonObject = {
+    decisionId,
+    needs: needsOf(wait),
+    approvals: [
+      ...requests.map(({ id, role }) => ({ id, role })),
+      ...relayed.flatMap(({ agent, approvals }) => approvals.map((each) => ({ ...each, agent }))),
+    ],
+    expiresAt: new Date(until).toISOString(),
+  };
+  if (freshToken) data.freshToken = true;
+  return notice(describeNeeds(wait), data);
+}
+
+function describeNeeds(wait: Wait): string {
+  const needs = needsOf(wait);
+  const fromToken = needs.filter((proof) => !isApproval(proof));
+  const approvals = needs.filter(isApproval);
+  const sentences = ["More permission is needed."];
+  if (fromToken.length > 0)
+    sentences.push(`Send a follow-up to this task with a token that has ${fromToken.join(" and ")}.`);
+  else if (wait.freshToken) sentences.push("Send a follow-up to this task with a current token.");
+  if (approvals.length > 0) sentences.push(`It waits for ${approvals.join(" and ")}.`);
+  for (const { agent, words } of wait.relayed ?? [])
+    sentences.push(words ? `${agent} says: ${words}` : `The agent ${agent} asks for it.`);
+  return sentences.join(" ");
+}
+
+export function denialNotice(decisionId: string): Message {
+  return notice(`Permission denied (decision ${decisionId})`, { decisionId });
+}
+
+export function rejectionNotice(
+  role: string,
+  approver: string | undefined,
+  reason: string,
+  decisionId: string,
+): Message {
+  const text = `The request for ${approvalPrefix}${role} was rejected by ${approver}${reason && `: ${reason}`}`;
+  return notice(text, { decisionId, reason });
+}
+
+export function failureNotice(summary: string, errorId: string, handOff?: HandOff): Message {
+  return notice(`${summary} (error id ${errorId})`, { errorId, ...(handOff && { handOff }) });
+}
+
+/** A notice for a reader whose content is withheld. An approver's reason and a callee's words may quote that content. */
+export function withoutContent(message: Message, { reason, decisionId = "" }: Notice, wait: Wait | undefined): Message {
+  if (reason) return { ...message, parts: notice("An approver rejected the request", { decisionId }).parts };
+  if (!wait?.relayed?.some(({ words }) => words)) return message;
+  const text = describeNeeds({ ...wait, relayed: wait.relayed.map((each) => ({ ...each, words: undefined })) });
+  return { ...message, parts: [textPart(text), ...message.parts.slice(1)] };
+}

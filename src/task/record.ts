@@ -1,0 +1,231 @@
+import type { Target } from "../core/decision.js";
+import { structureBytesOf } from "../core/heap-size.js";
+import type { Message, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
+import { measureMessage, overheadOfParts } from "../protocol/parts.js";
+import { isTerminal, State } from "../protocol/states.js";
+import type { LogEvent } from "../store/events.js";
+import { ArtifactRecord, measureChunk } from "./artifact-record.js";
+import {
+  type ApprovalRequest,
+  type Approved,
+  type CallState,
+  type Entry,
+  inputQuestion,
+  type KeptValue,
+  type Overlap,
+  type Pending,
+  reportKey,
+} from "./entries.js";
+import { entryOf, TaskSummary } from "./summary.js";
+import { increment } from "./usage-record.js";
+
+/** An approval request, with what it is for. */
+export interface RequestedAction {
+  readonly request: ApprovalRequest;
+  readonly targets: readonly Target[];
+  /** The same for requests that together allow one action. */
+  readonly action: string;
+}
+
+export type GivenApproval = Approved & RequestedAction;
+
+/** A step's `stepped` entry. It is kept as text, so that a skill that changes its result cannot change the record. */
+export interface StoredResult {
+  /** The entry's number in the log. */
+  readonly seq: number;
+  readonly bytes: number;
+  /** Absent for a large one, which stays in the store until a replay needs it. */
+  readonly json?: string;
+}
+
+const maxKeptResultBytes = 16 * 1024;
+
+export interface StepRecord {
+  readonly repeatable: boolean;
+  readonly within?: string;
+  /** The number of the event that began it. */
+  readonly began: number;
+  /** Absent while it runs, and for ever if it was cut off. */
+  readonly result?: StoredResult;
+}
+
+/** All that is known of a task: its events, folded. */
+export class TaskRecord extends TaskSummary {
+  seq = 0;
+  /** Who wrote the event numbered `seq`. */
+  writer = 0;
+  /** Events are missing from its log. It holds what comes before them, and is shown as failed. */
+  damaged = false;
+  readonly history: Message[] = [];
+  readonly artifacts = new ArtifactRecord();
+  /** The finished ones are in the order in which they finished. */
+  readonly steps = new Map<string, StepRecord>();
+  /** The owner's messages, by the question that they answer. */
+  readonly answers = new Map<string, Message[]>();
+  /** What the schemas made of those messages, by question. The input is kept once an approver is to see it. */
+  readonly values = new Map<string, KeptValue>();
+  /** How often one of `values` has been replaced by another. */
+  valueChanges = 0;
+  readonly approvals: GivenApproval[] = [];
+  /** The email digests of every token that the owner has called with. */
+  readonly ownerEmails: string[] = [];
+  readonly calls = new Map<string, CallState>();
+  /** The digests of the follow-ups whose content was not kept, by message id. */
+  readonly ignored = new Map<string, string>();
+  /** How often the skill has made each report of usage. */
+  reports: Map<string, number> | undefined;
+  /** The questions whose answers the skill has taken. */
+  readonly answered = new Set<string>();
+  readonly overlaps: Overlap[] = [];
+  worker = "";
+  /** Crashes since it last got any further. */
+  crashes = 0;
+  progress = 0;
+  storedBytes = 0;
+  /** The size of the step results that are not kept here. */
+  unloadedBytes = 0;
+  #entryBytes = 0;
+  #historyBytes = 0;
+  #historyOverhead = 0;
+  #progressBytes = 0;
+
+  get firstMessage(): Message {
+    return this.history[0] as Message;
+  }
+
+  /** Once it has ended: its calls whose callees may still be working. */
+  get strayCalls(): [string, CallState][] {
+    if (this.calls.size === 0 || !isTerminal(this.state)) return [];
+    return [...this.calls].filter(([, { ended, taskId, unconfirmed }]) => !ended && (taskId || unconfirmed));
+  }
+
+  /** At least the size of the task on the wire. A status message counts twice: it is in the history too. */
+  get shownBytes(): number {
+    return this.#historyBytes + this.#progressBytes + this.artifacts.bytes;
+  }
+
+  /** What its messages and artifacts take in memory beyond their size on the wire. */
+  get overheadBytes(): number {
+    return this.#historyOverhead + this.artifacts.overhead;
+  }
+
+  /** About what the record takes in memory. */
+  get heldBytes(): number {
+    return this.shownBytes + this.overheadBytes + this.#entryBytes - this.unloadedBytes;
+  }
+
+  /** The request to a gate that an open approval request stands for. */
+  pendingOf({ binding }: ApprovalRequest): Pending | undefined {
+    return this.wait?.pending.find((pending) => pending.binding === binding);
+  }
+
+  /** What an open approval request is for. All that the gates ask for before a run is one action. */
+  askedBy(request: ApprovalRequest): RequestedAction {
+    const { targets = [], action, byRun } = this.pendingOf(request) ?? {};
+    return { request, targets, action: action ?? (byRun ? request.binding : "start") };
+  }
+
+  override apply(event: LogEvent): void {
+    this.seq += event.pieces?.length ?? 1;
+    super.apply(event);
+    if (event.$case === "entry") {
+      this.storedBytes += event.value.length;
+      this.#entryBytes += event.value.length;
+      const entry = entryOf(event);
+      if (entry.kind === "stepped") this.#finishStep(entry.name, event.value);
+    } else if (event.$case === "chunk") {
+      const bytes = measureChunk(event.value);
+      this.storedBytes += bytes;
+      this.artifacts.apply(event.value, bytes, event.pieces?.length ?? 1, this.seq);
+    } else if (event.$case === "status") {
+      this.#applyStatus(event.value);
+    } else {
+      const question = this.wait?.question ?? inputQuestion;
+      this.answers.set(question, [...(this.answers.get(question) ?? []), event.value]);
+      const bytes = measureMessage(event.value);
+      this.storedBytes += bytes;
+      this.#historyBytes += bytes;
+      this.#historyOverhead += overheadOfParts(event.value.parts) + structureBytesOf(event.value.metadata);
+      this.history.push(event.value);
+    }
+  }
+
+  #finishStep(name: string, json: string): void {
+    const isKept = json.length <= maxKeptResultBytes;
+    const result = { seq: this.seq, bytes: json.length, json: isKept ? json : undefined };
+    if (!isKept) this.unloadedBytes += json.length;
+    const started = this.steps.get(name) as StepRecord;
+    this.steps.delete(name);
+    this.steps.set(name, { ...started, result });
+  }
+
+  #applyStatus({ state, message }: TaskStatus): void {
+    this.#progressBytes = message ? measureMessage(message) : 0;
+    this.storedBytes += this.#progressBytes;
+    // Progress reports come and go; questions and last words are part of the conversation.
+    if (!message || state === State.working) return;
+    this.#historyBytes += this.#progressBytes;
+    this.history.push(message);
+  }
+
+  protected override applyEntry(entry: Entry): void {
+    super.applyEntry(entry);
+    switch (entry.kind) {
+      case "opened":
+      case "claims": {
+        const { emailDigest } = entry.owner;
+        if (emailDigest && !this.ownerEmails.includes(emailDigest)) this.ownerEmails.push(emailDigest);
+        break;
+      }
+      case "ignored":
+        this.ignored.set(entry.messageId, entry.digest);
+        break;
+      case "run":
+      case "taken":
+        this.worker = entry.worker;
+        break;
+      case "released":
+        this.worker = "";
+        if (entry.crashed) this.crashes++;
+        break;
+      case "value":
+        if (this.values.has(entry.question)) this.valueChanges++;
+        this.values.set(entry.question, entry);
+        break;
+      case "rerun":
+        this.artifacts.rerun.add(entry.artifact);
+        break;
+      case "step":
+        this.artifacts.forget(entry.name);
+        this.steps.set(entry.name, { repeatable: entry.repeatable, within: entry.within, began: this.seq });
+        this.progress = Math.max(this.progress, entry.progress);
+        break;
+      case "stepped":
+        this.crashes = 0;
+        break;
+      case "parked":
+        this.progress = Math.max(this.progress, entry.progress);
+        this.crashes = 0;
+        if (entry.wait.refused) this.answers.get(entry.wait.question ?? inputQuestion)?.pop();
+        break;
+      case "call":
+        this.calls.set(entry.name, entry.state);
+        break;
+      case "usage":
+        if ("used" in entry) this.reports = increment(this.reports, reportKey(entry));
+        break;
+      case "overlap":
+        this.overlaps.push(entry);
+        break;
+      case "whole":
+        this.artifacts.markWhole(entry.names);
+        break;
+      case "answered":
+        this.answered.add(entry.name);
+        break;
+      case "approved":
+        this.approvals.push({ ...entry.approval, ...this.askedBy(entry.approval.request) });
+        break;
+    }
+  }
+}

@@ -1,0 +1,169 @@
+/**
+ * The one fold of what decides who sees a task, and how its events are shown. Reads, lists, streams and webhooks all
+ * use it, so they cannot disagree. It keeps no artifact, history or step result: `TaskRecord` adds those.
+ */
+
+import type { Caller } from "../core/caller.js";
+import type { Target } from "../core/decision.js";
+import type { TaskState, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
+import { isParked, State } from "../protocol/states.js";
+import type { LogEvent } from "../store/events.js";
+import type { Entry, Opened, Wait } from "./entries.js";
+import { Grants, plainTarget, targetKey } from "./grants.js";
+import { type Notice, noticeIn } from "./notices.js";
+import { UsageRecord } from "./usage-record.js";
+
+/** Data that may be in a task's content. */
+export interface Holding {
+  /**
+   * `granted`: the gates allowed it. `received`: a callee returned it. `asked`: only the owner's own words may tell of it,
+   * as when the input names a target that the task waited for.
+   */
+  readonly how: "granted" | "asked" | "received";
+  readonly target: Target;
+}
+
+/** Stands for the level of what a call returned, where the store does not have it. */
+export const unrecordedLevel = "";
+
+/** An event keeps its parsed entry, so that it is parsed once however many streams follow its task. */
+type EntryEvent = Extract<LogEvent, { $case: "entry" }> & { entry?: Entry };
+
+export function entryEvent(entry: Entry): EntryEvent {
+  return { $case: "entry", value: JSON.stringify(entry), entry };
+}
+
+export function entryOf(event: EntryEvent): Entry {
+  event.entry ??= JSON.parse(event.value) as Entry;
+  return event.entry;
+}
+
+const holdingKey = ({ how, target }: Holding): string => `${how} ${targetKey(target)}`;
+
+export class TaskSummary {
+  readonly id: string;
+  opened!: Opened;
+  /** With the claims of their latest call. */
+  owner!: Caller;
+  claimsAt = 0;
+  /** The skill replies with a message, and the task has so far stayed out of sight. */
+  direct = false;
+  status: TaskStatus = { state: State.submitted };
+  /** The facts behind the status, if the server itself wrote its message. */
+  notice: Notice | undefined;
+  wait: Wait | undefined;
+  /** What the skill declared when it last ran; undefined until it first does. */
+  targets: readonly Target[] | undefined;
+  grants = new Grants();
+  /** In the order in which they came. The list only grows, so a reader need only check its new end. */
+  holdings: Holding[] = [];
+  /** The `scope:` and `acr:` proofs that came with content from other tasks. */
+  inheritedProofs: readonly string[] = [];
+  /** Goes up whenever something changes that a reader's access depends on. */
+  accessVersion = 0;
+  usage = new UsageRecord();
+  #holdingKeys: Set<string> | undefined;
+
+  constructor(id: string) {
+    this.id = id;
+  }
+
+  get skill(): string {
+    return this.opened.skill;
+  }
+
+  get contextId(): string {
+    return this.opened.contextId;
+  }
+
+  get state(): TaskState {
+    return this.status.state;
+  }
+
+  has(holding: Holding): boolean {
+    this.#holdingKeys ??= new Set(this.holdings.map(holdingKey));
+    return this.#holdingKeys.has(holdingKey(holding));
+  }
+
+  /** A summary that goes on from here by itself, and keeps none of this task's content alive. */
+  copySummary(): TaskSummary {
+    const { opened, owner, claimsAt, direct, status, notice, wait, targets, inheritedProofs } = this;
+    return Object.assign(new TaskSummary(this.id), {
+      ...{ opened, owner, claimsAt, direct, status, notice, wait, targets, inheritedProofs },
+      grants: new Grants(this.grants),
+      holdings: [...this.holdings],
+      usage: this.usage.copy(),
+    });
+  }
+
+  apply(event: LogEvent): void {
+    if (event.$case === "entry") this.applyEntry(entryOf(event));
+    if (event.$case !== "status") return;
+    const { state } = event.value;
+    this.status = event.value;
+    this.notice = noticeIn(event.value);
+    this.direct &&= state === State.working || state === State.completed;
+    if (!isParked(state)) this.wait = undefined;
+  }
+
+  protected applyEntry(entry: Entry): void {
+    switch (entry.kind) {
+      case "opened":
+      case "claims":
+        if (entry.kind === "opened") {
+          this.opened = entry;
+          this.direct = entry.direct;
+        }
+        this.owner = entry.owner;
+        this.claimsAt = entry.at;
+        break;
+      case "run":
+        this.targets = entry.targets;
+        this.accessVersion++;
+        break;
+      case "granted":
+        this.grants.add(entry.grants);
+        this.#hold("granted", entry.grants);
+        break;
+      case "received":
+        this.#hold("received", entry.targets);
+        break;
+      case "quoted":
+        this.#hold("asked", entry.targets);
+        break;
+      case "inherited":
+        this.inheritedProofs = [...new Set([...this.inheritedProofs, ...entry.proofs])];
+        this.accessVersion++;
+        break;
+      case "parked":
+        this.wait = entry.wait;
+        for (const { targets, byRun } of entry.wait.pending) if (!byRun) this.#hold("asked", targets);
+        break;
+      case "call":
+        if (entry.state.skill === undefined && entry.state.sent > 0) this.#holdUnrecorded(entry.state.agent);
+        break;
+      case "usage":
+        this.usage.apply(entry);
+        break;
+    }
+  }
+
+  #hold(how: Holding["how"], targets: readonly Target[]): void {
+    for (const target of targets) {
+      const holding = { how, target: plainTarget(target) };
+      if (this.has(holding)) continue;
+      this.holdings.push(holding);
+      this.#holdingKeys?.add(holdingKey(holding));
+    }
+    this.accessVersion++;
+  }
+
+  /** In format 1, a call left only its grant to say which skill was called. */
+  #holdUnrecorded(agent: string): void {
+    const called = [...this.grants].filter(({ resource }) => resource.startsWith(`agents/${agent}/`));
+    this.#hold(
+      "received",
+      called.map(({ resource }) => ({ resource, action: "read", classification: unrecordedLevel })),
+    );
+  }
+}

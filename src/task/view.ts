@@ -1,0 +1,117 @@
+/** A task and its events, as one reader may see them. */
+
+import type { Artifact, Message, StreamResponse, Task, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
+import { joinTextParts } from "../protocol/parts.js";
+import { isTerminal, State } from "../protocol/states.js";
+import type { Usage } from "../protocol/usage.js";
+import { type LogEvent, maxSeparateChunks } from "../store/events.js";
+import { type Notice, withoutContent } from "./notices.js";
+import type { TaskRecord } from "./record.js";
+import type { TaskSummary } from "./summary.js";
+
+/** What a reader of the content is told beside it. Undefined when there is nothing to tell. */
+function metadataOf(usage: Usage | undefined, { guarding }: Sight): object | undefined {
+  if (!usage && !guarding) return undefined;
+  const proofs = guarding?.proofs.length ? { proofs: guarding.proofs } : undefined;
+  return { ...(usage && { usage }), ...(guarding && { classification: guarding.classification, ...proofs }) };
+}
+
+export interface ViewOptions {
+  readonly historyLength?: number;
+  readonly artifacts?: boolean;
+}
+
+/** How a task's content is guarded, for the agent that called it and takes that content in. */
+export interface Guarding {
+  /** The highest classification that the task holds. */
+  readonly classification: string;
+  /** The `scope:` and `acr:` proofs that reading it takes. */
+  readonly proofs: readonly string[];
+}
+
+/** How much of a task one reader may see. `gates/access.ts` decides it. */
+export interface Sight {
+  /** `none`: as if it did not exist. `state`: its content is withheld. */
+  readonly sees: "none" | "state" | "all";
+  readonly owns: boolean;
+  /** For an owner whose content is withheld: the proofs that would open it, if a better token is all that it takes. */
+  readonly needs?: readonly string[];
+  /** For the owner of a task that another agent's call made. */
+  readonly guarding?: Guarding;
+}
+
+function withheld({ needs }: Sight): object {
+  return needs ? { withheld: true, needs } : { withheld: true };
+}
+
+function placed(message: Message, { id, contextId }: TaskSummary): Message {
+  return { ...message, taskId: id, contextId };
+}
+
+/** Whether a notice is shown although the task's content is withheld. */
+function isShownAnyway({ decisionId, handOff }: Notice, { owns }: Sight): boolean {
+  // The owner cannot go on without what a gate said. A hand-off is for operators, who seldom may read the content.
+  return (owns && decisionId !== undefined) || handOff !== undefined;
+}
+
+function statusView(task: TaskSummary, sight: Sight): TaskStatus {
+  const { status, notice, wait } = task;
+  const { message } = status;
+  if (message && sight.sees === "all") return { ...status, message: placed(message, task) };
+  const isShown = message && notice && isShownAnyway(notice, sight);
+  return { ...status, message: isShown ? placed(withoutContent(message, notice, wait), task) : undefined };
+}
+
+function artifactViews(record: TaskRecord): Artifact[] {
+  return Array.from(record.artifacts.byName.values(), ({ artifact, whole, chunks }) => ({
+    ...artifact,
+    parts: chunks > maxSeparateChunks ? joinTextParts(artifact.parts) : [...artifact.parts],
+    metadata: whole || !isTerminal(record.state) ? undefined : { partial: true },
+  }));
+}
+
+export function taskView(
+  record: TaskRecord,
+  sight: Sight,
+  { historyLength, artifacts = true }: ViewOptions = {},
+): Task {
+  const { id, contextId, history } = record;
+  const status = statusView(record, sight);
+  if (sight.sees !== "all") return { id, contextId, status, artifacts: [], history: [], metadata: withheld(sight) };
+  const recent = historyLength === undefined ? history : history.slice(Math.max(0, history.length - historyLength));
+  return {
+    id,
+    contextId,
+    status,
+    artifacts: artifacts ? artifactViews(record) : [],
+    history: recent.map((message) => placed(message, record)),
+    metadata: metadataOf(record.usage.total, sight),
+  };
+}
+
+/** The answer of a skill that made no task. */
+export function replyView(task: TaskSummary, sight: Sight): Message {
+  return {
+    ...(task.status.message as Message),
+    contextId: task.contextId,
+    metadata: metadataOf(task.usage.total, sight),
+  };
+}
+
+/** The task's present status, as an event. */
+export function statusUpdate(task: TaskSummary, sight: Sight): StreamResponse {
+  const usage = task.state === State.working ? undefined : task.usage.total;
+  const metadata = sight.sees === "all" ? metadataOf(usage, sight) : withheld(sight);
+  const value = { taskId: task.id, contextId: task.contextId, status: statusView(task, sight), metadata };
+  return { payload: { $case: "statusUpdate", value } };
+}
+
+/** The event that `task` has just applied. Undefined if this reader does not get it. */
+export function eventView(event: LogEvent, task: TaskSummary, sight: Sight): StreamResponse | undefined {
+  if (event.$case === "status") return statusUpdate(task, sight);
+  if (event.$case !== "chunk" || sight.sees !== "all") return undefined;
+  const { artifact, append, last: lastChunk } = event.value;
+  const metadata = metadataOf(undefined, sight);
+  const value = { taskId: task.id, contextId: task.contextId, artifact, append, lastChunk, metadata };
+  return { payload: { $case: "artifactUpdate", value } };
+}

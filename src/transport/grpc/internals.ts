@@ -1,0 +1,88 @@
+/**
+ * The one file that uses private parts of grpc-js. Its public API cannot reload TLS files, name a call's connection, tell
+ * a request's size early, or let go of a call's bytes. package.json therefore allows one minor version only, and
+ * test/transport/grpc/internals.test.ts fails if any of these parts changes.
+ */
+import { constants, type ServerHttp2Stream } from "node:http2";
+import { ServerCredentials, type ServerInterceptingCallInterface } from "@grpc/grpc-js";
+import type { Limits } from "../../core/limits.js";
+import type { Identity } from "../../identity/identity.js";
+import type { Peer } from "../../identity/peer.js";
+import { countResets, resetLimits } from "../stream-resets.js";
+
+class ReloadingCredentials extends ServerCredentials {
+  constructor({ tls, requires }: Identity, limits: Limits) {
+    super(
+      { ...resetLimits(limits), requestCert: tls.trust !== undefined, rejectUnauthorized: requires !== "token" },
+      tls.options,
+    );
+    tls.onChange((options) => this.updateSecureContextOptions(options));
+  }
+
+  override _equals(other: ServerCredentials): boolean {
+    return other === this;
+  }
+}
+
+/** Credentials that follow the TLS files. Where a certificate is required, the handshake fails without a good one. */
+export function grpcCredentials(identity: Identity, limits: Limits): ServerCredentials {
+  return new ReloadingCredentials(identity, limits);
+}
+
+/** Each interceptor wraps the next call, and the innermost holds the stream. */
+interface InnerCall {
+  readonly nextCall?: InnerCall;
+  readonly stream: ServerHttp2Stream;
+  decoder: { readPartialMessage: Buffer[]; write(bytes: Buffer): Buffer[] };
+  readonly deadlineTimer: NodeJS.Timeout | null;
+}
+
+function innermost(call: ServerInterceptingCallInterface): InnerCall {
+  let inner = call as unknown as InnerCall;
+  while (inner.nextCall) inner = inner.nextCall;
+  return inner;
+}
+
+/** The call's verified certificate. The public `getAuthContext` would parse it anew on every call. */
+export function grpcPeer(call: ServerInterceptingCallInterface, identity: Identity): Peer | undefined {
+  const { session } = innermost(call).stream;
+  return session && identity.peers.of(session);
+}
+
+/** grpc-js keeps a time-out in 32 bits, so one of 25 days or more can come out as long past, and end the call at once. */
+export function dropOverflowedDeadline(call: ServerInterceptingCallInterface): void {
+  const { deadlineTimer } = innermost(call);
+  if (deadlineTimer && Number(call.getDeadline()) < Date.now() - 1000) clearTimeout(deadlineTimer);
+}
+
+/** grpc-js keeps the pieces of a message until the next one begins. Call this once the request has ended. */
+export function forgetRequest(call: ServerInterceptingCallInterface): void {
+  innermost(call).decoder.readPartialMessage = [];
+}
+
+const maxDeflateRatio = 1032;
+
+/** Tells the most that the request can take, from its first bytes and long before grpc-js has gathered all of it. */
+export function onRequestSize(call: ServerInterceptingCallInterface, listener: (bytes: number) => void): void {
+  // A message begins with a flag for compression and its length. If even those come apart, it may be of any size.
+  innermost(call).stream.prependOnceListener("data", (first: Buffer) =>
+    listener(first.length >= 5 ? first.readUInt32BE(1) * (first[0] === 0 ? 1 : maxDeflateRatio) : Infinity),
+  );
+}
+
+/** Lets the rest of a request that was refused flow past, where grpc-js would go on gathering it. */
+export function discardRequest(call: ServerInterceptingCallInterface): void {
+  const inner = innermost(call);
+  inner.stream.removeAllListeners("data");
+  // grpc-js is still given the bytes that have just come, and would inflate a compressed message in them.
+  inner.decoder = { readPartialMessage: [], write: () => [] };
+}
+
+export function protectFromResets(call: ServerInterceptingCallInterface): void {
+  countResets(innermost(call).stream);
+}
+
+/** Resets the call's stream, which drops whatever it has not sent. */
+export function cutOff(call: ServerInterceptingCallInterface): void {
+  innermost(call).stream.close(constants.NGHTTP2_CANCEL);
+}

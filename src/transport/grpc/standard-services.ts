@@ -1,0 +1,23 @@
+import { type Metadata, ServerInterceptingCall, type ServerInterceptor } from "@grpc/grpc-js";
+import { WardenError } from "../../core/errors.js";
+import type { Identity } from "../../identity/identity.js";
+import { grpcPeer } from "./internals.js";
+import { grpcStatus } from "./status.js";
+
+/** Where TLS asks for no certificate, health and reflection would be open to anyone. This makes them ask for a token. */
+export function guardStandardServices(identity: Identity): ServerInterceptor {
+  return ({ path }, call) => {
+    if (!path.startsWith("/grpc.")) return call as ServerInterceptingCall;
+    const onReceiveMetadata = async (metadata: Metadata, admit: (metadata: Metadata) => void): Promise<void> => {
+      try {
+        await identity.authenticate(grpcPeer(call, identity), metadata.get("authorization").join());
+        admit(metadata);
+      } catch (error) {
+        call.sendStatus(
+          grpcStatus(error instanceof WardenError ? error : new WardenError("INTERNAL", "Internal error")),
+        );
+      }
+    };
+    return new ServerInterceptingCall(call, { start: (next) => next({ onReceiveMetadata }) });
+  };
+}

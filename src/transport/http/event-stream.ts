@@ -1,0 +1,52 @@
+import type { JsonObject } from "../../core/json.js";
+import type { HttpExchange } from "./exchange.js";
+
+/** The Python client gives up after five silent seconds. */
+const keepAliveMs = 2500;
+
+/** Server-sent events. It opens with the first event or keep-alive, so an early error is an ordinary response. */
+export class EventStream {
+  readonly #exchange: HttpExchange;
+  readonly #keepAlive: NodeJS.Timeout;
+  #opened = false;
+
+  constructor(exchange: HttpExchange) {
+    this.#exchange = exchange;
+    this.#keepAlive = setInterval(() => this.#write(": keep-alive\n\n"), keepAliveMs);
+    exchange.onClose(() => clearInterval(this.#keepAlive));
+  }
+
+  /** Returns false when the reader is behind. */
+  send(json: JsonObject): boolean {
+    return this.#write(`data: ${JSON.stringify(json)}\n\n`);
+  }
+
+  end(): void {
+    clearInterval(this.#keepAlive);
+    this.#open();
+    this.#exchange.end();
+  }
+
+  /** Ends with an error event. Returns false, having sent nothing, if the stream has not opened. */
+  fail(error: JsonObject): boolean {
+    clearInterval(this.#keepAlive);
+    if (this.#opened) this.#exchange.end(`event: error\ndata: ${JSON.stringify(error)}\n\n`);
+    return this.#opened;
+  }
+
+  #write(text: string): boolean {
+    this.#open();
+    return this.#exchange.write(text);
+  }
+
+  #open(): void {
+    if (this.#opened) return;
+    this.#opened = true;
+    this.#exchange.begin(200, {
+      "content-type": "text/event-stream",
+      "cache-control": "private, no-store, no-transform",
+      // Or nginx holds events back until its buffer is full.
+      "x-accel-buffering": "no",
+    });
+  }
+}

@@ -1,0 +1,51 @@
+/** The A2A operations as JSON-RPC and REST see them. */
+
+import type { DescField } from "@bufbuild/protobuf";
+import { isJsonObject, type JsonObject } from "../../core/json.js";
+import { type A2aOperationName, type Operation, operations, type RequestOf } from "../../protocol/operations.js";
+import { jsonCodec } from "../../protocol/proto-json.js";
+import { checkCount, maxParts } from "../../service/requests.js";
+
+export type A2aRequest = RequestOf<A2aOperationName>;
+
+export interface JsonOperation {
+  readonly name: A2aOperationName;
+  /** Its name in JSON-RPC. */
+  readonly method: string;
+  readonly streams: boolean;
+  readonly fields: readonly DescField[];
+  readRequest(json: unknown): A2aRequest;
+  /** For a stream, one event. */
+  writeResponse(response: unknown): JsonObject;
+}
+
+/** The Go client sends `statusTimestampAfter` under an earlier name. */
+function withCurrentNames(json: unknown): unknown {
+  if (!isJsonObject(json) || json.lastUpdatedAfter === undefined) return json;
+  return { statusTimestampAfter: json.lastUpdatedAfter, ...json };
+}
+
+/** The service would refuse it too, but only after every part had been decoded. */
+function checkPartCount(json: unknown): void {
+  const parts = isJsonObject(json) && isJsonObject(json.message) && json.message.parts;
+  if (Array.isArray(parts)) checkCount("message.parts", parts, maxParts);
+}
+
+function operationOf({ name, method, streams, request, response }: Operation): JsonOperation {
+  const { fromJson } = jsonCodec<A2aRequest>(request.typeName);
+  return {
+    name: name as A2aOperationName,
+    method,
+    streams,
+    fields: request.fields,
+    readRequest(json): A2aRequest {
+      checkPartCount(json);
+      return fromJson(withCurrentNames(json));
+    },
+    writeResponse: jsonCodec(response.typeName).toJson,
+  };
+}
+
+export const jsonOperations: readonly JsonOperation[] = Object.values(operations)
+  .filter(({ isA2a }) => isA2a)
+  .map(operationOf);

@@ -1,0 +1,75 @@
+/** The JSON-RPC binding. It only translates. */
+import { isJsonObject, type JsonObject } from "../../core/json.js";
+import type { Incoming } from "../../service/call.js";
+import type { Gateway } from "../../service/gateway.js";
+import { checkVersion } from "../../service/negotiation.js";
+import type { BodyLimits } from "./body.js";
+import { jsonRpcError, MalformedRequest } from "./errors.js";
+import type { HttpExchange } from "./exchange.js";
+import { serveJson } from "./json-call.js";
+import { type A2aRequest, type JsonOperation, jsonOperations } from "./json-operations.js";
+
+type Id = string | number | null;
+
+const byMethod: ReadonlyMap<unknown, JsonOperation> = new Map(jsonOperations.map((each) => [each.method, each]));
+
+/** All that is read of a call refused at the door, so that the refusal can carry its id. */
+const glance: BodyLimits = { messageBytes: 16 * 1024, requestSeconds: 1 };
+
+/** It is repeated in every event of a stream. */
+const maxIdLength = 256;
+
+const invalid = (message: string, jsonRpc = -32600): MalformedRequest =>
+  new MalformedRequest("INVALID_ARGUMENT", message, { jsonRpc });
+
+/** A larger number would come back as a different one. */
+function isId(id: unknown): id is Id {
+  if (typeof id === "string") return id.length <= maxIdLength;
+  return id === null || (typeof id === "number" && Math.abs(id) <= Number.MAX_SAFE_INTEGER);
+}
+
+const idOf = (body: unknown): Id => (isJsonObject(body) && isId(body.id) ? body.id : null);
+
+function operationOf(body: unknown, incoming: Incoming): JsonOperation {
+  if (body === undefined) throw invalid("The body is empty", -32700);
+  if (!isJsonObject(body)) throw invalid("The body must be one JSON-RPC request; batches are not supported");
+  if (body.jsonrpc !== "2.0") throw invalid('jsonrpc: must be "2.0"');
+  if (typeof body.method !== "string") throw invalid("method: must be a string");
+  if (!isId(body.id)) throw invalid(`id: must be a number below 2^53, or a string of up to ${maxIdLength} characters`);
+  const operation = byMethod.get(body.method);
+  if (operation) return operation;
+  // A2A 0.3 has other names for its methods, and its clients need to hear about the version.
+  checkVersion(incoming);
+  throw invalid(`method: must be one of ${[...byMethod.keys()].join(", ")}`, -32601);
+}
+
+export function serveJsonRpc(gateway: Gateway, exchange: HttpExchange): Promise<void> {
+  const incoming = exchange.incoming("JSONRPC");
+  let admitted = false;
+  let id: Id = null;
+  let params: unknown;
+  return serveJson(gateway, exchange, {
+    incoming,
+    async operation(reserve): Promise<JsonOperation> {
+      admitted = true;
+      if (exchange.method !== "POST") {
+        const codes = { http: 405, jsonRpc: -32600, headers: { allow: "POST" } };
+        throw new MalformedRequest("INVALID_ARGUMENT", "JSON-RPC takes POST", codes);
+      }
+      const body = await exchange.json(reserve);
+      id = idOf(body);
+      const operation = operationOf(body, incoming);
+      params = (body as JsonObject).params ?? {};
+      return operation;
+    },
+    request(operation): A2aRequest {
+      const given = params;
+      // Or a stream would keep them, unknown fields and all, for as long as it is open.
+      params = undefined;
+      return operation.readRequest(given);
+    },
+    result: (result) => ({ jsonrpc: "2.0", id, result }),
+    error: async (error) =>
+      jsonRpcError(error, admitted ? id : await exchange.json(() => {}, glance).then(idOf, () => null)),
+  });
+}

@@ -1,0 +1,44 @@
+/** Finds the operation for a path of the REST binding. */
+
+import { WardenError } from "../../core/errors.js";
+import { restBindings } from "../../protocol/operations.js";
+import { MalformedRequest } from "./errors.js";
+import { type JsonOperation, jsonOperations } from "./json-operations.js";
+
+/** A task's id ends at a colon, where a verb begins. A webhook's id is the caller's choice, and may hold one. */
+function patternOf(template: string): RegExp {
+  const path = template.replace(/tasks\/{(\w+)}/, "tasks/(?<$1>[^/:]*)").replace("{id}", "(?<id>[^/]*)");
+  return new RegExp(`^(?:/(?<tenant>[^/]+))?${path}$`);
+}
+
+const routes = jsonOperations
+  .map((operation) => {
+    const { verbs: methods, path: template } = restBindings[operation.name];
+    return { operation, methods, pattern: patternOf(template), hasId: template.includes("{") };
+  })
+  // For a tenant called "tasks", /tasks/tasks is its list.
+  .sort((one, other) => Number(one.hasId) - Number(other.hasId));
+
+export interface RestRoute {
+  readonly operation: JsonOperation;
+  /** The request's fields that the path gives, still percent-encoded. */
+  readonly fields: Readonly<Record<string, string | undefined>>;
+}
+
+export function routeOf(method: string, path: string): RestRoute | undefined {
+  for (const { operation, methods, pattern } of routes) {
+    const fields = methods.includes(method) && pattern.exec(path)?.groups;
+    if (fields) return { operation, fields };
+  }
+  return undefined;
+}
+
+/** Why a request has no route. */
+export function unrouted(path: string): WardenError {
+  const allow = routes
+    .flatMap(({ pattern, methods }) => (pattern.test(path) ? methods : []))
+    .sort()
+    .join(", ");
+  if (allow === "") return new WardenError("NOT_FOUND", "No operation has this path");
+  return new MalformedRequest("UNSUPPORTED_OPERATION", `This path takes ${allow}`, { http: 405, headers: { allow } });
+}

@@ -1,0 +1,57 @@
+import type { IncomingMessage } from "node:http";
+import {
+  createSecureServer,
+  type Http2SecureServer,
+  type Http2ServerRequest,
+  type Http2ServerResponse,
+} from "node:http2";
+import type { TLSSocket } from "node:tls";
+import type { Limits } from "../../core/limits.js";
+import type { Identity } from "../../identity/identity.js";
+import type { Peer } from "../../identity/peer.js";
+import { countResets, resetLimits } from "../stream-resets.js";
+
+/**
+ * An h2 and HTTP/1.1 server that follows the TLS files. It lets in a client with no good certificate,
+ * because the card and the probes are public: every other route has to authenticate.
+ */
+export function createHttpsServer(
+  { tls }: Identity,
+  listener: (request: Http2ServerRequest, response: Http2ServerResponse) => void,
+  limits: Limits,
+): Http2SecureServer {
+  const { requestSeconds, openStreams, runningTasks } = limits;
+  const requestMs = Math.ceil(requestSeconds * 1000);
+  const server = createSecureServer(
+    {
+      ...tls.options,
+      ...resetLimits(limits),
+      allowHTTP1: true,
+      requestCert: tls.trust !== undefined,
+      rejectUnauthorized: false,
+      handshakeTimeout: requestMs,
+      noDelay: true,
+      // In MB. Past the default of 10, three large answers in flight would make Node refuse the next call.
+      maxSessionMemory: 256,
+      settings: { maxConcurrentStreams: openStreams + runningTasks },
+    },
+    listener,
+  );
+  // HTTP/1.1's own limits, which are not options here. The second ends a body that goes on after it was refused.
+  Object.assign(server, {
+    headersTimeout: requestMs,
+    requestTimeout: 2 * requestMs,
+    connectionsCheckingInterval: 1000,
+    // `HttpConnections` closes idle connections. Node 24 would do so after 6 s.
+    keepAliveTimeout: 0,
+  });
+  server.on("stream", countResets);
+  tls.onChange((options) => server.setSecureContext(options));
+  return server;
+}
+
+/** The request's certificate, if it has one that TLS verified. */
+export function httpsPeer(request: Http2ServerRequest | IncomingMessage, identity: Identity): Peer | undefined {
+  const connection = "stream" in request ? request.stream.session : (request.socket as TLSSocket | null);
+  return connection ? identity.peers.of(connection) : undefined;
+}
