@@ -28,7 +28,7 @@ export interface CommitterParts {
   readonly tasks: TaskReader;
   readonly auditKey: KeyObject;
   readonly telemetry: Telemetry;
-  /** Told of each change once it is on disk, before its writer is. */
+  /** Called for each change once it is on disk, before the writer's promise resolves. */
   committed(change: TaskChange): void;
 }
 
@@ -38,7 +38,7 @@ export class Committer {
   readonly #duration: Histogram;
   #queue: Queued[] = [];
   #draining: Promise<void> | undefined;
-  /** Unknown after a failure, when the transaction may or may not have gone through. */
+  /** The end of this replica's audit chain. It is unknown after a failure, when the transaction may or may not have gone through. */
   #head: ChainHead | undefined;
   #failing = false;
   /** Commits serve many tasks, so they must not run in the async context of the one that happened to start them. */
@@ -93,7 +93,7 @@ export class Committer {
     }
   }
 
-  /** Rival writes to one task or of one message go in separate transactions, so that the first wins. */
+  /** Takes the writes for the next transaction. Two writes to one task, or of one message, never share one, so the first wins. */
   #take(): Queued[] {
     const writes: Queued[] = [];
     const claimed = new Set<string | undefined>();
@@ -155,17 +155,21 @@ export class Committer {
     } catch (error) {
       if (!(error instanceof ConnectionLost)) throw error;
       const refusal = await driver.commit(batch);
-      // What stands in its way may be itself, if only the first acknowledgement was lost.
+      // If only the acknowledgement of the first attempt was lost, the batch now conflicts with its own rows.
       return refusal && (await wentThrough()) ? undefined : refusal;
     }
   }
 
-  /** A transaction is whole or absent, so any one of its rows tells. */
+  /**
+   * Whether the transaction was stored. Its audit rows tell, because they are made anew for each transaction. Without any,
+   * every change has to be there: one alone may be a retry of a write that an earlier transaction stored.
+   */
   async #wentThrough(writes: readonly Queued[], head: ChainHead | undefined): Promise<boolean> {
     const { driver, tasks } = this.#parts;
     if (head) return chainHas(driver.db, head);
-    const change = writes.find(({ task }) => task)?.task;
-    return change !== undefined && tasks.holds(change.row.id, change);
+    const changes = writes.flatMap(({ task }) => task ?? []);
+    const found = await Promise.all(changes.map((change) => tasks.holds(change.row.id, change)));
+    return found.length > 0 && !found.includes(false);
   }
 
   #fail(writes: Queued[], cause: unknown): void {

@@ -59,6 +59,8 @@ export interface Replica {
   readonly slot: number;
   /** The workers whose leases hold, this one included. */
   live(): Promise<string[]>;
+  /** Returns those of `workers` that have died or left, so that their work may be taken over. */
+  gone(workers: readonly string[]): Promise<string[]>;
   tell(notice: Notice): void;
   leave(): Promise<void>;
 }

@@ -54,7 +54,7 @@ function* breachesOfTask({ key, log, final, audited, mayBeSetBack }: Story, cutO
   const wasStruck = mayBeSetBack || cutOffs.some(({ start, end }) => began <= end && failed >= start);
   const cause = statusText(final);
   if (!(wasStruck && cutOff.test(cause)) && !(mayBeSetBack && cause.startsWith("The store lost")))
-    yield "it failed for no crash";
+    yield `it failed for no crash: ${cause}`;
 }
 
 /** The text that a reader of these updates ends up with. */

@@ -1,4 +1,4 @@
-/** Does what no call asks for: recovers the tasks of dead workers, and ends those that have waited too long. */
+/** The background job that recovers the tasks of dead workers, and ends the tasks that have waited too long. */
 
 import { ROOT_CONTEXT } from "@opentelemetry/api";
 import { hasReason } from "../../client/call-error.js";
@@ -18,7 +18,7 @@ import type { Runtime } from "../runtime.js";
 import { Suspects } from "./suspects.js";
 
 const sweepMs = 500;
-/** Each is loaded whole, and held until its commit. */
+/** Each task is loaded whole and held until its commit, so only this many are changed at a time. */
 const tasksAtOnce = 32;
 const maxDue = 2000;
 
@@ -55,23 +55,23 @@ export class Sweeper {
     await this.#each(await store.tasks.due(clock.now(), maxDue), (log) => this.#expire(log));
   }
 
-  /** The working tasks that nobody runs. On the way, it stops the local runs whose tasks were taken from them. */
+  /** Finds the working tasks that nobody runs. It also stops each local run whose task another replica has taken over. */
   async #orphans(): Promise<OwnedPosition[]> {
     const { runs, host } = this.#runtime;
     const { tasks, replica } = host.store;
     const { worker } = replica;
     const begun = [...runs.values()].filter((run) => run.hasBegun);
-    // In this order, a worker that joins in between is not taken for dead.
     const named = await tasks.workers();
-    const live = await replica.live();
+    const released = named.filter((each) => each === "");
+    const gone = await replica.gone(named.filter((each) => each !== ""));
     const own = await tasks.runBy(worker);
     const stillOwn = new Set(own.map(({ id }) => id));
     for (const run of begun) if (!run.isOver && !stillOwn.has(run.log.record.id)) run.abandon();
-    const dead = await Promise.all(named.filter((each) => !live.includes(each)).map((each) => tasks.runBy(each)));
+    const dead = await Promise.all([...released, ...gone].map((each) => tasks.runBy(each)));
     return [...own, ...dead.flat()].filter(({ id }) => !this.#runtime.holds(id));
   }
 
-  /** Changes each task that is still where it was seen, and that `isReady` takes when its turn comes. */
+  /** Applies `change` to each task, unless its log has grown since it was found or `isReady` refuses it. */
   async #each<Task extends Position>(
     tasks: readonly Task[],
     change: (log: TaskLog) => Promise<unknown>,
@@ -124,7 +124,7 @@ export class Sweeper {
     if (!alone && record.crashes >= Math.max(1, host.limits.attempts - 2)) {
       return this.#suspects.hold({ id: record.id, seq }, record.crashes);
     }
-    // Those that were loaded beside it may have taken the room meanwhile.
+    // Tasks that were loaded at the same time may have used up the tenant's capacity since the first check.
     const { capacity } = this.#runtime;
     const holder = { tenant: record.owner.tenant, owner: log.owner };
     if (!capacity.hasRoom(holder)) return;
@@ -136,7 +136,7 @@ export class Sweeper {
     try {
       await this.#runtime.advance(log, { cause, context: ROOT_CONTEXT });
     } catch (error) {
-      // What `targets` depends on may be starting up too. The task is still this worker's, so a later sweep finds it.
+      // A service that the skill's `targets` calls may still be starting. The task stays this worker's, so a later sweep retries it.
       if (!(error instanceof Conflict)) this.#suspects.hold(taken, record.crashes + 1, 1000 * 2 ** record.crashes);
       throw error;
     }

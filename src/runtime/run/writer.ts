@@ -83,7 +83,7 @@ export class RunWriter {
     try {
       await this.#store.commit(write);
     } catch (error) {
-      // The rival may be this very write, whose acknowledgement was lost.
+      // If an earlier attempt was stored and only its acknowledgement was lost, the write conflicts with itself.
       if (!(error instanceof Conflict && write.task && (await this.#store.tasks.holds(write.task.row.id, write.task))))
         throw error;
       this.#store.feed.catchUp(write.task.row.id);

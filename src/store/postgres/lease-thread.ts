@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { parentPort, workerData } from "node:worker_threads";
 import pg from "pg";
 import { messageOf } from "../../core/errors.js";
-import { applicationName, clientSettings } from "./settings.js";
+import { applicationName, clientSettings, leaseMs } from "./settings.js";
 
 export interface LeaseSettings {
   readonly url: string;
@@ -14,10 +14,19 @@ export interface LeaseSettings {
   readonly blockedSeconds: number;
 }
 
-export type LeaseReport = { readonly slot: number } | { readonly error: string } | { readonly blocked: true };
+export type LeaseReport =
+  | { readonly slot: number }
+  | { readonly evicted: readonly string[] }
+  | { readonly error: string }
+  | { readonly blocked: true };
+
+interface WorkerRow {
+  readonly id: string;
+  readonly slot: number;
+  readonly lease_until: number;
+}
 
 const beatMs = 1000;
-const leaseMs = 8000;
 const answerMs = 2000;
 /** A longer gap between this replica's renewals may have been an outage, in which nobody could renew. */
 const outageMs = 2500;
@@ -40,11 +49,11 @@ let slot: number | undefined;
 /** On the database's clock: the last renewal, and the first of those that have followed each other without an outage. */
 let renewedAt = 0;
 let steadySince = 0;
-/** Beats since the main thread was last heard from. They are counted, so that a process that was frozen whole gets none. */
+/** Beats since the main thread last reported. Beats are counted instead of time, so a freeze of the whole process adds none. */
 let unheard = 0;
 
 /** Any failure drops the connection, since it may be one that has gone silent. */
-async function query(text: string, values: unknown[] = []): Promise<{ slot: number; lease_until: number }[]> {
+async function query(text: string, values: unknown[] = []): Promise<WorkerRow[]> {
   try {
     if (!client) {
       client = new pg.Client({
@@ -79,7 +88,9 @@ async function beat(): Promise<void> {
   if (time - steadySince >= outageMs) await query(endStuckTransactions);
   // After an outage the others get a whole lease to come back. The time is that of the renewal, and not of this statement,
   // which may itself be held up by the next outage.
-  if (time - steadySince >= leaseMs) await query("delete from workers where lease_until < $1", [time]);
+  if (time - steadySince < leaseMs) return;
+  const evicted = await query("delete from workers where lease_until < $1 returning id", [time]);
+  if (evicted.length > 0) report({ evicted: evicted.map(({ id }) => id) });
 }
 
 parentPort?.on("message", (message: "alive" | "leave") => {

@@ -8,6 +8,7 @@ import { packageFile } from "../../core/manifest.js";
 import type { Replica, ReplicaListener } from "../driver.js";
 import { read } from "../fault.js";
 import type { Tables } from "../schema.js";
+import { Absences } from "./absences.js";
 import type { LeaseReport, LeaseSettings } from "./lease-thread.js";
 import { openNotices } from "./notices.js";
 import type { Watchdog } from "./watchdog.js";
@@ -50,7 +51,12 @@ export async function joinReplicas({
     throw new Error("error" in first ? first.error : "The lease could not be taken");
   }
   let { slot } = first;
+  const absences = new Absences();
   thread.on("message", (report: LeaseReport) => {
+    if ("evicted" in report) {
+      for (const each of report.evicted) absences.evicted(each);
+      return;
+    }
     if ("error" in report) return log.debug({ cause: report.error }, "The lease could not be renewed");
     if ("blocked" in report)
       return log.error("The event loop was blocked past limits.blockedSeconds, so the lease was given up");
@@ -65,6 +71,11 @@ export async function joinReplicas({
     },
     // Its own row may be missing for a moment, as after a failover.
     live: async () => [worker, ...(await read(db.selectFrom("workers").select("id"))).map(({ id }) => id)],
+    async gone(workers): Promise<string[]> {
+      const rows = await read(db.selectFrom("workers").select("id"));
+      // This replica's own row may be missing for a moment, as after a failover.
+      return absences.gone(workers, [worker, ...rows.map(({ id }) => id)]);
+    },
     tell: notices.tell,
     leave,
   };

@@ -2,6 +2,9 @@ import pg from "pg";
 
 export const applicationName = "a2a-warden";
 
+/** How long a replica may go without renewing its lease before the others take over its tasks. */
+export const leaseMs = 8000;
+
 export function clientSettings(url: string): pg.ClientConfig {
   return {
     connectionString: url,

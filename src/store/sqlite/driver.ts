@@ -97,7 +97,14 @@ function driverOf(
     commit: writer.commit,
     responds: () => true,
     // The lock makes this the only replica, so every other worker is dead.
-    join: async () => ({ worker, slot: 0, live: async () => [worker], tell: () => {}, leave: async () => {} }),
+    join: async () => ({
+      worker,
+      slot: 0,
+      live: async () => [worker],
+      gone: async (workers) => workers.filter((each) => each !== worker),
+      tell: () => {},
+      leave: async () => {},
+    }),
     async close(): Promise<void> {
       await writer.close();
       database.close();

@@ -58,6 +58,22 @@ describe.skipIf(!hasPostgres)("on PostgreSQL", { timeout: 120_000 }, () => {
     expect(await endsOf(callers[0], tasks)).toEqual(Array(30).fill("COMPLETED"));
   });
 
+  test("a replica whose lease the database has lost is given time to take it again", async () => {
+    const { site, links, callers } = await cluster(2, { parkedSeconds: 0.6 });
+    const tasks = await site.bystanders(callers[0], 5);
+    const { proxy } = links[0];
+    proxy.refusing = true;
+    proxy.cut();
+    const { url } = links[1];
+    await query(url, "delete from workers where id in (select worker from tasks)");
+    // The other replica's sweep ends this task, so it has by then seen that the row is missing.
+    const expiring = await callers[1].send("ask", "never");
+    await expect.poll(() => callers[1].get(expiring.id).then(stateOf)).toBe("FAILED");
+    proxy.refusing = false;
+    site.cue("bystander");
+    expect(await endsOf(callers[1], tasks)).toEqual(Array(5).fill("COMPLETED"));
+  });
+
   test("connections that go silent for good are replaced, and the server is not ready meanwhile", async () => {
     const { site, links, servers, callers } = await cluster(1);
     const tasks = await site.bystanders(callers[0], 3);
