@@ -13,27 +13,34 @@ import { RemoteTask } from "./remote-task.js";
 import { retried } from "./tries.js";
 import { withheldNeeds } from "./waits.js";
 
-/** What the caller expects of a skill. Both sides of it are checked. */
+/**
+ * The schemas that the caller expects of a skill. The input is checked before sending, and the artifacts on arrival.
+ */
 export interface Contract<Input = unknown, Artifacts extends ArtifactSchemas = ArtifactSchemas> {
-  /** May be left out for an agent that picks the skill itself. */
+  /** The skill's id. It may be left out if the agent picks the skill itself. */
   readonly id?: string;
   readonly input?: StandardSchemaV1<Input, unknown>;
   readonly artifacts?: Artifacts;
 }
 
+/** The options of {@link AgentClient.call}. */
 export interface SkillOptions extends ConversationOptions, Omit<Envelope, "skill"> {
+  /** Files to attach to the message. */
   readonly files?: readonly InputFile[];
 }
 
+/** The result of a completed call. */
 export interface Result<Artifacts extends ArtifactSchemas = Record<never, StandardSchemaV1>> {
+  /** The artifacts by name. A streamed artifact is joined into one value. */
   readonly artifacts: { [Name in keyof Artifacts]: StandardSchemaV1.InferOutput<Artifacts[Name]> } & Record<
     string,
     unknown
   >;
-  /** The content of the agent's answer, where it gave a message in place of artifacts. */
+  /** The content of the agent's reply, if it answered with a message instead of artifacts. */
   readonly reply: unknown;
+  /** Pass this to a later call to continue the same conversation. */
   readonly contextId: string;
-  /** Absent where the agent made no task. */
+  /** Undefined if the agent created no task. */
   readonly task: Task | undefined;
 }
 
@@ -49,7 +56,10 @@ function withheldError(task: Task): WardenError {
   return new WardenError("PERMISSION_DENIED", message, needs ? { metadata: { needs } } : {});
 }
 
-/** One agent, as one caller. Any number of calls may run at once. */
+/**
+ * A client for one agent, with one caller's credentials. Create it with `connect` and share it: any number of calls may
+ * run at once.
+ */
 export class AgentClient {
   readonly #connection: Connection;
   readonly #credentials: Credentials;
@@ -61,18 +71,48 @@ export class AgentClient {
     this.#release = release;
   }
 
+  /**
+   * Returns the agent's public card. The card is cached for as long as its server allows, up to an hour.
+   *
+   * @example
+   * ```ts
+   * const skillIds = (await legal.card()).skills.map(({ id }) => id);
+   * ```
+   */
   async card(): Promise<AgentCard> {
     return (await this.#connection.describe()).card;
   }
 
-  /** Runs a skill to its end. Throws `TaskError` if its task does not complete, and `WardenError` for a refusal. */
+  /**
+   * Runs a skill and waits until its task completes. Meanwhile it answers questions with `options.answer`, gets the
+   * `stepUp` scopes that the task needs, and waits for approvals.
+   *
+   * @param skill - The skill's id, or an object with the id and with schemas for the input and the artifacts.
+   * @param input - A string is sent as text, and anything else as data.
+   * @throws `TaskError` if the task fails, is rejected or canceled, or waits for something that this client
+   * cannot give.
+   * @throws `WardenError` if the call is refused or breaks, or if the input or an artifact does not match its
+   * schema. If a task had started, `details.metadata.taskId` is its id.
+   * @example
+   * ```ts
+   * const { artifacts } = await legal.call(
+   *   {
+   *     id: "review-contract",
+   *     input: z.object({ contractId: z.string() }),
+   *     artifacts: { findings: z.array(z.string()) },
+   *   },
+   *   { contractId: "nda-northwind" },
+   * );
+   * console.log(artifacts.findings.length);
+   * ```
+   */
   async call<Input = unknown, Artifacts extends ArtifactSchemas = NoArtifacts>(
     skill: string | Contract<Input, Artifacts>,
     input: NoInfer<Input>,
     options: SkillOptions = {},
   ): Promise<Result<Artifacts>> {
     const contract = contractOf(skill);
-    // The input goes as it was given, since the agent applies defaults and transforms itself.
+    // The input is sent unchanged, because the agent applies the schema's defaults and transforms itself.
     const issues = (await contract.input?.["~standard"].validate(input))?.issues;
     if (issues) throw invalidFields(violationsOf(issues, "input"));
     const files = (options.files ?? []).map(filePart);
@@ -81,7 +121,15 @@ export class AgentClient {
     return this.#finish(new RemoteTask(this.#connection), contract, options, message);
   }
 
-  /** Like `call`, for a task that has begun. */
+  /**
+   * Continues a task that has already started, and waits until it completes.
+   *
+   * @throws The same errors as {@link AgentClient.call}.
+   * @example
+   * ```ts
+   * const { artifacts } = await legal.resume(taskId, { answer: () => "England" });
+   * ```
+   */
   resume<Artifacts extends ArtifactSchemas = NoArtifacts>(
     taskId: string,
     options: ConversationOptions & { readonly artifacts?: Artifacts } = {},
@@ -89,23 +137,49 @@ export class AgentClient {
     return this.#finish(new RemoteTask(this.#connection, taskId), options, options);
   }
 
-  /** If the task's content is withheld for want of a scope in `stepUp`, it is read again with that scope. */
+  /**
+   * Reads a task in its current state. If its content is withheld because a scope in `stepUp` is missing, the task is
+   * read again with that scope.
+   *
+   * @throws `WardenError` with the reason `TASK_NOT_FOUND` if the task does not exist or this caller may not see it.
+   * @example
+   * ```ts
+   * const { status } = await legal.get(taskId);
+   * ```
+   */
   async get(id: string, options?: PlainOptions): Promise<Task> {
-    return this.#opened(await this.#retried(options, (each) => this.#connection.get({ id }, each)), options);
+    return this.#rereadIfWithheld(await this.#withRetries(options, (each) => this.#connection.get({ id }, each)), options);
   }
 
+  /**
+   * Cancels a task and returns it. Aborting a call's `signal` only stops the waiting, and does not cancel the task.
+   *
+   * @throws `WardenError` with a reason such as `TASK_NOT_FOUND` or `TASK_NOT_CANCELABLE`.
+   * @example
+   * ```ts
+   * await legal.cancel(taskId);
+   * ```
+   */
   cancel(id: string, options?: PlainOptions): Promise<Task> {
-    return this.#retried(options, (each) => this.#connection.cancel({ id }, each));
+    return this.#withRetries(options, (each) => this.#connection.cancel({ id }, each));
   }
 
-  /** The caller's tasks, the latest first, fetched a page at a time. */
+  /**
+   * Lists the caller's tasks, the latest first. Pages are fetched as the loop needs them.
+   *
+   * @example
+   * ```ts
+   * for await (const task of legal.tasks({ status: "TASK_STATE_INPUT_REQUIRED" })) console.log(task.id);
+   * ```
+   */
   async *tasks(filter: TaskFilter = {}, options?: PlainOptions): AsyncGenerator<Task> {
     for await (const listed of listTasks(this.#connection, filter, this.#withToken(options))) {
-      const task = await this.#opened(listed, options, filter.historyLength);
+      const task = await this.#rereadIfWithheld(listed, options, filter.historyLength);
       yield task === listed || filter.includeArtifacts ? task : { ...task, artifacts: [] };
     }
   }
 
+  /** Closes the connections and stops watching the certificate files. It cancels no task. */
   close(): Promise<void> {
     return this.#release();
   }
@@ -114,20 +188,20 @@ export class AgentClient {
     return { ...options, token: this.#credentials.token(scopes) };
   }
 
-  /** Reads a withheld task again, if this client may ask for the scopes that it needs. */
-  async #opened(task: Task, options: PlainOptions | undefined, historyLength?: number): Promise<Task> {
+  /** Reads a withheld task again, if this client may ask for the missing scopes. */
+  async #rereadIfWithheld(task: Task, options: PlainOptions | undefined, historyLength?: number): Promise<Task> {
     const scopes = steppedUp(this.#credentials, this.#credentials.scopes, withheldNeeds(task));
     if (!scopes) return task;
-    return this.#retried(options, (each) => this.#connection.get({ id: task.id, historyLength }, each), scopes).catch(
+    return this.#withRetries(options, (each) => this.#connection.get({ id: task.id, historyLength }, each), scopes).catch(
       (error) => {
-        // The issuer would not give the scope, so the task stays withheld.
+        // The issuer refused the scope, so the task stays withheld.
         if (error instanceof Undelivered && hasReason(error, "PERMISSION_DENIED")) return task;
         throw error;
       },
     );
   }
 
-  #retried<T>(
+  #withRetries<T>(
     options: PlainOptions | undefined,
     call: (options: CallOptions) => Promise<T>,
     scopes?: readonly string[],
@@ -149,14 +223,14 @@ export class AgentClient {
       const artifacts = await artifactValues(task?.artifacts ?? [], contract.artifacts);
       return {
         artifacts: artifacts as Result<Artifacts>["artifacts"],
-        // A reply that had to wait for a proof became a task, with the answer as an artifact of that name.
+        // If a reply had to wait for a proof, the server made a task and put the answer in the artifact `reply`.
         reply: reply ? contentOf(reply.parts) : artifacts.reply,
         contextId: (task ?? reply)?.contextId ?? "",
         task,
       };
     } catch (error) {
       if (!(error instanceof WardenError) || error instanceof Undelivered || remote.id === undefined) throw error;
-      // The task may well go on, and this is what `resume` takes.
+      // The task may still be running, so the error gets its id, which the caller can pass to `resume`.
       const metadata = { ...error.details.metadata, taskId: remote.id };
       throw new WardenError(error.reason, error.message, { ...error.details, metadata });
     }

@@ -1,18 +1,36 @@
 import { type ErrorDetails, errorKinds, messageOf, type Reason, WardenError } from "../core/errors.js";
 
-/** A call that failed before any of it left this process. After any other error the agent may have acted on it. */
+/**
+ * A call that failed before anything was sent, so it is safe to repeat. After any other error, the agent may have acted
+ * on the call.
+ *
+ * @example
+ * ```ts
+ * try {
+ *   await legal.call("review-contract", { contractId: "nda-northwind" });
+ * } catch (error) {
+ *   if (!(error instanceof Undelivered)) throw error;
+ *   console.log("Nothing was sent:", error.message);
+ * }
+ * ```
+ */
 export class Undelivered extends WardenError {
   override readonly name: string = "Undelivered";
 }
 
-/** For an error that came while a call was being prepared. One with no reason is from the owner's token source. */
+/**
+ * Wraps an error that occurred while preparing a call. An error that is not a `WardenError` comes from the token
+ * source.
+ */
 export function undelivered(error: unknown): Undelivered {
   return error instanceof WardenError
     ? new Undelivered(error.reason, error.message, error.details)
     : new Undelivered("UNAUTHENTICATED", `No token could be had: ${messageOf(error)}`, { cause: error });
 }
 
-/** OpenSSL buries its reason among file names, and does not say whose certificate it means. */
+/**
+ * Rewords a TLS error. OpenSSL's message hides the reason among file names, and does not say whose certificate failed.
+ */
 function plainTlsCause(cause: string): string {
   const reason = /:SSL routines:\w*:([^:]+)/.exec(cause)?.[1] ?? cause;
   if (reason.includes("certificate required")) return "it requires a client certificate";
@@ -28,14 +46,17 @@ export function unreachable(address: string, cause: unknown): Undelivered {
   return new Undelivered("UNAVAILABLE", `${address} cannot be reached: ${words}`, { metadata });
 }
 
-/** Whether waiting will not mend it: a certificate is refused, or a limit names no time and so is one of size. */
+/**
+ * Whether a retry cannot help: a certificate was refused, or a limit has no retry delay, which means it is a size
+ * limit.
+ */
 export function isLasting({ reason, details }: WardenError): boolean {
   return reason === "RESOURCE_EXHAUSTED"
     ? details.retryAfterMs === undefined
     : details.metadata?.cause === "certificate";
 }
 
-/** The most telling words of a network error, which Node often wraps in another. */
+/** Returns the message of the innermost cause, because Node often wraps a network error in a less useful one. */
 export function causeOf(error: unknown): string {
   const inner = error instanceof AggregateError ? error.errors.at(-1) : (error as Error | undefined)?.cause;
   return inner instanceof Error ? causeOf(inner) : plainTlsCause(messageOf(error).trim());

@@ -1,13 +1,13 @@
 import type { AgentCard } from "../gen/lf/a2a/v1/a2a.js";
 
 const isEmpty = (value: unknown): boolean => value === undefined || (value as string | unknown[]).length === 0;
-const emptyAmong = <T>(object: T, fields: readonly (keyof T & string)[]): string[] =>
+const emptyFields = <T>(object: T, fields: readonly (keyof T & string)[]): string[] =>
   fields.filter((field) => isEmpty(object[field]));
 
-/** Names the fields that A2A requires and the card leaves empty, if any. The agent can be called all the same. */
+/** Describes the fields that A2A requires but the card leaves empty, if any. Such an agent can still be called. */
 export function describeGaps(card: AgentCard): string | undefined {
   const gaps = [
-    ...emptyAmong(card, [
+    ...emptyFields(card, [
       "name",
       "description",
       "version",
@@ -17,7 +17,7 @@ export function describeGaps(card: AgentCard): string | undefined {
       "skills",
     ]),
     ...card.skills.flatMap((skill, index) =>
-      emptyAmong(skill, ["id", "name", "description", "tags"]).map((field) => `skills[${skill.id || index}].${field}`),
+      emptyFields(skill, ["id", "name", "description", "tags"]).map((field) => `skills[${skill.id || index}].${field}`),
     ),
   ];
   return gaps.length > 0 ? `The card is incomplete: it lacks ${gaps.join(", ")}` : undefined;

@@ -1,4 +1,4 @@
-/** An agent's card: fetched, checked, and kept for as long as its server allows. */
+/** Fetches and verifies an agent's card, and caches it for as long as its server allows. */
 import type { JSONWebKeySet } from "jose";
 import { messageOf } from "../core/errors.js";
 import type { AgentCard } from "../gen/lf/a2a/v1/a2a.js";
@@ -9,13 +9,13 @@ import { httpError } from "./http-errors.js";
 import type { LinkTls } from "./link.js";
 
 const maxCardBytes = 4 * 1024 * 1024;
-const fetchMs = 10_000;
-const usualSeconds = 300;
-const maxSeconds = 3600;
-/** How long the last good card serves again when its server cannot be reached. */
+const fetchTimeoutMs = 10_000;
+const defaultCacheSeconds = 300;
+const maxCacheSeconds = 3600;
+/** When the server cannot be reached, the last good card is used for this long before the next attempt. */
 const graceMs = 5000;
 
-/** `address` is an agent's base URL, or that of a card file. */
+/** Returns the card's URL. `address` is the agent's base URL, or the URL of a card file. */
 export function cardUrlOf(address: string): URL {
   const url = new URL(address);
   if (!url.pathname.endsWith(".json")) url.pathname = url.pathname.replace(/\/$/, "") + cardPath;
@@ -25,14 +25,14 @@ export function cardUrlOf(address: string): URL {
 function freshSeconds({ headers }: HttpResponse): number {
   const control = String(headers["cache-control"]);
   if (/no-cache|no-store/.test(control)) return 0;
-  return Math.min(maxSeconds, Number(/(?:^|[ ,])max-age=(\d+)/.exec(control)?.[1] ?? usualSeconds));
+  return Math.min(maxCacheSeconds, Number(/(?:^|[ ,])max-age=(\d+)/.exec(control)?.[1] ?? defaultCacheSeconds));
 }
 
 export class CardSource {
   readonly url: URL;
   readonly #signer: JSONWebKeySet | undefined;
   readonly #tls: () => LinkTls;
-  #held: { card: AgentCard; etag?: string } | undefined;
+  #cached: { card: AgentCard; etag?: string } | undefined;
   #freshUntil = 0;
   #fetching: Promise<AgentCard> | undefined;
 
@@ -42,16 +42,19 @@ export class CardSource {
     this.#tls = tls;
   }
 
-  /** The same object for as long as the card has not changed. */
+  /** Returns the same object until the card is downloaded again, so callers can compare cards by identity. */
   get(): AgentCard | Promise<AgentCard> {
-    if (this.#held && Date.now() < this.#freshUntil) return this.#held.card;
+    if (this.#cached && Date.now() < this.#freshUntil) return this.#cached.card;
     this.#fetching ??= this.#refresh().finally(() => {
       this.#fetching = undefined;
     });
     return this.#fetching;
   }
 
-  /** For when none of its addresses answers: the agent may have moved. */
+  /**
+   * Makes the next `get` ask the server. Call it when none of the card's addresses answers, as the agent may have
+   * moved.
+   */
   expire(): void {
     this.#freshUntil = 0;
   }
@@ -59,20 +62,20 @@ export class CardSource {
   async #refresh(): Promise<AgentCard> {
     const dispatcher = httpDispatcher(this.#tls());
     const { origin, pathname, search } = this.url;
-    const held = this.#held;
+    const cached = this.#cached;
     try {
-      const headers = { accept: "application/json", "a2a-version": "1.0", "if-none-match": held?.etag };
-      const signal = AbortSignal.timeout(fetchMs);
+      const headers = { accept: "application/json", "a2a-version": "1.0", "if-none-match": cached?.etag };
+      const signal = AbortSignal.timeout(fetchTimeoutMs);
       const response = await dispatcher.request({ origin, path: pathname + search, method: "GET", headers, signal });
-      const card = held && response.statusCode === 304 ? held.card : await this.#read(response);
-      this.#held = { card, etag: response.headers.etag?.toString() };
+      const card = cached && response.statusCode === 304 ? cached.card : await this.#read(response);
+      this.#cached = { card, etag: response.headers.etag?.toString() };
       this.#freshUntil = Date.now() + freshSeconds(response) * 1000;
       return card;
     } catch (error) {
       const failure = brokenOff(this.url, error);
-      if (!held || !hasReason(failure, "UNAVAILABLE")) throw undelivered(failure);
+      if (!cached || !hasReason(failure, "UNAVAILABLE")) throw undelivered(failure);
       this.#freshUntil = Date.now() + graceMs;
-      return held.card;
+      return cached.card;
     } finally {
       void dispatcher.destroy();
     }

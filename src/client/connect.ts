@@ -7,32 +7,45 @@ import { type TlsFiles, type TlsSource, watchTls } from "./tls-source.js";
 import { type TokenSettings, Tokens } from "./tokens.js";
 import { retried } from "./tries.js";
 
-interface CallerOptions {
-  /** PEM files, which are read again when they change; or a function that gives PEM text. */
+interface CredentialOptions {
+  /**
+   * The paths of PEM files, which are read again when they change, or a function that returns PEM text. Without `ca`,
+   * the public CAs are trusted.
+   */
   readonly tls?: TlsFiles | Extract<TlsSource, () => unknown>;
-  /** Gets tokens by client credentials. `tls` serves for the issuer too, unless it is given here. */
+  /** Gets tokens with the client credentials grant. The issuer is called with `tls` too, unless `oidc.tls` is set. */
   readonly oidc?: Omit<TokenSettings, "tls"> & { readonly audience?: string; readonly tls?: TlsFiles };
-  /** In place of `oidc`: a token, or a function that gives a current one with these scopes. */
+  /** An alternative to `oidc`: a token, or a function that returns a current token with the given scopes. */
   readonly token?: string | ((scopes: readonly string[]) => string | Promise<string>);
-  /** Asked for with every token. */
+  /**
+   * The scopes to request with every token.
+   * @defaultValue `[]`
+   */
   readonly scopes?: readonly string[];
-  /** Asked for when a task needs them. No other scope is. */
+  /**
+   * Further scopes that the client requests when a task needs them. It never requests any other scope.
+   * @defaultValue the `scopes` of the registry entry, or `[]` without a registry
+   */
   readonly stepUp?: readonly string[];
 }
 
 export interface AddressOptions
-  extends CallerOptions,
+  extends CredentialOptions,
     Pick<ConnectionSettings, "workload" | "hosts" | "binding" | "onceOnly" | "tries" | "timeoutSeconds"> {
-  /** A JWKS file with the keys of which one must have signed the card. */
+  /** The path of a JWKS file. One of its keys must have signed the card. */
   readonly signer?: string;
   readonly registry?: undefined;
 }
 
-export interface RegistryOptions extends CallerOptions {
-  /** A registry file. The agent is then named by its entry, which says what to expect of it. */
+export interface RegistryOptions extends CredentialOptions {
+  /**
+   * The path of a registry file. The first argument of `connect` is then the name of an entry, which gives the agent's
+   * address and its expected identity.
+   */
   readonly registry: string;
 }
 
+/** The options of {@link connect}, for an agent that is given by its address or by its name in a registry. */
 export type ConnectOptions = AddressOptions | RegistryOptions;
 
 function entryOf(file: string, name: string): RegistryEntry {
@@ -41,7 +54,7 @@ function entryOf(file: string, name: string): RegistryEntry {
   return entry;
 }
 
-function credentialsOf(options: CallerOptions, tokens: Tokens | undefined, entry?: RegistryEntry): Credentials {
+function credentialsOf(options: CredentialOptions, tokens: Tokens | undefined, entry?: RegistryEntry): Credentials {
   const { token, oidc, scopes = [], stepUp = entry?.scopes ?? [] } = options;
   if (entry && !entry.audience) return { scopes, stepUp: [], token: () => undefined };
   const audience = entry?.audience ?? oidc?.audience;
@@ -50,21 +63,37 @@ function credentialsOf(options: CallerOptions, tokens: Tokens | undefined, entry
   return { scopes, stepUp, token: (wanted) => ({ get: async () => token(wanted) }) };
 }
 
-/** Fetches and checks the agent's card. `agent` is its https address, or its name in `options.registry`. */
+/**
+ * Fetches and checks an agent's card, and returns a client for the agent. Keep one client for each agent and share it.
+ *
+ * @param agent - The agent's https address, or its name in `options.registry`.
+ * @throws `Undelivered` if the card cannot be fetched, fails its checks, or has no interface that may be used.
+ * @throws TypeError if the address is not https, the registry does not list the agent, or both `oidc` and `token` are
+ * set.
+ * @example
+ * ```ts
+ * const legal = await connect("https://legal.acme.test", {
+ *   tls: { ca: "ca.pem", cert: "sales.pem", key: "sales.key" },
+ *   oidc: { issuer: "https://login.acme.test", clientId: "sales", audience: "legal" },
+ * });
+ * const { artifacts } = await legal.call("review-contract", { contractId: "nda-northwind" });
+ * await legal.close();
+ * ```
+ */
 export async function connect(agent: string, options: ConnectOptions = {}): Promise<AgentClient> {
   const { oidc } = options;
   if (oidc && options.token !== undefined) throw new TypeError("Give oidc or token, not both");
-  const opened: (() => unknown)[] = [];
-  const release = async (): Promise<void> => void (await Promise.all(opened.splice(0).map((close) => close())));
-  const watched = (files: TlsFiles): TlsSource => {
+  const closers: (() => unknown)[] = [];
+  const release = async (): Promise<void> => void (await Promise.all(closers.splice(0).map((close) => close())));
+  const watchedTls = (files: TlsFiles): TlsSource => {
     const { current, stop } = watchTls(files);
-    opened.push(stop);
+    closers.push(stop);
     return current;
   };
   try {
-    const tls = typeof options.tls === "function" ? options.tls : watched(options.tls ?? {});
-    const tokens = oidc && new Tokens({ ...oidc, tls: oidc.tls ? watched(oidc.tls) : tls });
-    opened.push(() => tokens?.close());
+    const tls = typeof options.tls === "function" ? options.tls : watchedTls(options.tls ?? {});
+    const tokens = oidc && new Tokens({ ...oidc, tls: oidc.tls ? watchedTls(oidc.tls) : tls });
+    closers.push(() => tokens?.close());
     const entry = options.registry === undefined ? undefined : entryOf(options.registry, agent);
     const { signer, ...settings } = options as AddressOptions;
     const connection = entry
@@ -76,7 +105,7 @@ export async function connect(agent: string, options: ConnectOptions = {}): Prom
           signer: signer === undefined ? undefined : readSigner(signer),
           sidecar: false,
         });
-    opened.push(() => connection.close());
+    closers.push(() => connection.close());
     await retried(connection.tries, {}, () => connection.routes());
     return new AgentClient(connection, credentialsOf(options, tokens, entry), release);
   } catch (error) {

@@ -25,39 +25,59 @@ import type { TlsSource } from "./tls-source.js";
 import type { TokenSource } from "./tokens.js";
 
 export interface ConnectionSettings {
-  /** The agent's base URL, or its card's. */
+  /** The agent's base URL, or the URL of its card. */
   readonly url: string;
   readonly tls?: TlsSource;
-  /** The name that the server's certificate must have, such as `spiffe://acme.test/legal`. */
+  /** The URI that the server's certificate must have instead of its host name, such as `spiffe://acme.test/legal`. */
   readonly workload?: string;
-  /** Keys of which one must have signed the card. */
+  /** One of these keys must have signed the card. */
   readonly signer?: JSONWebKeySet;
-  /** Hosts besides that of `url` which an unsigned card may point to. */
+  /** The hosts that an unsigned card may point to, in addition to the host of the agent's address. */
   readonly hosts?: readonly string[];
-  /** The only binding to use. */
+  /**
+   * Restricts the client to one binding.
+   * @defaultValue gRPC first, then the other bindings in the card's order
+   */
   readonly binding?: Binding;
-  /** That the agent runs a `messageId` once, though its card does not say so. */
+  /**
+   * Declares that the agent runs each `messageId` only once, although its card does not say so. The client may then
+   * resend a message that may already have arrived.
+   * @defaultValue false
+   */
   readonly onceOnly?: boolean;
-  /** Failures in a row after which the agent counts as not answering. */
+  /**
+   * The number of consecutive failures after which the client gives up.
+   * @defaultValue 6, which takes about ten seconds
+   */
   readonly tries?: number;
-  /** How long the agent may take to answer. A blocking send has no limit. */
+  /**
+   * How long the agent may take to answer a request. It does not limit a task, or a blocking send.
+   * @defaultValue 60
+   */
   readonly timeoutSeconds?: number;
-  /** From then on every call is refused. */
+  /** The agent's retirement date. From that time on, every call is refused. */
   readonly retires?: Date;
-  /** Allows plain http to a loopback `url`, for a registry's entry. No token is sent then. */
+  /** Allows plain http to a loopback `url`. Only registry entries set this. No token is sent over plain http. */
   readonly sidecar?: boolean;
 }
 
 export interface CallOptions {
   readonly token?: string | TokenSource;
+  /** Stops waiting for the call. It does not cancel the task. */
   readonly signal?: AbortSignal;
-  /** The trace to continue; the active one by default. */
+  /**
+   * The OpenTelemetry context whose trace the call continues.
+   * @defaultValue the active context
+   */
   readonly context?: Context;
   readonly headers?: Headers;
 }
 
 export interface MessageOptions extends CallOptions {
-  /** Holds back a message that has not left yet, as `Undelivered`. Unlike `signal`, it lets one that has left be answered. */
+  /**
+   * Stops a message that has not been sent yet; the call then throws `Undelivered`. Unlike `signal`, it does not abort
+   * a message that has been sent.
+   */
   readonly withdrawn?: AbortSignal;
 }
 
@@ -65,21 +85,21 @@ export interface AgentDescription {
   readonly card: a2a.AgentCard;
   /** Whether a trusted key signed the card. */
   readonly verified: boolean;
-  /** What the card promises, if it is from a server like this one. */
+  /** The card's conventions extension, which a2a-warden servers declare. */
   readonly conventions: Conventions | undefined;
-  /** Whether a message may be sent again. */
+  /** Whether the agent runs each `messageId` only once, so that a message may be resent. */
   readonly onceOnly: boolean;
   readonly streams: boolean;
 }
 
 type Request<T> = Omit<T, "tenant">;
 
-/** About ten seconds in all, which sees a server through a restart. */
+/** Six tries take about ten seconds, which is enough for a server to restart. */
 export const defaultTries = 6;
 export const defaultTimeoutSeconds = 60;
-/** How long a binding that could not be reached is tried last. */
+/** A route that could not be reached is tried last for this long. */
 const demotedMs = 60_000;
-const onGrpcOnly: readonly OperationName[] = ["listApprovals", "approve", "reject"];
+const grpcOnlyOperations: readonly OperationName[] = ["listApprovals", "approve", "reject"];
 
 export class Connection {
   readonly tries: number;
@@ -119,7 +139,7 @@ export class Connection {
     return this.#described;
   }
 
-  /** The card's interfaces that may be called, the best first. Throws if there is none. */
+  /** Returns the card's interfaces that may be called, in order of preference. Throws if there is none. */
   async routes(signal?: AbortSignal): Promise<readonly Route[]> {
     const { card, verified } = await this.describe(signal);
     this.#routes ??= routesOf(card, { ...this.#settings, cardUrl: this.#cards.url, verified });
@@ -127,7 +147,7 @@ export class Connection {
   }
 
   send(request: Request<a2a.SendMessageRequest>, options?: MessageOptions): Promise<a2a.SendMessageResponse> {
-    return this.#one("sendMessage", request, options, request.configuration?.returnImmediately !== true);
+    return this.#unary("sendMessage", request, options, request.configuration?.returnImmediately !== true);
   }
 
   /** Ends when the agent closes the stream, or has been silent for the time-out after its first event. */
@@ -140,37 +160,37 @@ export class Connection {
   }
 
   get(request: Request<a2a.GetTaskRequest>, options?: CallOptions): Promise<a2a.Task> {
-    return this.#one("getTask", request, options);
+    return this.#unary("getTask", request, options);
   }
 
   list(filter: Partial<Request<a2a.ListTasksRequest>>, options?: CallOptions): Promise<a2a.ListTasksResponse> {
     const { contextId = "", status = "TASK_STATE_UNSPECIFIED", pageToken = "" } = filter;
-    return this.#one("listTasks", { ...filter, contextId, status, pageToken }, options);
+    return this.#unary("listTasks", { ...filter, contextId, status, pageToken }, options);
   }
 
   cancel(request: Request<a2a.CancelTaskRequest>, options?: CallOptions): Promise<a2a.Task> {
-    return this.#one("cancelTask", request, options);
+    return this.#unary("cancelTask", request, options);
   }
 
   /** The card as this caller may see it. */
   extendedCard(options?: CallOptions): Promise<a2a.AgentCard> {
-    return this.#one("getExtendedAgentCard", {}, options);
+    return this.#unary("getExtendedAgentCard", {}, options);
   }
 
   approvals(pageToken: string, options?: CallOptions): Promise<ListApprovalsResponse> {
-    return this.#one("listApprovals", { pageToken }, options);
+    return this.#unary("listApprovals", { pageToken }, options);
   }
 
   decide(verdict: "approve" | "reject", request: DecideRequest, options?: CallOptions): Promise<Approval> {
-    return this.#one(verdict, request, options);
+    return this.#unary(verdict, request, options);
   }
 
-  /** Calls under way run to their end. */
+  /** Closes the links. Calls in progress are allowed to finish. */
   close(): void {
     this.#links.close();
   }
 
-  async #one<T>(operation: OperationName, request: object, options?: MessageOptions, blocks = false): Promise<T> {
+  async #unary<T>(operation: OperationName, request: object, options?: MessageOptions, blocks = false): Promise<T> {
     const responses: T[] = [];
     for await (const response of this.#call<T>(operation, request, options, blocks))
       if (responses.push(response) > 1) break;
@@ -185,7 +205,7 @@ export class Connection {
     blocks = false,
   ): AsyncGenerator<T> {
     const { signal, token: source } = options;
-    const routes = this.#inOrder(await this.routes(signal), operation);
+    const routes = this.#orderRoutes(await this.routes(signal), operation);
     const token = await unlessWithdrawn(this.#token(options), options.withdrawn);
     const headers: Record<string, string> = { "a2a-version": "1.0" };
     for (const [name, value] of Object.entries(options.headers ?? {})) headers[name.toLowerCase()] = value;
@@ -213,8 +233,8 @@ export class Connection {
     throw failure ?? new Undelivered("UNSUPPORTED_OPERATION", "Approvals need gRPC, which the card does not offer");
   }
 
-  #inOrder(routes: readonly Route[], operation: OperationName): readonly Route[] {
-    if (onGrpcOnly.includes(operation)) return routes.filter(({ binding }) => binding === "GRPC");
+  #orderRoutes(routes: readonly Route[], operation: OperationName): readonly Route[] {
+    if (grpcOnlyOperations.includes(operation)) return routes.filter(({ binding }) => binding === "GRPC");
     if (this.#demotedUntil.size === 0) return routes;
     const rank = ({ url }: Route): number => Number((this.#demotedUntil.get(url.href) ?? 0) > Date.now());
     return routes.toSorted((one, other) => rank(one) - rank(other));
@@ -229,7 +249,7 @@ export class Connection {
             source.get().catch((error) => Promise.reject(undelivered(error))),
             signal,
           );
-    // The libraries would quote it in their own complaint.
+    // The HTTP and gRPC libraries would quote an invalid token in their own error message.
     if (!/^[\x21-\x7e]+$/.test(token))
       throw new Undelivered("UNAUTHENTICATED", "The token is empty, or holds a space or a character that no token has");
     return token;

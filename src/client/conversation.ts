@@ -1,4 +1,4 @@
-/** Takes one task to its end: answers its questions, fetches the scopes that it needs, and waits for its approvals. */
+/** Drives one task to completion: answers its questions, gets the scopes that it needs, and waits for its approvals. */
 import { isApproval } from "../core/decision.js";
 import type { Message } from "../gen/lf/a2a/v1/a2a.js";
 import { textPart } from "../protocol/parts.js";
@@ -20,24 +20,37 @@ import {
 } from "./waits.js";
 
 export interface Credentials {
-  /** Asked for from the start. */
+  /** The scopes to request with every token. */
   readonly scopes: readonly string[];
-  /** Asked for only when a task needs them. */
+  /** The scopes to request only when a task needs them. */
   readonly stepUp: readonly string[];
   token(scopes: readonly string[]): CallOptions["token"];
 }
 
 export interface ConversationOptions extends Omit<CallOptions, "token"> {
-  /** Answers a question with text or data. Undefined leaves the task waiting. */
+  /**
+   * Called when the task asks for input. Return text or data. If it returns undefined, the task keeps waiting and the
+   * call throws `TaskError`.
+   */
   answer?(question: Question): unknown;
-  /** Told of each event once, in order. */
+  /** Called once for each event of the task, in order. */
   onEvent?(event: TaskEvent): unknown;
-  /** True by default. */
+  /**
+   * Whether to keep waiting while the task needs an approval. If false, the call throws `TaskError` instead.
+   * @defaultValue true
+   */
   readonly waitForApproval?: boolean;
+  /**
+   * The media types that the caller accepts.
+   * @defaultValue all media types
+   */
   readonly acceptedOutputModes?: readonly string[];
 }
 
-/** The scopes to ask for next. Undefined unless that would bring every proof that is not an approval, and a new one. */
+/**
+ * Returns the scopes to request next: those in `held` plus the missing ones. Returns undefined if no scope is missing,
+ * or if some missing proof is neither an approval nor a new scope from `stepUp`.
+ */
 export function steppedUp(
   { stepUp }: Credentials,
   held: readonly string[],
@@ -48,14 +61,14 @@ export function steppedUp(
   return bringsAll && scopes.length > 0 ? [...held, ...scopes] : undefined;
 }
 
-/** An `answer` that keeps giving what the agent refuses would otherwise never end. */
+/** Ends the loop when `answer` keeps returning a value that the agent refuses. */
 const maxRepeats = 3;
 
 export class Conversation {
   readonly #remote: RemoteTask;
   readonly #credentials: Credentials;
   readonly #options: ConversationOptions;
-  /** Each resume is judged on that call's token alone, so it must have all that was needed so far. */
+  /** The agent checks each resume against that call's token only, so the token needs every scope required so far. */
   #scopes: readonly string[];
   #lastTurn = "";
   #repeats = 0;
@@ -67,7 +80,10 @@ export class Conversation {
     this.#scopes = credentials.scopes;
   }
 
-  /** Without a message it joins a task that has begun. Throws unless the task completes or a reply comes. */
+  /**
+   * Sends `first`, or without it follows a task that has already started. Throws unless the task completes or the agent
+   * replies with a message.
+   */
   async finish(first?: Message): Promise<void> {
     const remote = this.#remote;
     const { onEvent, waitForApproval = true } = this.#options;
@@ -78,12 +94,12 @@ export class Conversation {
         for await (const event of message ? remote.send(message, options) : remote.watch(options))
           await onEvent?.(event);
       } catch (error) {
-        // The issuer would not give the scope, and the task still waits for it.
+        // The issuer refused the scope that the task needs.
         if (error instanceof Undelivered && hasReason(error, "PERMISSION_DENIED") && remote.task) {
           if (remote.task.status.state === State.completed) return;
           throw new TaskError(remote.task, { cause: error });
         }
-        // A stream is cut when the task comes to hold data that its token may not read.
+        // The server ends a stream when the task gets data that the stream's token may not read.
         const needs = hasReason(error, "PERMISSION_DENIED") ? error.details.metadata?.needs : undefined;
         if (!remote.task || !this.#addScopes(proofsIn(needs?.split(" ")))) throw error;
         message = undefined;
@@ -113,7 +129,7 @@ export class Conversation {
     return part && userMessage([part]);
   }
 
-  /** Whether a follow-up can now bring every proof that is not an approval. */
+  /** Adds the scopes that the task needs. Returns whether a follow-up can now supply every proof except approvals. */
   #stepUp(task: KnownTask): boolean {
     const needs = statusNeeds(task);
     return this.#addScopes(needs) || (needs.freshToken && needs.proofs.every(isApproval));

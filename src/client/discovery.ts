@@ -1,4 +1,4 @@
-/** Picks skills from the cards of a registry's agents. */
+/** Searches the cards of a registry's agents for matching skills. */
 import { messageOf } from "../core/errors.js";
 import type { AgentCard, AgentSkill } from "../gen/lf/a2a/v1/a2a.js";
 import { fitsModes } from "../protocol/parts.js";
@@ -6,7 +6,7 @@ import { describeGaps } from "./card-gaps.js";
 import { connectTo, type RegistryEntry } from "./registry.js";
 import type { TlsSource } from "./tls-source.js";
 
-/** One skill must meet all of it. */
+/** Search criteria. A skill matches only if it meets all of them. */
 export interface Wanted {
   readonly input?: readonly string[];
   readonly output?: readonly string[];
@@ -17,14 +17,14 @@ export interface Wanted {
 export interface Survey {
   readonly entry: RegistryEntry;
   readonly card?: AgentCard;
-  /** Those that fit. */
+  /** The skills that match the criteria. */
   readonly skills: readonly AgentSkill[];
   readonly problems: readonly string[];
 }
 
-const cardsAtOnce = 16;
+const maxConcurrentFetches = 16;
 
-/** With the card's default media types filled in. */
+/** Returns the card's skills, with the card's default media types filled in. */
 export function skillsOf({ skills, defaultInputModes, defaultOutputModes }: AgentCard): AgentSkill[] {
   return skills.map((skill) => ({
     ...skill,
@@ -64,6 +64,6 @@ export async function survey(entries: readonly RegistryEntry[], tls: TlsSource, 
   const work = async (): Promise<void> => {
     for (const [index, entry] of queue) surveys[index] = await surveyOne(entry, tls, wanted);
   };
-  await Promise.all(Array.from({ length: cardsAtOnce }, work));
+  await Promise.all(Array.from({ length: maxConcurrentFetches }, work));
   return surveys;
 }

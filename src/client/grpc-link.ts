@@ -18,8 +18,8 @@ import { invalidResponse, isReason, unreachable } from "./call-error.js";
 import { connectMs, type Link, type LinkTls, maxResponseBytes } from "./link.js";
 import type { Route } from "./routes.js";
 
-/** For errors that name no reason. A connection that is reset shows as CANCELLED. */
-const reasons: Partial<Record<status, Reason>> = {
+/** The reason for an error that has no `ErrorInfo`. grpc-js reports a connection reset as CANCELLED. */
+const reasonByStatus: Partial<Record<status, Reason>> = {
   [status.CANCELLED]: "UNAVAILABLE",
   [status.DEADLINE_EXCEEDED]: "UNAVAILABLE",
   [status.UNIMPLEMENTED]: "UNSUPPORTED_OPERATION",
@@ -33,9 +33,9 @@ function errorOf({ code, details: message, metadata }: ServiceError): WardenErro
     details.filter(({ typeUrl }) => typeUrl.endsWith(`/google.rpc.${name}`)).map(({ value }) => type.decode(value))[0];
   const info = detail(ErrorInfo, "ErrorInfo");
   const delay = detail(RetryInfo, "RetryInfo")?.retryDelay;
-  // grpc-js calls some broken connections INTERNAL.
+  // grpc-js reports some broken connections as INTERNAL.
   const broken = code === status.INTERNAL && message.startsWith("Received RST_STREAM");
-  const reason = [info?.reason, broken ? "UNAVAILABLE" : reasons[code], status[code]].find(isReason) ?? "INTERNAL";
+  const reason = [info?.reason, broken ? "UNAVAILABLE" : reasonByStatus[code], status[code]].find(isReason) ?? "INTERNAL";
   return new WardenError(reason, message, {
     metadata: info?.metadata,
     violations: detail(BadRequest, "BadRequest")?.fieldViolations.map(({ field, description }) => ({
@@ -65,19 +65,20 @@ function credentialsOf(host: string, tls: LinkTls | undefined): ChannelCredentia
   });
 }
 
-/** Without `tls` the link is plain text. */
+/** Creates a gRPC link. Without `tls`, the link is not encrypted. */
 export function grpcLink({ url }: Route, tls: LinkTls | undefined): Link {
   const address = `${url.hostname}:${url.port || (tls ? 443 : 80)}`;
   const host = bareHost(url.hostname);
-  // The scheme keeps a host called "unix" from naming a socket file.
+  // Without the `dns:` scheme, a host called "unix" would be read as a socket file.
   const client = new Client(`dns:${address}`, credentialsOf(host, tls), {
-    // grpc-js always names the server, and TLS forbids an IP address there. The certificate is still held to `host`.
+    // grpc-js always sends a server name (SNI), and TLS forbids an IP address there. The certificate is still checked
+    // against `host`.
     ...(isIP(host) && { "grpc.ssl_target_name_override": "unnamed.invalid" }),
     "grpc.max_receive_message_length": maxResponseBytes,
     "grpc.use_local_subchannel_pool": 1,
     "grpc.enable_channelz": 0,
     "grpc.enable_http_proxy": 0,
-    // DNS could otherwise turn on retries, which may double the work.
+    // A service config from DNS could otherwise turn on retries, which could run a message twice.
     "grpc.service_config_disable_resolution": 1,
   });
   return {
@@ -90,17 +91,18 @@ export function grpcLink({ url }: Route, tls: LinkTls | undefined): Link {
       const bytes = requestSerialize(request);
       const metadata = new Metadata();
       for (const [name, value] of Object.entries(headers)) metadata.set(name, value);
-      let left = false;
-      // grpc-js asks for a call's credentials once it has a connection for it, and before it writes anything.
+      let sent = false;
+      // grpc-js asks for a call's credentials after it has connected and before it writes anything. Until this callback
+      // runs, the request has certainly not been sent.
       const credentials = CallCredentials.createFromMetadataGenerator((_options, done) => {
-        left = true;
+        sent = true;
         done(null, new Metadata());
       });
-      const same = (value: Buffer): Buffer => value;
-      // On the wire a unary call is a stream of one.
-      const call = client.makeServerStreamRequest(path, same, same, bytes, metadata, { credentials });
-      const connecting = setTimeout(() => left || call.cancel(), connectMs).unref();
-      // An error that comes after the reader has left is of no interest.
+      const passThrough = (value: Buffer): Buffer => value;
+      // On the wire, a unary call is the same as a stream with one response.
+      const call = client.makeServerStreamRequest(path, passThrough, passThrough, bytes, metadata, { credentials });
+      const connecting = setTimeout(() => sent || call.cancel(), connectMs).unref();
+      // Ignore an error that arrives after the consumer has stopped reading.
       call.on("error", () => {}).once("status", () => clearTimeout(connecting));
 
       async function* responses(): AsyncGenerator<unknown> {
@@ -108,7 +110,7 @@ export function grpcLink({ url }: Route, tls: LinkTls | undefined): Link {
           for await (const response of call) yield responseDeserialize(response);
         } catch (error) {
           if (!isServiceError(error)) throw invalidResponse(`The answer is not valid protobuf (${messageOf(error)})`);
-          throw left ? errorOf(error) : unreachable(address, connectFailure(error));
+          throw sent ? errorOf(error) : unreachable(address, connectFailure(error));
         }
       }
       return { responses: responses(), cancel: () => call.cancel() };

@@ -1,4 +1,4 @@
-/** Errors as the JSON bindings carry them, and as proxies in between do. */
+/** Converts the error responses of the JSON-RPC and REST bindings, and of proxies, into `WardenError`. */
 import { z } from "zod";
 import { errorKinds, type Reason, WardenError } from "../core/errors.js";
 import { isReason } from "./call-error.js";
@@ -42,11 +42,11 @@ const byHttpStatus: Readonly<Record<number, Reason>> = {
 function byJsonRpcCode(code: number | undefined): string | undefined {
   if (code === -32601) return "UNSUPPORTED_OPERATION";
   if (code === -32600 || code === -32700) return "INVALID_ARGUMENT";
-  // The general server error stands for several reasons.
+  // Several reasons share the general server error code, so that code identifies none of them.
   return code === -32000 ? undefined : Object.entries(errorKinds).find(([, { jsonRpc }]) => jsonRpc === code)?.[0];
 }
 
-/** `error` is the body's member of that name, if it has one. */
+/** `error` is the `error` member of the response body, if there is one. */
 export function httpError(error: unknown, { statusCode, headers }: HttpResponse): WardenError {
   const { code, status, message, data, details = data ?? [] } = wireError.parse(error);
   const info = details.find(({ reason }) => reason !== undefined);

@@ -47,19 +47,19 @@ async function* eventsOf({ body }: HttpResponse): AsyncGenerator<string> {
   }
 }
 
-function read(text: string, response: HttpResponse, codec: JsonCodec<unknown>, enveloped: boolean): unknown {
+function parseResponse(text: string, response: HttpResponse, codec: JsonCodec<unknown>, isJsonRpc: boolean): unknown {
   const refused = response.statusCode >= 300;
   let json: unknown;
   try {
     json = parseJson(text);
   } catch (error) {
-    // A proxy's error page is no JSON, and its status says enough.
+    // A proxy's error page is not JSON. Its HTTP status is enough to build the error.
     if (!refused) throw error;
   }
   const { error, result } = isJsonObject(json) ? json : ({} as JsonObject);
   if (refused || error) throw httpError(error, response);
   try {
-    return codec.fromJson(enveloped ? result : json);
+    return codec.fromJson(isJsonRpc ? result : json);
   } catch (error) {
     throw invalidResponse(`The answer is not valid A2A (${messageOf(error)})`);
   }
@@ -67,13 +67,13 @@ function read(text: string, response: HttpResponse, codec: JsonCodec<unknown>, e
 
 export function httpLink({ binding, url }: Route, tls: LinkTls | undefined): Link {
   const dispatcher = httpDispatcher(tls);
-  const enveloped = binding === "JSONRPC";
+  const isJsonRpc = binding === "JSONRPC";
   return {
     close: () => void dispatcher.close(),
     start(operation, request, given) {
       const { method, streams, request: requestType, response: responseType } = operations[operation];
       const json = jsonCodec<object>(requestType.typeName).toJson(request);
-      const sent = enveloped ? jsonRpcRequest(url, method, json) : restRequest(url, operation, json);
+      const sent = isJsonRpc ? jsonRpcRequest(url, method, json) : restRequest(url, operation, json);
       const codec = jsonCodec(responseType.typeName);
       const headers = {
         ...given,
@@ -87,7 +87,7 @@ export function httpLink({ binding, url }: Route, tls: LinkTls | undefined): Lin
           const response = await dispatcher.request({ origin: url.origin, ...sent, headers, signal: abort.signal });
           const isStream = String(response.headers["content-type"]).startsWith("text/event-stream");
           const texts = isStream ? eventsOf(response) : [await bodyText(response, maxResponseBytes)];
-          for await (const text of texts) yield read(text, response, codec, enveloped);
+          for await (const text of texts) yield parseResponse(text, response, codec, isJsonRpc);
         } catch (error) {
           throw brokenOff(url, error);
         }

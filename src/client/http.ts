@@ -1,4 +1,4 @@
-/** HTTP for cards and for the two JSON bindings. It follows no redirect. */
+/** The HTTP client for cards and for the two JSON bindings. It does not follow redirects. */
 import { Agent, buildConnector, type Dispatcher } from "undici";
 import { messageOf, WardenError } from "../core/errors.js";
 import { causeOf, invalidResponse, unreachable } from "./call-error.js";
@@ -7,7 +7,7 @@ import { connectMs, type LinkTls } from "./link.js";
 export type HttpResponse = Dispatcher.ResponseData;
 
 export function httpDispatcher(tls: LinkTls | undefined): Dispatcher {
-  // A resumed session would skip the check of who the server is.
+  // TLS sessions are not cached, because a resumed session would skip the check of the server's identity.
   const connect = buildConnector({ ...tls, timeout: connectMs, maxCachedSessions: 0 });
   return new Agent({
     headersTimeout: 0,

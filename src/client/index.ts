@@ -1,4 +1,4 @@
-/** `a2a-warden/client`: see docs/calling-agents.md. It loads none of the server. */
+/** `a2a-warden/client` calls A2A agents; see docs/calling-agents.md. Importing it loads none of the server's code. */
 export { WardenError } from "../core/errors.js";
 export type { AgentCard, Task } from "../gen/lf/a2a/v1/a2a.js";
 export type { AgentClient, Result, SkillOptions } from "./agent-client.js";

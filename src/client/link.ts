@@ -1,4 +1,7 @@
-/** What the bindings have in common. A link only translates; the connection chooses one and keeps the time. */
+/**
+ * The interface that each binding implements. A link only encodes and decodes calls. `Connection` chooses the link and
+ * applies the timeouts.
+ */
 
 import type { ConnectionOptions } from "node:tls";
 import type { TlsCredentials } from "../identity/tls-fetch.js";
@@ -18,7 +21,7 @@ export interface LinkCall {
 
 export interface Link {
   start(operation: OperationName, request: object, headers: Headers): LinkCall;
-  /** Calls under way run to their end. */
+  /** Calls in progress are allowed to finish. */
   close(): void;
 }
 

@@ -6,7 +6,7 @@ import type { Route } from "./routes.js";
 import { linkTls } from "./server-check.js";
 import { currentTls, sameTls, type TlsSource } from "./tls-source.js";
 
-/** The open links to one agent. They are made again when the certificate is renewed, or when one has failed. */
+/** The open links to one agent. A link is recreated when the certificate is renewed, or after the link has failed. */
 export class Links {
   readonly #source: TlsSource | undefined;
   readonly #workload: string | undefined;

@@ -1,4 +1,4 @@
-/** Between values and the protocol's messages and artifacts. */
+/** Converts between plain values and the protocol's messages and artifacts. */
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { describeViolations } from "../core/errors.js";
@@ -12,15 +12,21 @@ import { invalidResponse } from "./call-error.js";
 
 export interface Envelope {
   readonly skill?: string;
+  /**
+   * An a2a-warden server runs each id only once, so a fixed id makes a call safe to repeat.
+   * @defaultValue a new id
+   */
   readonly messageId?: string;
+  /** The conversation to continue, from an earlier result. */
   readonly contextId?: string;
+  /** The ids of earlier tasks that the message refers to. */
   readonly referenceTaskIds?: readonly string[];
 }
 
 export interface InputFile {
   readonly filename: string;
   readonly mediaType: string;
-  /** Its bytes, or an address that is passed on as it is. */
+  /** The file's bytes, or a URL that is passed on without being fetched. */
   readonly content: Uint8Array | URL;
 }
 
@@ -29,7 +35,7 @@ export function filePart({ filename, mediaType, content }: InputFile): Part {
   return { content: { $case: "raw", value: Buffer.from(content) }, filename, mediaType };
 }
 
-/** Text goes as a text part, and anything else as data. */
+/** A string becomes a text part, and anything else a data part. */
 export function inputPart(input: unknown): Part {
   return typeof input === "string" ? textPart(input) : dataPart(input === undefined ? {} : toJsonData(input));
 }
@@ -50,18 +56,19 @@ export function userMessage(parts: Part[], envelope: Envelope = {}): Message {
 
 export const artifactName = ({ name, artifactId }: Artifact): string => name || artifactId;
 
-/** The artifact's content as `schema` gives it. Throws if it does not fit. */
+/** Validates the artifact's content and returns the schema's output. Throws if the content is invalid. */
 export async function checkedContent(name: string, { parts }: Artifact, schema: StandardSchemaV1): Promise<unknown> {
   const whole = await schema["~standard"].validate(contentOf(parts));
   if (!whole.issues) return whole.value;
-  // A list that was streamed has a part for each item, and there may be just one, or all may be text.
+  // A streamed array has one part for each item. `contentOf` does not return an array if there is only one item or all
+  // items are text, so try the parts as an array too.
   const items = await schema["~standard"].validate(parts.map(partValue));
   if (!items.issues) return items.value;
   const violations = violationsOf(whole.issues, name);
   throw invalidResponse(`The artifact "${name}" breaks its schema (${describeViolations(violations)})`, { violations });
 }
 
-/** Every artifact's content by name. Those in `schemas` must be there, and come as their schemas give them. */
+/** Returns the content of every artifact, by name. Those named in `schemas` are required and validated. */
 export async function artifactValues(
   artifacts: readonly Artifact[],
   schemas: ArtifactSchemas = {},

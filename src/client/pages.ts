@@ -1,4 +1,4 @@
-/** Lists, read to their end a page at a time. */
+/** Iterates over paginated lists, fetching one page at a time. */
 import type { ListTasksRequest, Task } from "../gen/lf/a2a/v1/a2a.js";
 import type { Approval } from "../gen/warden/v1/approvals.js";
 import { invalidResponse } from "./call-error.js";

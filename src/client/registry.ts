@@ -18,26 +18,26 @@ import { currentTls, type TlsSource } from "./tls-source.js";
 
 export interface RegistryEntry {
   readonly name: string;
-  /** Where the entry is written, for an error about it. */
+  /** The entry's line in the file, for error messages. */
   readonly line: number;
   readonly url: string;
   readonly hosts: readonly string[];
-  /** PEM: the CAs of the agent's certificate, in place of the caller's own. */
+  /** The CAs, as PEM text, that the agent's certificate is checked against. They replace the caller's own CA list. */
   readonly ca?: string;
   readonly workload?: string;
   readonly signer?: JSONWebKeySet;
-  /** Absent for an agent that is sent no token. */
+  /** The audience of tokens for this agent. If it is absent, no token is sent. */
   readonly audience?: string;
-  /** Those that may be asked for when a task needs them. */
+  /** The scopes that may be requested when a task needs them. */
   readonly scopes: readonly string[];
   readonly team: string;
   readonly contact: string;
   /** How to request access. */
   readonly access?: string;
   readonly serviceLevel: { readonly tries: number; readonly timeoutSeconds: number; readonly promise?: string };
-  /** The highest classification that it may be sent. */
+  /** The highest classification that may be sent to the agent. */
   readonly classification: string;
-  /** The least that its answers are classified as. */
+  /** The minimum classification of the agent's answers. */
   readonly returns?: string;
   readonly retires?: Date;
   readonly onceOnly: boolean;
@@ -109,20 +109,20 @@ const registrySchema = z.strictObject({ agents: z.record(agentName, entrySchema)
 
 export function readRegistry(file: string, environment: NodeJS.ProcessEnv = process.env): Registry {
   const { value, lineOf } = readYaml(file, registrySchema, { environment });
-  const beside = (path: string): string => resolve(dirname(file), path);
+  const resolvePath = (path: string): string => resolve(dirname(file), path);
   const entries = Object.entries(value.agents).map(
     ([name, { ca, signer, ...rest }]): RegistryEntry => ({
       name,
       line: lineOf(["agents", name]),
       ...rest,
-      ca: ca && readCas(beside(ca)),
-      signer: signer === undefined ? undefined : readSigner(beside(signer)),
+      ca: ca && readCas(resolvePath(ca)),
+      signer: signer === undefined ? undefined : readSigner(resolvePath(signer)),
     }),
   );
   return new Map(entries.map((entry) => [entry.name, entry]));
 }
 
-/** A connection that holds the agent to its entry: workload, card signer, service level and retirement. */
+/** Creates a connection that enforces the entry's workload, card signer, service level and retirement date. */
 export function connectTo(entry: RegistryEntry, own: TlsSource): Connection {
   const { ca, serviceLevel } = entry;
   const tls: TlsSource = ca === undefined ? own : () => ({ ...currentTls(own), ca });

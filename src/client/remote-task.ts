@@ -1,12 +1,13 @@
 /**
- * One task at another agent, followed across broken streams, or by polling where it cannot stream.
+ * Follows one task at another agent. It reconnects when a stream breaks, and polls an agent that cannot stream.
  *
  *   const remote = new RemoteTask(connection);          // or (connection, taskId)
  *   for await (const event of remote.send(message, { token })) …
- *   remote.task ?? remote.reply                         // all events so far, folded
+ *   remote.task ?? remote.reply                         // the result of all events so far
  *
- * `send` and `watch` end when the task ends or parks. A later `send` is a follow-up, and no event comes twice.
- * When the tries run out they throw the last error, which is `Undelivered` only if no try can have arrived.
+ * `send` and `watch` end when the task ends or parks. A later `send` is a follow-up, and no event is yielded twice.
+ * When the tries run out, they throw the last error. That error is `Undelivered` only if no attempt can have reached
+ * the agent.
  */
 import { WardenError } from "../core/errors.js";
 import type { Message, SendMessageRequest, StreamResponse, TaskState } from "../gen/lf/a2a/v1/a2a.js";
@@ -65,7 +66,7 @@ export class RemoteTask {
     const tries = new Tries(connection.tries, options);
     let unsent = message;
     let mayHaveArrived = false;
-    // A message that may have arrived has to name its task, so it can no longer be withdrawn.
+    // A message that may have arrived can no longer be withdrawn, because we need the answer to learn its task's id.
     const withdrawn = (): AbortSignal | undefined => (unsent && !mayHaveArrived ? options.withdrawn : undefined);
     let pollMs = 0;
     this.#fold.reply = undefined;
@@ -75,34 +76,35 @@ export class RemoteTask {
         const agent = await unlessWithdrawn(connection.describe(options.signal), withdrawn());
         onceOnly = agent.onceOnly;
         this.followsConventions = agent.conventions !== undefined;
-        const followsUp = Boolean(unsent?.taskId);
-        // Other servers may open a follow-up's stream with the state that it answers, and promise no exact join
-        // between a snapshot and the events after it. So there the stored task has the last word.
-        const doubtful = agent.streams && !agent.conventions && (followsUp || !unsent);
+        const isFollowUp = Boolean(unsent?.taskId);
+        // Servers other than a2a-warden may start a follow-up's stream with the task's old, parked state. They also do
+        // not guarantee that events continue exactly where a snapshot ends. For them, we trust the stored task over the
+        // stream.
+        const streamIsUnreliable = agent.streams && !agent.conventions && (isFollowUp || !unsent);
         let first = true;
         for await (const { payload } of this.#open(unsent, agent.streams, { ...options, withdrawn: withdrawn() })) {
           if (!payload) continue;
           unsent = undefined;
           mayHaveArrived = true;
           tries.succeeded();
-          if (doubtful && payload.$case === "statusUpdate" && this.task)
-            yield* await this.#settle(this.task, payload.value.status?.state, options);
+          if (streamIsUnreliable && payload.$case === "statusUpdate" && this.task)
+            yield* await this.#fetchMissedArtifacts(this.task, payload.value.status?.state, options);
           const events = this.#fold.take(payload);
           if (events.length > 0) pollMs = 0;
           yield* events;
           const stale =
-            doubtful && followsUp && (first ? payload.$case === "task" : payload.$case === "artifactUpdate");
+            streamIsUnreliable && isFollowUp && (first ? payload.$case === "task" : payload.$case === "artifactUpdate");
           first = false;
-          if (this.#rests(options, stale)) return;
+          if (this.#isSettled(options, stale)) return;
         }
         if (first) throw new WardenError("UNAVAILABLE", "The agent closed the stream without an answer");
-        if (this.#rests(options, false)) return;
+        if (this.#isSettled(options, false)) return;
       } catch (error) {
-        const harmless = error instanceof Undelivered;
-        if (unsent && !harmless && !onceOnly) throw error;
-        mayHaveArrived ||= !harmless;
+        const notSent = error instanceof Undelivered;
+        if (unsent && !notSent && !onceOnly) throw error;
+        mayHaveArrived ||= !notSent;
         const failure =
-          harmless && mayHaveArrived ? new WardenError(error.reason, error.message, error.details) : error;
+          notSent && mayHaveArrived ? new WardenError(error.reason, error.message, error.details) : error;
         await unlessWithdrawn(tries.failed(failure), withdrawn());
         continue;
       }
@@ -111,15 +113,17 @@ export class RemoteTask {
     }
   }
 
-  /** Before a task comes to rest in `state`: what its stored artifacts have that the stream did not give. */
-  async #settle({ id, status }: KnownTask, state: TaskState | undefined, options: CallOptions): Promise<TaskEvent[]> {
+  /**
+   * If `state` ends or parks the task, reads the stored task and returns the artifact events that the stream missed.
+   */
+  async #fetchMissedArtifacts({ id, status }: KnownTask, state: TaskState | undefined, options: CallOptions): Promise<TaskEvent[]> {
     if (!state || !(isTerminal(state) || isParked(state))) return [];
     const stored = await this.#connection.get({ id }, options);
-    // A store that lags behind the stream knows less than the stream.
+    // If the stored task has not reached this state yet, it is older than the stream and is ignored.
     return stored.status?.state === state ? this.#fold.take({ $case: "task", value: { ...stored, status } }) : [];
   }
 
-  #rests({ waitsThrough }: FollowOptions, stale: boolean): boolean {
+  #isSettled({ waitsThrough }: FollowOptions, stale: boolean): boolean {
     const { task, reply } = this.#fold;
     if (reply || !task) return true;
     return isTerminal(task.status.state) || (isParked(task.status.state) && !stale && !waitsThrough?.(task));
@@ -139,7 +143,7 @@ export class RemoteTask {
     try {
       if (streams) return yield* connection.subscribe({ id }, options);
     } catch (error) {
-      // That is the answer for a task that has ended.
+      // Subscribing to a task that has ended gives UNSUPPORTED_OPERATION, so read the task instead.
       if (!hasReason(error, "UNSUPPORTED_OPERATION")) throw error;
     }
     yield { payload: { $case: "task", value: await connection.get({ id }, options) } };

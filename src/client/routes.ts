@@ -1,11 +1,11 @@
-/** Which of a card's interfaces may be given credentials, the best first. */
+/** Selects the interfaces of a card that credentials may be sent to, in order of preference. */
 import type { AgentCard, AgentInterface } from "../gen/lf/a2a/v1/a2a.js";
 import { Undelivered } from "./call-error.js";
 import { type Binding, bindings } from "./link.js";
 
 export interface Route {
   readonly binding: Binding;
-  /** For gRPC too, where only its host, port and scheme count. */
+  /** For gRPC, only the scheme, host and port of the URL are used. */
   readonly url: URL;
   readonly tenant: string;
 }
@@ -13,23 +13,23 @@ export interface Route {
 export interface RouteRules {
   /** Where the card came from. */
   readonly cardUrl: URL;
-  /** Whether a trusted key signed it. */
+  /** Whether a trusted key signed the card. */
   readonly verified: boolean;
   readonly hosts?: readonly string[];
   readonly binding?: Binding;
 }
 
-const thisMachine = ["localhost", "127.0.0.1", "[::1]"];
+const loopbackHosts = ["localhost", "127.0.0.1", "[::1]"];
 
 export function isLoopback({ hostname }: URL): boolean {
-  return thisMachine.includes(hostname) || /^127(\.\d+){3}$/.test(hostname);
+  return loopbackHosts.includes(hostname) || /^127(\.\d+){3}$/.test(hostname);
 }
 
 function sameHost(one: string, other: string): boolean {
-  return one === other || (thisMachine.includes(one) && thisMachine.includes(other));
+  return one === other || (loopbackHosts.includes(one) && loopbackHosts.includes(other));
 }
 
-/** The route, or why there is none. */
+/** Returns the route for an interface, or the reason why the interface cannot be used. */
 function routeOf(
   { url: address, protocolBinding, protocolVersion, tenant }: AgentInterface,
   rules: RouteRules,

@@ -3,7 +3,10 @@ import { altNames } from "../identity/names.js";
 import type { TlsCredentials } from "../identity/tls-fetch.js";
 import type { LinkTls } from "./link.js";
 
-/** An expected workload takes the place of the host name, which a SPIFFE certificate does not hold. */
+/**
+ * Builds a link's TLS options. If `workload` is given, the server's certificate is checked against it instead of the
+ * host name, because a SPIFFE certificate has no host name.
+ */
 export function linkTls({ ca, cert, key }: TlsCredentials, workload: string | undefined): LinkTls {
   if (workload === undefined) return { ca, cert, key, checkServerIdentity };
   return {

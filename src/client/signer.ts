@@ -4,7 +4,7 @@ import { messageOf } from "../core/errors.js";
 import { unusable } from "../core/file-error.js";
 import { readText } from "../core/text-file.js";
 
-/** A file of the public keys that may sign a card, as an agent serves them at /.well-known/jwks.json. */
+/** Reads a file of the public keys that may sign a card, in the form that an agent serves at /.well-known/jwks.json. */
 export function readSigner(file: string): JSONWebKeySet {
   const text = readText(file);
   try {

@@ -3,12 +3,26 @@ import { stateName } from "../protocol/states.js";
 import type { KnownTask } from "./task-fold.js";
 import { statusNeeds, statusText, withheldNeeds } from "./waits.js";
 
-/** The task did not complete: it ended otherwise, or waits for something that this client cannot give. */
+/**
+ * Thrown when a task does not complete: it failed, was rejected or canceled, or waits for something that this client
+ * cannot give. A waiting task can be continued with `resume(error.task.id)`.
+ *
+ * @example
+ * ```ts
+ * try {
+ *   await legal.call("review-contract", { contractId: "merger" }, { waitForApproval: false });
+ * } catch (error) {
+ *   if (!(error instanceof TaskError)) throw error;
+ *   console.log(`Task ${error.task.id} is ${error.state}, and needs ${error.needs.join(", ")}`);
+ * }
+ * ```
+ */
 export class TaskError extends Error {
   override readonly name: string = "TaskError";
+  /** The task as the client last saw it. */
   readonly task: KnownTask;
   readonly state: TaskState;
-  /** The proofs that it waits for, such as `scope:contracts.confidential`. */
+  /** The proofs that the task waits for, such as `scope:contracts.confidential`. */
   readonly needs: readonly string[];
 
   constructor(task: KnownTask, options?: ErrorOptions) {

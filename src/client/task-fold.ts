@@ -1,4 +1,4 @@
-/** A task as its events leave it. A later snapshot is turned into the events that were missed. */
+/** Builds a task's current state from its events. A later snapshot is converted into the events that were missed. */
 import { isDeepStrictEqual } from "node:util";
 import type { Artifact, Message, Part, StreamResponse, Task, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
 import { joinTextParts, measureParts, textPart } from "../protocol/parts.js";
@@ -6,15 +6,29 @@ import { isTerminal } from "../protocol/states.js";
 import { invalidResponse } from "./call-error.js";
 import { maxResponseBytes } from "./link.js";
 
+/**
+ * One event of a call. Its `$case` is `task`, `statusUpdate`, `artifactUpdate` or `message`.
+ *
+ * @example
+ * ```ts
+ * const onEvent = (event: TaskEvent): void => {
+ *   if (event.$case === "statusUpdate") console.log(event.value.status?.state);
+ * };
+ * await legal.call("review-contract", { contractId: "nda-northwind" }, { onEvent });
+ * ```
+ */
 export type TaskEvent = NonNullable<StreamResponse["payload"]>;
 export type KnownTask = Task & { status: TaskStatus };
 
-/** The keys of an event's metadata that speak of the whole task. */
-const aboutWholeTask = ["withheld", "needs", "usage", "classification", "proofs"];
+/** The keys of an event's metadata that describe the whole task, and are copied to it. */
+const taskMetadataKeys = ["withheld", "needs", "usage", "classification", "proofs"];
 
 const copy = (artifact: Artifact): Artifact => ({ ...artifact, parts: [...artifact.parts] });
 
-/** What `all` has after `seen`; undefined if it does not begin with them. A server may join the chunks of a long text. */
+/**
+ * Returns the parts of `all` that follow `seen`, or undefined if `all` does not start with `seen`. It allows for a
+ * server that has joined the chunks of a long text.
+ */
 function partsAfter(seen: readonly Part[], all: readonly Part[]): Part[] | undefined {
   const startsWith = (whole: readonly Part[], start: readonly Part[]): boolean =>
     start.every((part, index) => isDeepStrictEqual(part, whole[index]));
@@ -28,7 +42,7 @@ function partsAfter(seen: readonly Part[], all: readonly Part[]): Part[] | undef
   return [...(rest === "" ? [] : [{ ...has, content: textPart(rest).content }]), ...whole.slice(known.length + 1)];
 }
 
-/** Times are left out, since some agents stamp a status again when they store it. */
+/** Timestamps are not compared, because some agents set a new one when they store a status. */
 export function sameStatus(one: TaskStatus, other: TaskStatus): boolean {
   return one.state === other.state && one.message?.messageId === other.message?.messageId;
 }
@@ -40,7 +54,7 @@ export class TaskFold {
   #artifacts = new Map<string, Artifact>();
   #bytes = 0;
 
-  /** Returns what is new in the event. */
+  /** Applies an event to the task, and returns the events that are new to the consumer. */
   take(event: TaskEvent): TaskEvent[] {
     if (event.$case === "message") {
       this.reply = event.value;
@@ -51,8 +65,8 @@ export class TaskFold {
     if (event.$case === "task") return this.#takeSnapshot(event.value);
     const { contextId } = event.value;
     this.task ??= { id, contextId, status: { state: "TASK_STATE_SUBMITTED" }, artifacts: [], history: [] };
-    const told = Object.entries(event.value.metadata ?? {}).filter(([key]) => aboutWholeTask.includes(key));
-    if (told.length > 0) this.task.metadata = { ...this.task.metadata, ...Object.fromEntries(told) };
+    const taskMetadata = Object.entries(event.value.metadata ?? {}).filter(([key]) => taskMetadataKeys.includes(key));
+    if (taskMetadata.length > 0) this.task.metadata = { ...this.task.metadata, ...Object.fromEntries(taskMetadata) };
     if (event.$case === "artifactUpdate") {
       this.#takeChunk(this.task, event.value.artifact, event.value.append);
       return [event];

@@ -1,4 +1,4 @@
-/** The ways in which a call stops waiting: its time-out, its signal, or its withdrawal. */
+/** The three ways in which a call stops waiting: a timeout, an abort signal, or the withdrawal of its message. */
 
 import { WardenError } from "../core/errors.js";
 import { Undelivered } from "./call-error.js";
@@ -13,8 +13,9 @@ export class TimedOut extends WardenError {
 }
 
 /**
- * An exchange's responses, for as long as each comes within `ms`. No first one is an error. Later silence just
- * ends the stream: the task may be quiet or the connection dead, and subscribing again tells which.
+ * Yields a call's responses as long as each arrives within `ms`. A timeout before the first response is an error. A
+ * later timeout only ends the stream: the task may be idle or the connection may be dead, and subscribing again shows
+ * which.
  */
 export async function* withinTimeout(
   exchange: LinkCall,
@@ -23,10 +24,10 @@ export async function* withinTimeout(
 ): AsyncGenerator<unknown> {
   let answered = false;
   let waiting = true;
-  let silent = false;
+  let timedOut = false;
   const expire = (): void => {
-    silent = waiting;
-    if (silent) exchange.cancel();
+    timedOut = waiting;
+    if (timedOut) exchange.cancel();
   };
   const timer = ms === undefined ? undefined : setTimeout(expire, ms);
   signal?.addEventListener("abort", exchange.cancel);
@@ -43,24 +44,27 @@ export async function* withinTimeout(
   } catch (error) {
     exchange.cancel();
     signal?.throwIfAborted();
-    if (!silent || (!answered && error instanceof Undelivered)) throw error;
+    if (!timedOut || (!answered && error instanceof Undelivered)) throw error;
     if (!answered) throw new TimedOut(ms as number);
   } finally {
     clearTimeout(timer);
     signal?.removeEventListener("abort", exchange.cancel);
-    if (!waiting) void letEnd(exchange);
+    if (!waiting) void drainOrCancel(exchange);
   }
 }
 
-/** A reader leaves at a task's last event, just ahead of the stream's end. Cancelling would cost an HTTP socket. */
-async function letEnd({ responses, cancel }: LinkCall): Promise<void> {
+/**
+ * Gives a stream a moment to end before cancelling it. A consumer stops at the task's last event, just before the
+ * stream ends, and cancelling at that point would close a reusable HTTP socket.
+ */
+async function drainOrCancel({ responses, cancel }: LinkCall): Promise<void> {
   const timer = setTimeout(cancel, lingerMs);
   const next = await responses.next().catch(() => undefined);
   clearTimeout(timer);
   if (!next?.done) cancel();
 }
 
-/** Stops waiting for work that others share, and so cannot be stopped itself. */
+/** Stops waiting for `work` when `signal` aborts. The work itself continues, because other calls may share it. */
 export function unlessAborted<T>(work: T | Promise<T>, signal: AbortSignal | undefined): T | Promise<T> {
   if (!signal || !(work instanceof Promise)) return work;
   return new Promise((resolve, reject) => {
@@ -71,7 +75,10 @@ export function unlessAborted<T>(work: T | Promise<T>, signal: AbortSignal | und
   });
 }
 
-/** Waits for something that a message needs before it can leave. Once it is withdrawn, that is the only outcome. */
+/**
+ * Waits for something that is needed to send a message. If the message is withdrawn meanwhile, it throws `Undelivered`,
+ * whatever the outcome of `work`.
+ */
 export async function unlessWithdrawn<T>(work: Promise<T>, withdrawn: AbortSignal | undefined): Promise<T> {
   try {
     const result = await unlessAborted(work, withdrawn);

@@ -24,7 +24,7 @@ export interface TlsFiles {
 }
 
 export function readTls({ ca, cert, key }: TlsFiles): TlsCredentials {
-  // An error about a file would quote its name, and so the key.
+  // If PEM text were used as a path, the file error would quote it and so reveal the private key.
   if ([ca, cert, key].some((path) => path?.includes("-----BEGIN")))
     throw new TypeError("The CA, certificate and key are given by the paths of their files, not as PEM text");
   if (!cert !== !key) throw new TypeError("A client certificate and its key must be given together");
@@ -32,7 +32,7 @@ export function readTls({ ca, cert, key }: TlsFiles): TlsCredentials {
   return { ca: ca ? readCas(ca) : undefined, cert: own?.cert, key: own?.key };
 }
 
-/** Follows the files as they are renewed. */
+/** Reads the files, and reads them again whenever they change. */
 export function watchTls(files: TlsFiles): { current(): TlsCredentials; stop(): void } {
   let credentials: TlsCredentials;
   const stop = watchFiles([files.ca, files.cert, files.key].filter(Boolean) as string[], () => {

@@ -16,7 +16,7 @@ import { currentTls, sameTls, type TlsSource } from "./tls-source.js";
 
 export interface TokenSource {
   get(): Promise<string>;
-  /** Told of a token that an agent refused, so that the next one is new. */
+  /** Called with a token that an agent refused, so that the next `get` fetches a new one. */
   forget?(token: string): void;
 }
 
@@ -24,10 +24,13 @@ export interface TokenSettings {
   /** The issuer's https URL, as in a token's `iss`. */
   readonly issuer: string;
   readonly clientId: string;
-  /** Without it, the client proves itself by its certificate (RFC 8705). */
+  /** Without a secret, the client authenticates with its certificate (RFC 8705). */
   readonly clientSecret?: string;
   readonly tls?: TlsSource;
-  /** The parameter that carries the audience: `resource` for issuers that follow RFC 8707. */
+  /**
+   * The request parameter that carries the audience. Use `resource` for issuers that follow RFC 8707.
+   * @defaultValue `"audience"`
+   */
   readonly audienceParameter?: "audience" | "resource";
 }
 
@@ -36,7 +39,7 @@ export interface TokenRequest {
   readonly scopes?: readonly string[];
 }
 
-interface Grant {
+interface CachedToken {
   readonly token: string;
   readonly renewAt: number;
   readonly expiresAt: number;
@@ -44,8 +47,8 @@ interface Grant {
 
 const timeoutSeconds = 10;
 const renewEarlyMs = 30_000;
-/** For an issuer that does not say. */
-const assumedSeconds = 60;
+/** Used when the issuer's response has no `expires_in`. */
+const defaultLifetimeSeconds = 60;
 
 function refusalOf(issuer: string, error: unknown): Undelivered {
   const answered = error instanceof oidc.ResponseBodyError || error instanceof oidc.WWWAuthenticateChallengeError;
@@ -64,8 +67,8 @@ function refusalOf(issuer: string, error: unknown): Undelivered {
 
 export class Tokens {
   readonly #settings: TokenSettings;
-  readonly #grants = new LRUCache<string, Grant>({ max: 10_000 });
-  readonly #asking = new Map<string, Promise<Grant>>();
+  readonly #cache = new LRUCache<string, CachedToken>({ max: 10_000 });
+  readonly #pending = new Map<string, Promise<CachedToken>>();
   #tls: TlsCredentials;
   #https: TlsFetch;
   #configuration: Promise<oidc.Configuration> | undefined;
@@ -100,42 +103,42 @@ export class Tokens {
     const key = digest(JSON.stringify(form));
     return {
       get: () => this.#get(key, type, form),
-      forget: (token) => this.#grants.peek(key)?.token === token && this.#grants.delete(key),
+      forget: (token) => this.#cache.peek(key)?.token === token && this.#cache.delete(key),
     };
   }
 
   async #get(key: string, type: string, form: Record<string, string>): Promise<string> {
-    this.#followCertificate();
-    const held = this.#grants.get(key);
-    if (held && Date.now() < held.renewAt) return held.token;
-    const asking = this.#asking.get(key) ?? this.#ask(key, type, form).finally(() => this.#asking.delete(key));
-    this.#asking.set(key, asking);
+    this.#resetIfCertificateChanged();
+    const cached = this.#cache.get(key);
+    if (cached && Date.now() < cached.renewAt) return cached.token;
+    const pending = this.#pending.get(key) ?? this.#requestToken(key, type, form).finally(() => this.#pending.delete(key));
+    this.#pending.set(key, pending);
     try {
-      return (await asking).token;
+      return (await pending).token;
     } catch (error) {
-      if (held && Date.now() < held.expiresAt && hasReason(error, "UNAVAILABLE")) return held.token;
+      if (cached && Date.now() < cached.expiresAt && hasReason(error, "UNAVAILABLE")) return cached.token;
       throw error;
     }
   }
 
-  /** Tokens may be bound to the certificate, and so go with it. */
-  #followCertificate(): void {
+  /** Tokens may be bound to the client certificate, so the cache is cleared when the certificate changes. */
+  #resetIfCertificateChanged(): void {
     const tls = currentTls(this.#settings.tls);
     if (sameTls(tls, this.#tls)) return;
     void this.#https.close();
     this.#tls = tls;
     this.#https = tlsFetch(tls);
-    this.#grants.clear();
+    this.#cache.clear();
   }
 
-  async #ask(key: string, type: string, form: Record<string, string>): Promise<Grant> {
+  async #requestToken(key: string, type: string, form: Record<string, string>): Promise<CachedToken> {
     try {
       this.#configuration ??= this.#discover();
       const answer = await oidc.genericGrantRequest(await this.#configuration, type, form);
-      const lifeMs = (answer.expires_in ?? assumedSeconds) * 1000;
+      const lifeMs = (answer.expires_in ?? defaultLifetimeSeconds) * 1000;
       const expiresAt = Date.now() + lifeMs;
       const grant = { token: answer.access_token, expiresAt, renewAt: expiresAt - Math.min(renewEarlyMs, lifeMs / 2) };
-      this.#grants.set(key, grant);
+      this.#cache.set(key, grant);
       return grant;
     } catch (error) {
       const refusal = refusalOf(this.#settings.issuer, error);

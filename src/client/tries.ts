@@ -1,26 +1,31 @@
+/** Retries with exponential backoff. */
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasReason, isLasting, Undelivered } from "./call-error.js";
 import type { CallOptions } from "./connection.js";
 
 const firstPauseMs = 250;
-/** An exchanged token ends with the one that it came from, so in their last second a new one is no better. */
+/**
+ * The pause before a retry with a new token. An exchanged token expires together with the original token, so in their
+ * last second a new one would be refused too.
+ */
 const renewalPauseMs = 100;
 const maxPauseMs = 10_000;
 
-/** Rejects with the signal's own reason, as every call does. */
+/** Sleeps for `ms`. If `signal` aborts, it rejects with the signal's reason, as every call does. */
 export function pause(ms: number, signal: AbortSignal | undefined): Promise<void> {
   return sleep(ms, undefined, { signal }).catch(() => signal?.throwIfAborted());
 }
 
 /** Counts failures in a row, and waits longer after each. */
 export class Tries {
-  readonly #most: number;
+  readonly #maxTries: number;
   readonly #options: CallOptions;
   #failures = 0;
   #renewed = false;
 
-  constructor(most: number, options: CallOptions) {
-    this.#most = most;
+  constructor(maxTries: number, options: CallOptions) {
+    this.#maxTries = maxTries;
     this.#options = options;
   }
 
@@ -29,7 +34,7 @@ export class Tries {
     this.#renewed = false;
   }
 
-  /** Resolves when it is time for the next try. Throws `error` if there is to be none. */
+  /** Resolves when it is time for the next try. Throws `error` if the call should not be retried. */
   async failed(error: unknown): Promise<void> {
     const { token, signal } = this.#options;
     const renewable = typeof token === "object" && !this.#renewed && !(error instanceof Undelivered);
@@ -37,7 +42,7 @@ export class Tries {
       this.#renewed = true;
       return pause(renewalPauseMs, signal);
     }
-    if (!hasReason(error, "UNAVAILABLE", "RESOURCE_EXHAUSTED") || isLasting(error) || ++this.#failures >= this.#most)
+    if (!hasReason(error, "UNAVAILABLE", "RESOURCE_EXHAUSTED") || isLasting(error) || ++this.#failures >= this.#maxTries)
       throw error;
     const { retryAfterMs } = error.details;
     const backoff = firstPauseMs * 2 ** (this.#failures - 1) * (1 + Math.random() / 2);
@@ -45,9 +50,9 @@ export class Tries {
   }
 }
 
-/** For a call that does no harm when it is made twice. */
-export async function retried<T>(most: number, options: CallOptions, call: () => Promise<T>): Promise<T> {
-  const tries = new Tries(most, options);
+/** Runs `call` with retries. Use it only for calls that are safe to repeat. */
+export async function retried<T>(maxTries: number, options: CallOptions, call: () => Promise<T>): Promise<T> {
+  const tries = new Tries(maxTries, options);
   for (;;) {
     try {
       return await call();

@@ -1,13 +1,25 @@
-/** What a parked task waits for, read from its status message. */
+/** Reads from a parked task's status message what the task is waiting for. */
 import { isApproval } from "../core/decision.js";
 import { isJsonObject, type Json, type JsonObject } from "../core/json.js";
 import type { Task } from "../gen/lf/a2a/v1/a2a.js";
 import { dataOf, textOf } from "../protocol/parts.js";
 import { State } from "../protocol/states.js";
 
+/**
+ * A task's request for input, which the `answer` option receives.
+ *
+ * @example
+ * ```ts
+ * const answer = ({ name }: Question) => (name === "law" ? "England" : undefined);
+ * await legal.call("review-contract", { contractId: "nda-northwind" }, { answer });
+ * ```
+ */
 export interface Question {
   readonly prompt: string;
-  /** Absent when it is the skill's own input that falls short, and at other servers. */
+  /**
+   * The name that the skill gave to `task.ask`. Absent if the skill's input is incomplete, or the server is not
+   * a2a-warden.
+   */
   readonly name?: string;
   /** The fields that are missing. */
   readonly fields: readonly string[];
@@ -20,9 +32,9 @@ export interface Needs {
   readonly proofs: readonly string[];
   /** The names of the scopes among them. */
   readonly scopes: readonly string[];
-  /** The open requests for approval. One that came up from an agent that this one called names that `agent`. */
+  /** The open approval requests. If a request was relayed from an agent that the task called, `agent` names it. */
   readonly approvals: readonly { readonly id: string; readonly role: string; readonly agent?: string }[];
-  /** Whether a current token is wanted, with or without more proofs. */
+  /** Whether the task needs a current token. It may need further proofs as well. */
   readonly freshToken: boolean;
 }
 
@@ -82,7 +94,7 @@ export function statusNeeds(task: Task): Needs {
   };
 }
 
-/** Whether the task will go on by itself once others have decided. */
+/** Whether the task waits only for approvals, and so will continue without a message from the caller. */
 export function awaitsApproval(task: Task): boolean {
   const { proofs, freshToken } = statusNeeds(task);
   return task.status?.state === State.authRequired && !freshToken && proofs.length > 0 && proofs.every(isApproval);

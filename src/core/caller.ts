@@ -1,25 +1,33 @@
 import { digest } from "./id.js";
 
-/** A workload acting for a user in a tenant. Names carry their kind, as they do in policy files. */
+/**
+ * The verified identity of a caller: a workload that acts for a user in a tenant. Names start with their kind, as in
+ * policy files.
+ *
+ * @example
+ * ```ts
+ * const isInSales = task.caller.groups.includes("group:corp/sales");
+ * ```
+ */
 export interface Caller {
   readonly tenant: string;
-  /** From the certificate, as `workload:spiffe://acme.test/sales`. Absent where only tokens are required. */
+  /** From the certificate, such as `workload:spiffe://acme.test/sales`. Absent if the server requires only tokens. */
   readonly workload?: string;
-  /** From the token, as `user:corp/sam`. Absent where only certificates are required. */
+  /** From the token, such as `user:corp/sam`. Absent if the server requires only certificates. */
   readonly user?: string;
-  /** As `group:corp/sales`. */
+  /** The user's groups, such as `group:corp/sales`. */
   readonly groups: readonly string[];
   /** What the token proves: `scope:<name>` and `acr:<value>`. */
   readonly proofs: readonly string[];
-  /** The services that acted for the user (the token's `act` chain), the nearest first. */
+  /** The services that acted for the user (the token's `act` chain), the most recent first. */
   readonly actors: readonly string[];
   /** A digest of the `email` claim. Two accounts with the same one belong to one person. */
   readonly emailDigest?: string;
-  /** Set when the token has no groups claim: the name of its issuer, whose groups are then unknown. */
+  /** The name of the token's issuer, set only if the token has no groups claim. The user's groups are then unknown. */
   readonly groupsUnknownAt?: string;
 }
 
-/** What a caller keeps of an `email` claim. An absent or empty claim leaves nothing, and so matches nobody. */
+/** Hashes an `email` claim. An absent or empty claim gives no digest, so it matches no other account. */
 export function emailDigest(claim: unknown): Pick<Caller, "emailDigest"> {
   const email = typeof claim === "string" ? claim.trim().normalize().toLowerCase() : "";
   return email === "" ? {} : { emailDigest: digest(email) };

@@ -1,12 +1,21 @@
-/** Data that a skill would touch. */
+/**
+ * Data that a skill would access, as the data policy sees it.
+ *
+ * @example
+ * ```ts
+ * const target: Target = { resource: "contracts/42", action: "read", classification: "confidential" };
+ * ```
+ */
 export interface Target {
   /** A canonical id, such as `contracts/42`. */
   readonly resource: string;
+  /** What the skill does with the resource, such as `read`. */
   readonly action: string;
+  /** One of the policy's classifications, such as `internal`. */
   readonly classification: string;
 }
 
-/** `needs`: allowed only with more proofs. */
+/** `needs` means that the request is allowed only with more proofs. */
 export type Outcome = "allow" | "needs" | "deny";
 
 export interface Decision {
@@ -15,19 +24,19 @@ export interface Decision {
   readonly needs: readonly string[];
   /** The deciding rules, as `file:line`. Empty when no rule allows. */
   readonly rules: readonly string[];
-  /** Why it was denied, when no rule had a say: a malformed resource, say. */
+  /** The reason for a denial that no rule decided, such as a malformed resource. */
   readonly cause?: string;
 }
 
-/** One question put to gate 2 (`skill`) or gate 3 (`data`), with its answer. */
+/** One check by the skill gate (gate 2) or the data gate (gate 3), with its result. */
 export interface Check extends Decision {
   readonly gate: "skill" | "data";
   readonly target?: Target;
-  /** The skill that gate 2 was asked about, where that is not the skill of the decision. For a ban it is `*`. */
+  /** The skill that was checked, if it is not the skill of the whole decision. It is `*` in the check for a ban. */
   readonly skill?: string;
-  /** The approvals that were held, beyond the caller's own proofs. */
+  /** The approvals that counted in addition to the caller's own proofs. */
   readonly approvals?: readonly string[];
-  /** Set where no allow was needed and no approval was asked for, as in a ban or the check of an approver. */
+  /** Set if the check needed no allow rule and asked for no approval, as in the check for a ban or of an approver. */
   readonly deniesOnly?: true;
 }
 
@@ -46,17 +55,19 @@ export function missingProofs(decisions: readonly Pick<Decision, "needs">[]): st
   return [...new Set(decisions.flatMap(({ needs }) => needs))].sort();
 }
 
-/** `tasks/` and `agents/` are the server's own, so a skill's target cannot borrow the rules for them. */
+/**
+ * `tasks/` and `agents/` are reserved for the server, so that a skill's target cannot match the rules written for them.
+ */
 export function isReserved({ resource }: Target): boolean {
   return /^(tasks|agents)(\/|$)/.test(resource);
 }
 
-/** A denial in which no rule had a say. */
+/** Builds a denial that no rule decided. */
 export function deniedBecause(cause: string): Decision {
   return { outcome: "deny", needs: [], rules: [], cause };
 }
 
-/** The worst of several outcomes. */
+/** Returns the strictest outcome: `deny`, then `needs`, then `allow`. */
 export function outcomeOf(decisions: readonly Pick<Decision, "outcome">[]): Outcome {
   if (decisions.some(({ outcome }) => outcome === "deny")) return "deny";
   return decisions.some(({ outcome }) => outcome === "needs") ? "needs" : "allow";

@@ -1,4 +1,4 @@
-/** Every way a call can be refused, and what each binding calls it. */
+/** Every reason for refusing a call, with its code in each binding. */
 export const errorKinds = {
   TASK_NOT_FOUND: { status: "NOT_FOUND", http: 404, jsonRpc: -32001 },
   TASK_NOT_CANCELABLE: { status: "FAILED_PRECONDITION", http: 400, jsonRpc: -32002 },
@@ -11,7 +11,7 @@ export const errorKinds = {
   VERSION_NOT_SUPPORTED: { status: "FAILED_PRECONDITION", http: 400, jsonRpc: -32009 },
   INVALID_ARGUMENT: { status: "INVALID_ARGUMENT", http: 400, jsonRpc: -32602 },
   INTERNAL: { status: "INTERNAL", http: 500, jsonRpc: -32603 },
-  // A2A numbers none of these, so they share JSON-RPC's general server error and differ by reason.
+  // A2A defines no code for these. They share JSON-RPC's general server error code and differ only by reason.
   UNAUTHENTICATED: { status: "UNAUTHENTICATED", http: 401, jsonRpc: -32000 },
   PERMISSION_DENIED: { status: "PERMISSION_DENIED", http: 403, jsonRpc: -32000 },
   NOT_FOUND: { status: "NOT_FOUND", http: 404, jsonRpc: -32000 },
@@ -34,13 +34,27 @@ export interface ErrorDetails {
   readonly violations?: readonly FieldViolation[];
   /** Sent as `google.rpc.RetryInfo`. */
   readonly retryAfterMs?: number;
-  /** For the log; never sent. */
+  /** The cause is logged, and never sent to the caller. */
   readonly cause?: unknown;
 }
 
-/** A refusal whose message is meant for the caller. Any other error is masked on the wire. */
+/**
+ * A call that was refused or that broke. The server sends the message of this error to the caller, and masks every
+ * other kind of error.
+ *
+ * @example
+ * ```ts
+ * try {
+ *   await legal.call("review-contract", { contractId: "merger" });
+ * } catch (error) {
+ *   if (!(error instanceof WardenError) || error.reason !== "PERMISSION_DENIED") throw error;
+ *   console.log("Denied by decision", error.details.metadata?.decisionId);
+ * }
+ * ```
+ */
 export class WardenError extends Error {
   override readonly name: string = "WardenError";
+  /** Why the call failed, such as `PERMISSION_DENIED` or `UNAVAILABLE`. */
   readonly reason: Reason;
   readonly details: ErrorDetails;
 
@@ -63,12 +77,15 @@ export function invalidField(field: string, description: string): WardenError {
   return invalidFields([{ field, description }]);
 }
 
-/** The one answer for a task that does not exist and for one that is someone else's. */
+/** The same error is used for a task that does not exist and for someone else's task, so a caller cannot tell which. */
 export function taskNotFound(): WardenError {
   return new WardenError("TASK_NOT_FOUND", "Task not found");
 }
 
-/** A denial by the policy. The caller gets the decision's id and, if a better token would do, the proofs that it needs. */
+/**
+ * A denial by the policy. The caller gets the decision id and, if a token with more proofs would be allowed, those
+ * proofs.
+ */
 export function permissionDenied(
   decisionId: string,
   needs?: readonly string[],
@@ -79,7 +96,7 @@ export function permissionDenied(
   return new WardenError("PERMISSION_DENIED", `${what} (decision ${decisionId})${hint}`, { metadata });
 }
 
-/** Gate 1's refusal. The message goes to the caller and the audit log, so it quotes nothing from the token. */
+/** A refusal by the identity gate. The message goes to the caller and the audit log, so it must not quote the token. */
 export function unauthenticated(message: string): WardenError {
   return new WardenError("UNAUTHENTICATED", message);
 }
@@ -92,7 +109,7 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** The message, then those of its causes: `fetch` says only that it failed, and keeps the reason among them. */
+/** Joins the messages of an error and its causes. `fetch` only says that it failed, and puts the reason in a cause. */
 export function causesOf(error: unknown): string {
   const { cause, code = "" } = Object(error) as { cause?: unknown; code?: string };
   // A host with several addresses fails with a code and no message.

@@ -19,12 +19,12 @@ export function isFile({ content }: Part): boolean {
 
 /** The declared media type without its parameters, or the usual one for the kind of part. */
 export function mediaTypeOf(part: Part): string {
-  if (part.mediaType !== "") return essence(part.mediaType);
+  if (part.mediaType !== "") return withoutParameters(part.mediaType);
   if (isFile(part)) return mediaType.bytes;
   return part.content?.$case === "data" ? mediaType.json : mediaType.text;
 }
 
-function essence(type: string): string {
+function withoutParameters(type: string): string {
   return (type.split(";", 1)[0] ?? "").trim().toLowerCase();
 }
 
@@ -33,16 +33,32 @@ export function fitsModes(type: string, modes: readonly string[]): boolean {
   const covers = (wide: string, narrow: string): boolean =>
     wide === "*/*" || (wide.endsWith("/*") && narrow.startsWith(wide.slice(0, -1)));
   if (modes.includes(type)) return true;
-  const given = essence(type);
-  return modes.map(essence).some((mode) => mode === given || covers(mode, given) || covers(given, mode));
+  const given = withoutParameters(type);
+  return modes.map(withoutParameters).some((mode) => mode === given || covers(mode, given) || covers(given, mode));
 }
 
-/** The text parts, joined; undefined when there are none. The chunks of a stream want no separator. */
+/**
+ * Joins the text parts of a message or an artifact. Returns undefined if there are none.
+ *
+ * @param separator - A line break by default. Pass `""` for the chunks of a streamed text.
+ * @example
+ * ```ts
+ * const request = textOf(task.message.parts) ?? "";
+ * ```
+ */
 export function textOf(parts: readonly Part[], separator = "\n"): string | undefined {
   const texts = parts.filter(({ content }) => content?.$case === "text").map(partValue);
   return texts.length > 0 ? texts.join(separator) : undefined;
 }
 
+/**
+ * Returns the value of each data part of a message or an artifact, in order.
+ *
+ * @example
+ * ```ts
+ * const [data] = dataOf(task.message.parts);
+ * ```
+ */
 export function dataOf(parts: readonly Part[]): Json[] {
   return parts.filter(({ content }) => content?.$case === "data").map(partValue) as Json[];
 }
@@ -61,7 +77,7 @@ export function measureParts(parts: readonly Part[], field = "parts"): number {
 export function measureMessage(message: Message): number {
   const { messageId, contextId, taskId, parts, metadata, extensions, referenceTaskIds } = message;
   const rest = [messageId, contextId, taskId, metadata, ...extensions, ...referenceTaskIds];
-  // The task's and the context's ids are filled in when it is shown.
+  // The constant leaves room for the task id and the context id, which are filled in when the message is returned.
   return 400 + measureParts(parts, "message.parts") + measureJson(rest, "message.metadata", -1);
 }
 
@@ -77,7 +93,7 @@ export function agentMessage(parts: Part[]): Message {
   };
 }
 
-/** A status message: words for people and, if there is any, data for programs. */
+/** Builds a status message: text for people and, optionally, data for programs. */
 export function notice(text: string, data?: JsonObject): Message {
   return agentMessage(data ? [textPart(text), dataPart(data)] : [textPart(text)]);
 }
@@ -86,7 +102,7 @@ export function partValue({ content }: Part): unknown {
   return content?.value;
 }
 
-/** What parts add up to: one text, one run of bytes, one value, or a list of several. */
+/** Combines parts into one value: joined text, joined bytes, the value of a single part, or else an array of values. */
 export function contentOf(parts: readonly Part[]): unknown {
   const all = (kind: string): boolean => parts.length > 0 && parts.every(({ content }) => content?.$case === kind);
   if (all("text")) return parts.map(partValue).join("");
@@ -94,7 +110,7 @@ export function contentOf(parts: readonly Part[]): unknown {
   return parts.length === 1 ? partValue(parts[0] as Part) : parts.map(partValue);
 }
 
-/** The parts with each run of texts joined into one, where they differ in nothing else. */
+/** Joins adjacent text parts that have the same media type and file name, and no metadata. */
 export function joinTextParts(parts: readonly Part[]): Part[] {
   const isPlainText = (part: Part): boolean => part.content?.$case === "text" && !part.metadata;
   const joined: Part[] = [];
@@ -114,7 +130,7 @@ export function joinTextParts(parts: readonly Part[]): Part[] {
 
 const bytesPerPart = 200;
 
-/** What the parts take in memory beyond their size on the wire. */
+/** Estimates the memory that the parts use in addition to their size on the wire. */
 export function overheadOfParts(parts: readonly Part[]): number {
   let bytes = 0;
   for (const { content, metadata } of parts) {

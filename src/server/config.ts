@@ -1,4 +1,4 @@
-/** `warden.yaml`. */
+/** The schema of `warden.yaml`, and the functions that read it. */
 
 import { dirname, resolve } from "node:path";
 import { z } from "zod";
@@ -16,7 +16,7 @@ export interface Config extends IdentitySettings, Places {
   readonly policies: string;
   readonly store: StoreLocation;
   readonly keys: string;
-  /** The name under which the agent last used its store. `warden dev` sets `true`, for any. */
+  /** The agent's name when it last used this store. `warden dev` sets `true`, which accepts any earlier name. */
   readonly renamedFrom?: string | true;
   readonly push?: PushSettings;
   readonly registry?: string;
@@ -25,11 +25,11 @@ export interface Config extends IdentitySettings, Places {
   readonly limits: Limits;
 }
 
-/** Who this server is when it calls other agents. */
+/** The credentials that this server uses when it calls other agents. */
 export interface CallSettings {
-  /** In place of the server's own. */
+  /** The client certificate for outgoing calls. By default the server's own certificate is used. */
   readonly certificate?: { readonly cert: string; readonly key: string };
-  /** Its client at each issuer, by the issuer's name. */
+  /** This server's OAuth client at each issuer, by the issuer's name. */
   readonly clients: Readonly<
     Record<string, { id?: string; secret?: string; audienceParameter?: "audience" | "resource" }>
   >;
@@ -114,7 +114,10 @@ export function readConfig(file: string, environment: NodeJS.ProcessEnv = proces
   return readYaml(file, configSchema(dirname(resolve(file))), { environment }).value;
 }
 
-/** Only where the store and its keys are. An auditor need not have the variables that the rest of the file names. */
+/**
+ * Reads only the `store` and `keys` settings, so that an auditor does not need the environment variables that the rest
+ * of the file uses.
+ */
 export function readStoreConfig(file: string): Pick<Config, "store" | "keys"> {
   const schema = z.object(storeShape(pathIn(dirname(resolve(file)))));
   const standIn = ([key]: readonly string[]): string | undefined =>

@@ -6,22 +6,25 @@ import { type Agent, defineAgent } from "../skill/agent.js";
 
 type Module = { default?: Agent & { default?: Agent } };
 
-async function importModule(file: string, imported: ((file: string) => void) | undefined): Promise<Module> {
+async function importModule(file: string, onImport: ((file: string) => void) | undefined): Promise<Module> {
   const url = pathToFileURL(file).href;
-  if (!imported && !/\.[cm]?tsx?$/.test(file)) return import(url);
+  if (!onImport && !/\.[cm]?tsx?$/.test(file)) return import(url);
   const { tsImport } = await import("tsx/esm/api");
   return tsImport(url, {
     parentURL: url,
-    onImport: (each) => each.startsWith("file:") && imported?.(fileURLToPath(each)),
+    onImport: (each) => each.startsWith("file:") && onImport?.(fileURLToPath(each)),
   });
 }
 
-/** Loads the default export of a `.ts` or `.js` file, or a guard from a `.yaml` file. With `imported` it loads afresh, and names each file that it reads. */
-export async function loadAgent(file: string, imported?: (file: string) => void): Promise<Agent> {
+/**
+ * Loads an agent: the default export of a `.ts` or `.js` file, or a guard from a `.yaml` file. If `onImport` is given,
+ * the module cache is bypassed and `onImport` is called with each file that is imported.
+ */
+export async function loadAgent(file: string, onImport?: (file: string) => void): Promise<Agent> {
   readBytes(file);
   try {
     if (/\.ya?ml$/.test(file)) return (await import("../guard/guard.js")).readGuard(file);
-    const exported = (await importModule(file, imported)).default;
+    const exported = (await importModule(file, onImport)).default;
     // A file outside an ES module package is loaded as CommonJS, which wraps its default export.
     const agent = exported?.default ?? exported;
     if (!agent?.skills) throw new Error("its default export must be defineAgent({ … })");

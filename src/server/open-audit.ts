@@ -5,7 +5,7 @@ import { openReadOnly } from "../store/location.js";
 import { checkStore } from "../store/migrations.js";
 import type { Config } from "./config.js";
 
-/** Opens the audit log beside any running server. Close it when done. */
+/** Opens the audit log read-only, which is safe while a server is running. The caller must close it. */
 export async function openAudit({ store, keys: folder }: Pick<Config, "store" | "keys">): Promise<AuditReader> {
   const keys = readKeys(folder);
   let db: Awaited<ReturnType<typeof openReadOnly>> | undefined;

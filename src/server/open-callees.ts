@@ -9,12 +9,15 @@ import { RegisteredAgents } from "../runtime/delegation/registered-agents.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
 import type { Config } from "./config.js";
 
-/** The client CAs that may vouch for a callee, so that a partner's CA cannot pass off its own server as one of ours. */
+/**
+ * Returns the client CAs that are trusted for this callee, so that a partner's CA cannot impersonate one of our
+ * servers.
+ */
 function casOfCallee({ workload, url }: RegistryEntry, { trust }: ServerTls): string | undefined {
   return trust?.casOfCallee(workload, new URL(url).hostname).join("");
 }
 
-/** Reads the registry, and sets up this server's credentials for calling what it lists. */
+/** Reads the registry, and sets up the credentials with which this server calls the agents in it. */
 export function openCallees(
   file: string,
   config: Config,
@@ -41,19 +44,20 @@ export function openCallees(
 
   const { certificate, clients } = config.calls;
   const issuerCas = new Map(Object.entries(config.issuers).map(([name, { ca }]) => [name, ca && readCas(ca)]));
-  const apart = certificate && new ServerTls({ ...certificate, minVersion: config.tls.minVersion }, telemetry);
+  const callTls = certificate && new ServerTls({ ...certificate, minVersion: config.tls.minVersion }, telemetry);
   let current: TlsCredentials = {};
-  const byCallee = new Map<RegistryEntry, TlsCredentials>();
+  const tlsByCallee = new Map<RegistryEntry, TlsCredentials>();
   const renew = (): void => {
-    const { cert, key } = (apart ?? own).options;
+    const { cert, key } = (callTls ?? own).options;
     current = { cert: String(cert), key: String(key) };
     for (const entry of registry.values()) {
       const ca = casOfCallee(entry, own);
-      // TLS reads an empty list as "the public CAs". Our own certificate is a list that vouches for nobody else.
-      byCallee.set(entry, { ...current, ca: ca === "" ? current.cert : ca });
+      // TLS treats an empty CA list as "trust the public CAs". To trust no other server, we list only our own
+      // certificate.
+      tlsByCallee.set(entry, { ...current, ca: ca === "" ? current.cert : ca });
     }
   };
-  for (const tls of [own, apart]) tls?.onChange(renew);
+  for (const tls of [own, callTls]) tls?.onChange(renew);
   renew();
 
   const issuers = Object.entries(config.issuers).map(([name, { url, audience }]): [string, Tokens] => {
@@ -63,13 +67,13 @@ export function openCallees(
   });
   const callees = new RegisteredAgents(
     registry,
-    (entry) => () => byCallee.get(entry) as TlsCredentials,
+    (entry) => () => tlsByCallee.get(entry) as TlsCredentials,
     new Map(issuers),
   );
   return {
     callees,
     close(): Promise<void> {
-      apart?.close();
+      callTls?.close();
       return callees.close();
     },
   };

@@ -1,4 +1,4 @@
-/** The addresses on the card. They come from the configuration alone. */
+/** Computes the addresses that the card publishes. They come only from the configuration, never from a request. */
 
 import { bareHost } from "../core/bare-host.js";
 import type { Addresses } from "../service/card-content.js";
@@ -11,7 +11,7 @@ export interface Places {
 export const listeners = ["grpc", "https"] as const;
 export type ListenerName = (typeof listeners)[number];
 
-/** An address as a URL, which has one spelling for each IP address. */
+/** Turns an address into a URL. Parsing that URL normalizes the different spellings of an IP address. */
 export function asUrl(address: string): string {
   return address.startsWith("https://") ? address : `https://${address}`;
 }
@@ -21,7 +21,7 @@ export function publishedHost({ listen, publish }: Places, name: ListenerName): 
   return bareHost(new URL(asUrl(publish[name] ?? listen[name])).hostname);
 }
 
-/** Set if the card would name what can be bound but not dialed: every interface, or any port. */
+/** Returns a problem if the card would publish an address that callers cannot connect to: `0.0.0.0`, `::` or port 0. */
 export function undialable(places: Places, name: ListenerName): { message: string; fix: string } | undefined {
   const given = places.publish[name];
   const anyHost = ["0.0.0.0", "::"].includes(publishedHost(places, name));
@@ -38,7 +38,9 @@ export function requireDialable(places: Places): void {
   if (faults.length > 0) throw new Error(faults.map(({ message, fix }) => `${message}. ${fix}`).join("\n"));
 }
 
-/** `ports` are those that were bound, for a configuration that asks for port 0. */
+/**
+ * Returns the addresses for the card. `ports` are the bound ports, which matter if the configuration asks for port 0.
+ */
 export function published({ listen, publish }: Places, ports: Readonly<Record<ListenerName, number>>): Addresses {
   const address = (name: ListenerName): string => publish[name] ?? listen[name].replace(/\d+$/, String(ports[name]));
   return { grpc: address("grpc"), https: asUrl(address("https")).replace(/\/+$/, "") };

@@ -5,25 +5,34 @@ import { conventionsUri } from "../protocol/conventions.js";
 import { callable, checkShape } from "./shape.js";
 import type { Skill } from "./skill.js";
 
+/** An A2A extension that the agent declares on its card. */
 export interface Extension {
   readonly uri: string;
   readonly description?: string;
-  /** A call that does not ask for it is refused. */
+  /**
+   * If true, the server refuses a call that does not ask for this extension.
+   * @defaultValue false
+   */
   readonly required?: boolean;
   readonly params?: JsonObject;
 }
 
+/** An agent: its skills, and the facts that its card shows. Create one with {@link defineAgent}. */
 export interface Agent {
   readonly name: string;
   readonly description: string;
+  /** Raise it with every release. The server uses it to notice that a skill has changed while tasks were parked. */
   readonly version: string;
   readonly skills: readonly Skill[];
-  /** The team that owns it. */
+  /** The team that owns the agent. */
   readonly provider?: { readonly organization: string; readonly url: string };
   readonly documentationUrl?: string;
   readonly iconUrl?: string;
   readonly extensions?: readonly Extension[];
-  /** Picks the id of the skill for a message that names none. It runs before gate 2, so it must have no effects. */
+  /**
+   * Returns the id of the skill for a message that names no skill. It runs before the skill gate (gate 2) has allowed
+   * the call, so it must have no side effects.
+   */
   readonly route?: (message: Message) => string | undefined | Promise<string | undefined>;
 }
 
@@ -42,8 +51,8 @@ const shape = z.strictObject({
     )
     .min(1)
     .superRefine((skills, context) => {
-      const twice = skills.find(({ id }, index) => skills.findIndex((other) => other.id === id) !== index);
-      if (twice) context.addIssue(`two skills have the id "${twice.id}"`);
+      const duplicate = skills.find(({ id }, index) => skills.findIndex((other) => other.id === id) !== index);
+      if (duplicate) context.addIssue(`two skills have the id "${duplicate.id}"`);
     }),
   provider: z.strictObject({ organization: text, url: z.url() }).optional(),
   documentationUrl: z.url().optional(),
@@ -59,13 +68,28 @@ const shape = z.strictObject({
     )
     .superRefine((extensions, context) => {
       const uris = [conventionsUri, ...extensions.map(({ uri }) => uri)];
-      const twice = uris.find((uri, index) => uris.indexOf(uri) !== index);
-      if (twice) context.addIssue(`${twice} is on the card already`);
+      const duplicate = uris.find((uri, index) => uris.indexOf(uri) !== index);
+      if (duplicate) context.addIssue(`${duplicate} is on the card already`);
     })
     .optional(),
   route: callable().optional(),
 });
 
+/**
+ * Checks an agent's definition and returns it. Make the result the default export of the file that `agent` names in
+ * `warden.yaml`.
+ *
+ * @throws TypeError if the definition is invalid, for example if it has no skills or two skills have the same id.
+ * @example
+ * ```ts
+ * export default defineAgent({
+ *   name: "Legal",
+ *   description: "Reviews contracts.",
+ *   version: "1.0.0",
+ *   skills: [reviewContract],
+ * });
+ * ```
+ */
 export function defineAgent(agent: Agent): Agent {
   checkShape("The agent", shape, agent);
   return agent;

@@ -1,44 +1,47 @@
 /**
- * Says whose code is running, so that an exception which nothing catches fails that task and not the process. Node keeps
- * the scope across the timers, callbacks and promises that a skill starts.
+ * Tracks which task the running code belongs to, so that an uncaught exception fails that task and not the process.
+ * Node keeps the scope across the timers, callbacks and promises that a skill starts.
  */
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Logger } from "pino";
 
 export const interruptionMessage = "This run of the task is over";
 
-/** Thrown into a skill whose run is over. Catching it changes nothing. */
+/** Thrown inside a skill whose run has stopped. Catching it does not make the run continue. */
 export class Interrupted extends Error {
   override readonly name: string = "Interrupted";
   override readonly message: string = interruptionMessage;
 }
 
-/** Libraries wrap the errors that they pass on, so the causes count too. */
+/** Whether the error or one of its causes is `Interrupted`. Libraries often wrap the errors that they pass on. */
 export function isInterruption(error: unknown, depth = 0): boolean {
   return (
     error instanceof Interrupted || (depth < 10 && error instanceof Error && isInterruption(error.cause, depth + 1))
   );
 }
 
-/** Whoever answers for some code of an author's. */
+/** Handles the uncaught exceptions of a piece of the agent's code. */
 export interface Answerable<Step> {
   uncaught(error: unknown, step: Step | undefined): void;
 }
 
 export interface SkillScope<Step = unknown> {
-  /** A socket that a skill opens keeps its scope for as long as it lives, so a run that is over takes itself out of this. */
+  /**
+   * A socket that a skill opens keeps its scope for as long as it lives. A finished run therefore replaces `current`,
+   * so that the socket no longer refers to the run.
+   */
   readonly owner: { current: Answerable<Step> };
   readonly step?: Step;
 }
 
 export const scopes = new AsyncLocalStorage<SkillScope>();
 
-/** For code that belongs to no task that is still running. */
+/** Returns a handler that only logs the exception. It is for code that belongs to no running task. */
 export function onlyLogged(log: Logger, facts: object = {}): Answerable<unknown> {
   return { uncaught: (err) => log.error({ ...facts, err }, "An agent's code threw outside any running task") };
 }
 
-/** Runs an author's code that comes before a run, such as `targets`. */
+/** Runs agent code that is called before a run starts, such as `targets`. Its uncaught exceptions are logged. */
 export function outsideAnyRun<T>(log: Logger, code: () => T): T {
   return scopes.run({ owner: { current: onlyLogged(log) } }, code);
 }
@@ -48,7 +51,7 @@ export function isFromAgent(error: unknown): boolean {
   return isInterruption(error) || scopes.getStore() !== undefined;
 }
 
-/** Fails the task that an uncaught error comes from. Returns false if that is not known. */
+/** Fails the task that an uncaught error comes from. Returns false if the error is not known to come from an agent. */
 export function blameAgent(error: unknown): boolean {
   const scope = scopes.getStore();
   if (!isInterruption(error)) scope?.owner.current.uncaught(error, scope.step);
@@ -57,7 +60,7 @@ export function blameAgent(error: unknown): boolean {
 
 let hadOrphanException = false;
 
-/** Whether an exception came that no task could be blamed for. Any task that is running may have been its cause. */
+/** Whether an uncaught exception could not be traced to a task. Any running task may have caused it. */
 export function hasHadOrphanException(): boolean {
   return hadOrphanException;
 }
@@ -66,19 +69,20 @@ function onUncaught(error: unknown): void {
   const isBlamed = blameAgent(error);
   hadOrphanException ||= !isBlamed;
   if (isBlamed || process.listenerCount("uncaughtException") > 1) return;
-  // It is the program's own, and the program has no handler. So it ends as it would have without this one.
+  // The exception comes from the host program, which has no handler for it. Throw it again, so that the process ends as
+  // it would have without this handler.
   process.off("uncaughtException", onUncaught);
   process.nextTick(() => {
     throw error;
   });
 }
 
-let servers = 0;
+let serverCount = 0;
 
-/** Keeps the exceptions of agents' code from ending the process. Returns the function that stops it. */
+/** Prevents uncaught exceptions in agent code from ending the process. Returns a function that undoes this. */
 export function containExceptions(): () => void {
-  if (servers++ === 0) process.on("uncaughtException", onUncaught);
+  if (serverCount++ === 0) process.on("uncaughtException", onUncaught);
   return () => {
-    if (--servers === 0) process.off("uncaughtException", onUncaught);
+    if (--serverCount === 0) process.off("uncaughtException", onUncaught);
   };
 }

@@ -1,4 +1,4 @@
-/** Checks a definition when its file loads, because that file may never meet a type checker. */
+/** Validates a definition when its file is loaded, because the file may never have been type-checked. */
 
 import { z } from "zod";
 import { describeIssue } from "../core/violations.js";

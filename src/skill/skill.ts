@@ -9,67 +9,103 @@ import { jsonSchemaOf } from "./json-schema.js";
 import { callable, checkShape } from "./shape.js";
 import type { Content, ReplyContext, Task } from "./task.js";
 
+/** The second argument of a skill's `targets` function. */
 export interface TargetsContext {
   readonly caller: Caller;
   readonly message: Message;
 }
 
-/** `null` says that the thing asked for does not exist. */
+/** `null` means that the requested resource does not exist. */
 type Targets = readonly Target[] | null;
 
-interface Described<Input> {
-  /** How callers and policy files name it. */
+interface SkillBase<Input> {
+  /** The name by which callers and policy files refer to the skill. */
   readonly id: string;
   readonly description: string;
+  /**
+   * The display name on the card.
+   * @defaultValue the `id`
+   */
   readonly name?: string;
+  /**
+   * Keywords for the card.
+   * @defaultValue `[id]`
+   */
   readonly tags?: readonly string[];
+  /** Example requests for the card. */
   readonly examples?: readonly string[];
+  /**
+   * The media types that the skill accepts. Ranges such as `image/*` work. Files are accepted only if this is set.
+   * @defaultValue `text/plain`, and also `application/json` if the skill has an `input` schema
+   */
   readonly inputModes?: readonly string[];
+  /**
+   * The media types that the skill produces. If this is set, the output is checked against it.
+   * @defaultValue derived from the schemas in `artifacts`
+   */
   readonly outputModes?: readonly string[];
-  /** Leaves it out of the public card. */
+  /**
+   * Leaves the skill off the public card. To a caller who may not use it, it appears not to exist.
+   * @defaultValue false
+   */
   readonly hidden?: boolean;
-  /** How long one run may take. Time spent parked does not count. */
+  /**
+   * How long one run may take. Time spent parked does not count.
+   * @defaultValue `limits.runSeconds`, which is one hour unless configured
+   */
   readonly deadlineSeconds?: number;
-  /** Applied to the message's data. Without it, the input is the message's text. */
+  /** A Standard Schema (Zod, Valibot, ArkType) for the message's data. Without it, the input is the message's text. */
   readonly input?: Schema<unknown, Input>;
-  /** The data that this input would touch. It only reads, and runs again on every resume. */
+  /**
+   * Returns the data that this input would touch, which the data gate (gate 3) checks before the skill runs. Return
+   * `[]` if there is none. Return `null` if the resource does not exist; the caller cannot tell that from a denial.
+   *
+   * It runs again on every resume, so it must only read. If it throws, the call is refused.
+   */
   readonly targets: (input: Input, context: TargetsContext) => Targets | Promise<Targets>;
 }
 
-interface Runs<Input, Artifacts extends ArtifactSchemas> {
-  /** What a completed task must have, by name. */
+interface WithRun<Input, Artifacts extends ArtifactSchemas> {
+  /** The schema of each artifact that the skill promises, by name. A missing or invalid artifact fails the task. */
   readonly artifacts?: Artifacts;
+  /**
+   * Does the work. Its return value is ignored. It starts again from the top when the task resumes or is recovered
+   * after a crash, so put side effects in `task.step`.
+   */
   readonly run: (input: Input, task: Task<Artifacts>) => unknown;
   readonly reply?: never;
 }
 
-interface Replies<Input> {
-  /** For work without side effects: answers with a message, and makes no task unless it has to wait. */
+interface WithReply<Input> {
+  /**
+   * Use this instead of `run` for work without side effects. Its result is sent as a message. A task is created only if
+   * the skill has to wait or fails.
+   */
   readonly reply: (input: Input, context: ReplyContext) => Content | Promise<Content>;
   readonly run?: never;
   readonly artifacts?: never;
 }
 
-export type SkillDefinition<Input, Artifacts extends ArtifactSchemas> = Described<Input> &
-  (Runs<Input, Artifacts> | Replies<Input>);
+export type SkillDefinition<Input, Artifacts extends ArtifactSchemas> = SkillBase<Input> &
+  (WithRun<Input, Artifacts> | WithReply<Input>);
 
-/** A definition with its defaults filled in. */
-export interface Skill extends Described<unknown> {
+/** A skill as {@link defineSkill} returns it: the definition with its defaults filled in. */
+export interface Skill extends SkillBase<unknown> {
   readonly name: string;
   readonly tags: readonly string[];
   readonly examples: readonly string[];
   readonly inputModes: readonly string[];
   readonly outputModes: readonly string[];
-  /** Whether the author named the output modes; only then are artifacts held to them. */
+  /** Whether the author set `outputModes`. Only then are artifacts checked against them. */
   readonly declaresOutput: boolean;
   readonly hidden: boolean;
-  /** Whether it takes this kind of part, given that the part's media type is among `inputModes`. */
+  /** Whether the skill accepts this kind of part. The part's media type is checked separately, against `inputModes`. */
   readonly takesPart: (part: Part, message: readonly Part[]) => boolean;
   readonly artifacts: ArtifactSchemas;
   readonly inputSchema: JsonObject | undefined;
   readonly artifactSchemas: Readonly<Record<string, JsonObject | undefined>>;
-  readonly run?: Runs<unknown, Record<never, Schema>>["run"];
-  readonly reply?: Replies<unknown>["reply"];
+  readonly run?: WithRun<unknown, Record<never, Schema>>["run"];
+  readonly reply?: WithReply<unknown>["reply"];
 }
 
 const schema = z.custom<Schema>(
@@ -98,6 +134,26 @@ const shape = z
   .refine(({ run, reply }) => !run !== !reply, "needs either `run` or `reply`")
   .refine(({ reply, artifacts }) => !(reply && artifacts), "has `reply`, so it cannot promise `artifacts`");
 
+/**
+ * Defines a skill: a function, with a description of its input and of the data that it touches. The server checks the
+ * caller, the input and the policy before the function runs.
+ *
+ * @throws TypeError if the definition is invalid, for example if it has no `targets`, or has both `run` and `reply`.
+ * @example
+ * ```ts
+ * const reviewContract = defineSkill({
+ *   id: "review-contract",
+ *   description: "Lists the risky clauses of a contract.",
+ *   input: z.object({ contractId: z.string() }),
+ *   targets: ({ contractId }) => [{ resource: `contracts/${contractId}`, action: "read", classification: "internal" }],
+ *   artifacts: { findings: z.array(z.string()) },
+ *   async run({ contractId }, task) {
+ *     const findings = await task.step("review", () => review(contractId), { repeatable: true });
+ *     await task.artifact("findings", findings);
+ *   },
+ * });
+ * ```
+ */
 export function defineSkill<Input = string, Artifacts extends ArtifactSchemas = Record<never, Schema>>(
   definition: SkillDefinition<Input, Artifacts>,
 ): Skill {
@@ -113,11 +169,12 @@ export function defineSkill<Input = string, Artifacts extends ArtifactSchemas = 
     tags: tags?.length ? tags : [id],
     examples: definition.examples ?? [],
     inputModes: definition.inputModes ?? (input ? [mediaType.json, mediaType.text] : [mediaType.text]),
-    outputModes: definition.outputModes ?? modesOf(Object.values(artifactSchemas)),
+    outputModes: definition.outputModes ?? defaultOutputModes(Object.values(artifactSchemas)),
     declaresOutput: definition.outputModes !== undefined,
     hidden: definition.hidden ?? false,
     takesPart(part): boolean {
-      // A caller chooses the media type, so a label alone must not get a file or data past the default modes.
+      // The caller chooses the media type. A file or data part that is labelled as text must not pass the default
+      // modes.
       if (isFile(part)) return definition.inputModes !== undefined;
       return part.content?.$case !== "data" || input !== undefined || !mediaTypeOf(part).startsWith("text/");
     },
@@ -127,8 +184,10 @@ export function defineSkill<Input = string, Artifacts extends ArtifactSchemas = 
   };
 }
 
-/** A schema that names no type, as a union does, may give either. */
-function modesOf(schemas: readonly (JsonObject | undefined)[]): string[] {
+/**
+ * Derives the output modes from the artifacts' schemas. A schema with no `type`, such as a union, may be text or JSON.
+ */
+function defaultOutputModes(schemas: readonly (JsonObject | undefined)[]): string[] {
   const types = schemas.flatMap((each) => each?.type);
   if (types.length === 0 || types.includes(undefined)) return [mediaType.text, mediaType.json];
   return [...new Set(types.map((type) => (type === "string" ? mediaType.text : mediaType.json)))];

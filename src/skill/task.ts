@@ -1,4 +1,4 @@
-/** What a running skill is handed. */
+/** The types of the `task` object that a skill's `run` receives, and of the context that `reply` receives. */
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Caller } from "../core/caller.js";
@@ -6,7 +6,7 @@ import type { Target } from "../core/decision.js";
 import type { ArtifactSchemas, Schema } from "../core/schemas.js";
 import type { Task as A2aTask, Message } from "../gen/lf/a2a/v1/a2a.js";
 
-/** A file that came with the message: its bytes or its address. The server never fetches an address. */
+/** A file attached to a message. It has either `bytes` or a `url`. The server never fetches the URL. */
 export interface Attachment {
   readonly filename: string;
   readonly mediaType: string;
@@ -14,7 +14,7 @@ export interface Attachment {
   readonly url?: string;
 }
 
-/** Text, bytes, the address of a file, or anything that JSON can hold. */
+/** The content of an artifact or a reply: text, bytes, the URL of a file, or JSON data. */
 export type Content = string | Uint8Array | URL | number | boolean | null | object;
 
 export interface ArtifactOptions {
@@ -41,14 +41,14 @@ type NotJsonIn<T, Depth extends unknown[] = []> = unknown extends T
             ? NotJsonIn<T[keyof T], [...Depth, 0]>
             : never;
 
-/** Makes the compiler refuse data that has a Map, a Set, a bigint or bytes in it. Bytes by themselves are a file. */
+/** Makes the compiler refuse data that contains a Map, a Set, a bigint or bytes. Bytes alone are allowed, as a file. */
 export type Sendable<T> = [NotJsonIn<Exclude<T extends AsyncIterable<infer Piece> ? Piece : T, Uint8Array>>] extends [
   never,
 ]
   ? unknown
   : "JSON cannot hold a Map, a Set, a bigint or bytes";
 
-/** A promised text streams as pieces of text, and a promised list as its items. */
+/** The streamed form of a declared artifact: a string is streamed in pieces, and an array item by item. */
 type Streamed<Whole> = AsyncIterable<Whole extends readonly (infer Item)[] ? Item : Whole>;
 
 type ArtifactContent<Artifacts extends ArtifactSchemas, Name, Given> = Name extends keyof Artifacts
@@ -57,41 +57,47 @@ type ArtifactContent<Artifacts extends ArtifactSchemas, Name, Given> = Name exte
 
 export interface StepContext {
   readonly signal: AbortSignal;
-  /** The same each time this step of this task runs. Hand it to the system that the step changes. */
+  /** Stays the same each time this step of this task runs. Pass it to the system that the step changes. */
   readonly idempotencyKey: string;
 }
 
 export interface StepOptions {
-  /** Whether it is safe to run again after a crash cut it off. */
+  /**
+   * Whether the step may run again after a crash interrupted it. If it may not, such a crash fails the task.
+   * @defaultValue false
+   */
   readonly repeatable?: boolean;
 }
 
 export interface CallRequest<Artifacts extends ArtifactSchemas> {
-  /** Its name in the registry. */
+  /** The name of the agent in the registry. */
   readonly agent: string;
   readonly skill: string;
   /** Text, or JSON data. */
   readonly input: unknown;
   readonly files?: readonly Attachment[];
-  /** What must come back, by name. */
+  /** The schema of each artifact that the called agent must return, by name. */
   readonly artifacts?: Artifacts;
-  /** Shows the callee's progress and artifacts as this task's own, as they come. */
+  /**
+   * Shows the called agent's progress and artifacts as this task's own, as they arrive.
+   * @defaultValue false
+   */
   readonly relay?: boolean;
 }
 
 export interface CallResult<Artifacts extends ArtifactSchemas> {
-  /** The callee's task, unless it replied with a message. */
+  /** The id of the called agent's task. Undefined if that agent replied with a message. */
   readonly taskId: string | undefined;
   readonly artifacts: { readonly [Name in keyof Artifacts]: StandardSchemaV1.InferOutput<Artifacts[Name]> } & Record<
     string,
     unknown
   >;
-  /** The content of its reply, or of its last status message. */
+  /** The content of the called agent's reply, or of its last status message. */
   readonly reply: unknown;
 }
 
 export interface Authorization {
-  /** The users whose approvals allowed it, as `user:corp/cleo`. Empty where the policy asked for none. */
+  /** The users who approved the access, such as `user:corp/cleo`. Empty if the policy required no approval. */
   readonly approvers: readonly string[];
 }
 
@@ -104,12 +110,17 @@ export interface UsageReport {
 
 type Method = (...args: never[]) => unknown;
 
-/** An array type is resolved lazily and a mapped tuple is not, so only the first form can describe recursive data. */
+/**
+ * TypeScript resolves an array type lazily but a mapped tuple eagerly, so only the array form can describe recursive
+ * data.
+ */
 type RecordedList<T extends readonly unknown[]> = number extends T["length"]
   ? Recorded<T[number]>[]
   : { [Index in keyof T]: Recorded<T[Index]> };
 
-/** What a step's result is once it has been recorded. A value with `toJSON`, such as a Date, becomes that form. */
+/**
+ * The type of a step's result after it has been stored. A value with `toJSON`, such as a Date, becomes its JSON form.
+ */
 export type Recorded<T> = unknown extends T
   ? T
   : T extends string | number | boolean | bigint | ArrayBufferView | ArrayBuffer | RegExp
@@ -128,57 +139,202 @@ export type Recorded<T> = unknown extends T
                 ? { [Key in keyof T as T[Key] extends Method ? never : Key]: Recorded<T[Key]> }
                 : T;
 
-/** What `reply` is handed, and the part of a task that has no side effects. */
+/** The second argument of a skill's `reply`. It has the members of {@link Task} that have no side effects. */
 export interface ReplyContext {
+  /** The id of the conversation that the message belongs to. */
   readonly contextId: string;
+  /** The verified identity of the caller. */
   readonly caller: Caller;
-  /** What `targets` returned; all of it was allowed. */
+  /** The targets that the skill's `targets` function returned. The policy has allowed all of them. */
   readonly targets: readonly Target[];
-  /** The first message. */
+  /** The first message of the task. Read its parts with `textOf` and `dataOf`. */
   readonly message: Message;
+  /** The files attached to the first message. */
   readonly files: readonly Attachment[];
   /** The URIs of the agent's extensions that the caller asked for. */
   readonly extensions: readonly string[];
-  /** Aborts when this run is over: the task has parked, been denied or canceled, or passed its deadline. */
+  /**
+   * Aborts when this run stops: the task has parked, been denied or canceled, passed its deadline, or moved to another
+   * replica. Pass it to long-running work.
+   */
   readonly signal: AbortSignal;
-  /** Whether the caller takes output of this media type. */
+  /**
+   * Whether the caller accepts output of this media type.
+   *
+   * @example
+   * ```ts
+   * const report = task.accepts("text/html") ? "<p>No risks.</p>" : "No risks.";
+   * ```
+   */
   accepts(mediaType: string): boolean;
-  /** The data gate for a target found on the way: returns, parks the task, or rejects it. */
+  /**
+   * Asks the data gate (gate 3) for a target that the skill finds while it runs. Resolves if the policy allows the
+   * access. Parks the task if a proof such as an approval is missing, and rejects the task if the policy denies it.
+   *
+   * @param options - `details` is JSON data that an approver is shown with the request.
+   * @throws An interruption when the task parks or is rejected, so that `finally` blocks run. Catching it undoes
+   * neither.
+   * @example
+   * ```ts
+   * const { approvers } = await task.authorize(
+   *   { resource: "payments/42", action: "send", classification: "confidential" },
+   *   { details: { amount: 1200 } },
+   * );
+   * ```
+   */
   authorize(target: Target, options?: { readonly details?: unknown }): Promise<Authorization>;
-  /** The allowed ones among many. Never parks or rejects. */
+  /**
+   * Returns the targets that the policy allows now, for example to filter search results. It never parks or rejects the
+   * task.
+   *
+   * @example
+   * ```ts
+   * const readable = await task.permitted(
+   *   ["nda", "merger"].map((id) => ({ id, resource: `contracts/${id}`, action: "read", classification: "internal" })),
+   * );
+   * ```
+   */
   permitted<T extends Target>(targets: readonly T[]): Promise<T[]>;
-  /** Reports what one request to a model used. A replay of the same report is not counted again. */
+  /**
+   * Reports the tokens that one request to a model used. A report that is replayed is not counted again.
+   *
+   * @example
+   * ```ts
+   * task.usage({ model: "small-model", inputTokens: 1200, outputTokens: 80 });
+   * ```
+   */
   usage(report: UsageReport): void;
-  /** The tasks that the message refers to, as far as the caller may read them. */
+  /**
+   * Returns the tasks that the message refers to, except those that the caller may not read. If they exceed
+   * `limits.recordBytes` together, only the latest are returned.
+   *
+   * @example
+   * ```ts
+   * const artifacts = (await task.references()).flatMap((referenced) => referenced.artifacts);
+   * ```
+   */
   references(): Promise<A2aTask[]>;
-  /** The owner's earlier tasks in this context, oldest first, as far as they may still be read. */
+  /**
+   * Returns the owner's earlier tasks in this context, oldest first, except those that the caller may no longer read.
+   * It returns at most the latest 100, and no more than fit in `limits.recordBytes`.
+   *
+   * @example
+   * ```ts
+   * const previous = (await task.context()).at(-1);
+   * ```
+   */
   context(): Promise<A2aTask[]>;
 }
 
+/**
+ * The second argument of a skill's `run`.
+ *
+ * A task that waits for input or permission is parked: it is stored, and none of its code is running. When it resumes,
+ * or is recovered after a crash, `run` starts again from the top. Finished steps, answers, artifacts and progress
+ * reports are then replayed from the record. Each step, question and call therefore needs a name that is unique in the
+ * task and the same on every run.
+ *
+ * @example
+ * ```ts
+ * async function summarize(text: string, task: Task): Promise<void> {
+ *   await task.status("Summarizing");
+ *   await task.artifact("summary", text.slice(0, 100));
+ * }
+ * ```
+ */
 // biome-ignore lint/suspicious/noExplicitAny: a function that takes a plain `Task` has to accept any skill's
 export interface Task<Artifacts extends ArtifactSchemas = any> extends ReplyContext {
   readonly id: string;
-  /** Reports progress. */
+  /**
+   * Reports progress to the caller.
+   *
+   * @example
+   * ```ts
+   * await task.status("Reading the contract");
+   * ```
+   */
   status(text: string): Promise<void>;
-  /** Declines the work. The caller sees `reason`. */
+  /**
+   * Declines the work and ends the task as rejected. The caller sees `reason`.
+   *
+   * @throws Always, to stop the run.
+   * @example
+   * ```ts
+   * if (task.files.length === 0) task.reject("Attach the contract.");
+   * ```
+   */
   reject(reason: string): never;
-  /** Writes an artifact, in place of any of that name. An async iterable is streamed. */
+  /**
+   * Writes an artifact, and replaces any earlier artifact of that name. The content is text, bytes, a `URL` or JSON
+   * data. An async iterable is streamed to the caller chunk by chunk. Content that JSON cannot hold fails the task.
+   *
+   * @example
+   * ```ts
+   * await task.artifact("findings", [{ clause: 7, reason: "Unlimited liability" }]);
+   * await task.artifact("report", pdfBytes, { mediaType: "application/pdf", filename: "report.pdf" });
+   * ```
+   */
   artifact<Name extends (keyof Artifacts & string) | (string & {}), Given = Content>(
     name: Name,
     content: ArtifactContent<Artifacts, Name, Given>,
     options?: ArtifactOptions,
   ): Promise<void>;
-  /** Parks the task until the caller answers. Without a schema the answer is text. */
+  /**
+   * Asks the caller a question, and parks the task in `INPUT_REQUIRED` until the answer arrives. Returns the answer as
+   * text, or as the output of `schema` if there is one. It must not be called inside a step.
+   *
+   * @param name - Identifies the question on replay. It must be unique in the task and the same on every run.
+   * @throws An interruption when the task parks, so that `finally` blocks run. Catching it does not keep the task
+   * running.
+   * @example
+   * ```ts
+   * const law = await task.ask("law", { prompt: "Which law governs?" });
+   * const { days } = await task.ask("notice", { prompt: "How much notice?", schema: z.object({ days: z.number() }) });
+   * ```
+   */
   ask<Answer = string>(
     name: string,
     question: { readonly prompt: string; readonly schema?: Schema<unknown, Answer> },
   ): Promise<Answer>;
-  /** A step that has another agent do the work, as the same user. While the callee waits, so does this task. */
+  /**
+   * Calls a skill of another agent on behalf of the same user. The call is a step, so its result is replayed. While the
+   * called agent waits for input or permission, this task waits too.
+   *
+   * The task is rejected, and nothing is sent, unless the agent is in the registry, the policy allows `call` on
+   * `agents/<agent>/<skill>`, and the task holds no data above the classification that the registry gives the agent.
+   *
+   * @param name - Identifies the call on replay. It must be unique in the task and the same on every run.
+   * @throws An error named `CallError` if the called agent refuses the call, or its task fails, is rejected or is
+   * canceled. Its `code` is the reason or the state. The call also throws if an artifact is missing or invalid.
+   * @example
+   * ```ts
+   * const { artifacts } = await task.call("review", {
+   *   agent: "legal",
+   *   skill: "review-draft",
+   *   input: { text: "Liability is unlimited." },
+   *   artifacts: { findings: z.array(z.string()) },
+   * });
+   * ```
+   */
   call<Expected extends ArtifactSchemas = Record<never, Schema>>(
     name: string,
     request: CallRequest<Expected>,
   ): Promise<CallResult<Expected>>;
-  /** Runs `work` once, and replays its result or error from then on. */
+  /**
+   * Runs `work` once and records its result or error. Later runs of the task replay the record. Use a step for every
+   * side effect, and for any value that could differ on the next run, such as the time or a model's answer.
+   *
+   * The result is read back from the record on the first run too, so a `Date` always comes back as a string.
+   *
+   * @param name - Identifies the step on replay. It must be unique in the task and the same on every run.
+   * @throws The error that `work` threw, with its `name`, `message` and `code`.
+   * @example
+   * ```ts
+   * const orderId = await task.step("order", ({ idempotencyKey }) => placeOrder("paper", idempotencyKey), {
+   *   repeatable: true,
+   * });
+   * ```
+   */
   step<Result>(
     name: string,
     work: (step: StepContext) => Result | Promise<Result>,

@@ -1,4 +1,4 @@
-/** What a binding and gate 1 would have made of a request. */
+/** Builds the callers, calls and requests that a transport and the identity gate (gate 1) would normally produce. */
 import { context } from "@opentelemetry/api";
 import { z } from "zod";
 import { inputPart, userMessage } from "../client/messages.js";
@@ -16,18 +16,21 @@ import { CallSpan } from "../telemetry/call-span.js";
 import type { Reporter } from "../telemetry/reporter.js";
 import type { Claims, SendOptions } from "./types.js";
 
-/** A misspelt name is denied everything, and so would pass every test that expects a refusal. */
-const named = (...kinds: Kind[]): z.ZodType<string> => z.string().superRefine(ofKind(...kinds));
+/**
+ * Names are validated because the policy denies a misspelt name everything, so a test that expects a refusal would
+ * pass.
+ */
+const nameOfKind = (...kinds: Kind[]): z.ZodType<string> => z.string().superRefine(ofKind(...kinds));
 
 const claimsShape = z
   .strictObject({
     tenant: z.string().min(1),
-    workload: named("workload").optional(),
-    user: named("user").optional(),
-    groups: z.array(named("group")).optional(),
-    proofs: z.array(named("scope", "acr")).optional(),
+    workload: nameOfKind("workload").optional(),
+    user: nameOfKind("user").optional(),
+    groups: z.array(nameOfKind("group")).optional(),
+    proofs: z.array(nameOfKind("scope", "acr")).optional(),
     email: z.string().optional(),
-    actors: z.array(named("user")).optional(),
+    actors: z.array(nameOfKind("user")).optional(),
   })
   .refine(({ workload, user }) => workload ?? user, "needs a workload, a user or both");
 
@@ -52,7 +55,7 @@ export function callBy(host: Reporter, caller: Caller, extensions: readonly stri
     extensions,
     span: new CallSpan(host, incoming, undefined),
     context: context.active(),
-    // Nothing is in flight in a test, so its calls count against no limit.
+    // A test sends nothing over the network, so its calls do not count against the memory limit.
     memory: new Reservation(new Shares(Infinity, 1), { tenant: caller.tenant, owner: "" }),
   };
 }

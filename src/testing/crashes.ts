@@ -5,11 +5,11 @@ import type { FaultPoints } from "../store/fault-points.js";
 import type { Write } from "../store/write.js";
 import type { Entry } from "../task/entries.js";
 
-interface Trap {
+interface CrashPoint {
   readonly step: string;
-  /** The steps that ended while it was set. */
-  readonly passed: Set<string>;
-  sprung: boolean;
+  /** The steps that ended while this crash point was set. The error lists them if the expected step never ran. */
+  readonly seenSteps: Set<string>;
+  triggered: boolean;
 }
 
 function endedSteps(events: readonly LogEvent[]): string[] {
@@ -18,35 +18,36 @@ function endedSteps(events: readonly LogEvent[]): string[] {
 }
 
 /**
- * To a task, a crash is a write that never arrives and a run that is gone. So this drops the write that holds a
- * step's result, which makes the run give the task up, and lets the sweeper find it as it would after a restart.
+ * Simulates crashes. For a task, a crash means that a write is lost and its run disappears. This class fails the write
+ * that holds a step's result, which makes the run abandon the task. The sweeper then recovers the task, as it would
+ * after a restart.
  */
 export class Crashes implements FaultPoints {
-  readonly #traps = new Set<Trap>();
+  readonly #crashPoints = new Set<CrashPoint>();
 
   beforeCommit({ task }: Write): void {
-    const ended = task && this.#traps.size > 0 ? endedSteps(task.events) : [];
-    for (const { passed } of this.#traps) for (const step of ended) passed.add(step);
-    const trap = [...this.#traps].find(({ step, sprung }) => !sprung && ended.includes(step));
-    if (!trap) return;
-    trap.sprung = true;
+    const ended = task && this.#crashPoints.size > 0 ? endedSteps(task.events) : [];
+    for (const { seenSteps } of this.#crashPoints) for (const step of ended) seenSteps.add(step);
+    const point = [...this.#crashPoints].find(({ step, triggered }) => !triggered && ended.includes(step));
+    if (!point) return;
+    point.triggered = true;
     throw new Conflict();
   }
 
-  /** Runs `action`, and crashes the first time that `step` ends during it. */
+  /** Runs `action`, and simulates a crash the first time that `step` ends during it. */
   async crashAt<T>(step: string, action: () => Promise<T>, sweeper: Sweeper): Promise<T> {
-    const trap: Trap = { step, passed: new Set(), sprung: false };
-    this.#traps.add(trap);
+    const point: CrashPoint = { step, seenSteps: new Set(), triggered: false };
+    this.#crashPoints.add(point);
     // The sweeper's own timer is slow, and would not keep the process alive.
-    const sweeping = setInterval(() => trap.sprung && void sweeper.sweep(), 2);
+    const sweeping = setInterval(() => point.triggered && void sweeper.sweep(), 2);
     try {
       const result = await action();
-      if (trap.sprung) return result;
+      if (point.triggered) return result;
     } finally {
       clearInterval(sweeping);
-      this.#traps.delete(trap);
+      this.#crashPoints.delete(point);
     }
-    const passed = [...trap.passed].join(", ") || "none";
-    throw new Error(`There was no crash, since no step "${step}" ran. These did: ${passed}`);
+    const seenSteps = [...point.seenSteps].join(", ") || "none";
+    throw new Error(`There was no crash, since no step "${step}" ran. These did: ${seenSteps}`);
   }
 }

@@ -4,7 +4,7 @@ import { explain } from "../review/explain.js";
 import { requestsIn } from "../review/recorded.js";
 import { gateAsText, recordAsText } from "../review/words/decision-words.js";
 
-/** What `warden policy explain` would say of the denial. A real caller gets the decision's id alone. */
+/** Explains a denial as `warden policy explain` would. A real caller gets only the decision id. */
 export function whyDenied(policy: Policy, record: AuditRecord): Error {
   const denied = requestsIn(record).filter(({ recorded }) => recorded.outcome === "deny");
   const gates = denied.map(({ request }) => gateAsText(explain(policy, request)));

@@ -1,7 +1,7 @@
 import { pino } from "pino";
 import { silentTelemetry, type Telemetry } from "../telemetry/telemetry.js";
 
-/** What an author's code threw, by the error id that a caller is given in its place. */
+/** The errors that the agent's code threw, by the error id that the caller receives instead of the error. */
 export type Errors = ReadonlyMap<unknown, unknown>;
 
 /** Telemetry that prints nothing, and keeps the errors that would have been logged. */

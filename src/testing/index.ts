@@ -1,4 +1,4 @@
-/** `a2a-warden/testing`: an agent behind the real gates 2 and 3, runtime and store, in this process. */
+/** `a2a-warden/testing` runs an agent in the test's process, with the real skill gate, data gate, runtime and store. */
 export type { AuditRecord } from "../core/audit-record.js";
 export { testAgent } from "./test-agent.js";
 export type { TestAgent, TestCaller, TestTask } from "./types.js";

@@ -1,4 +1,4 @@
-/** Other agents, played by functions. All that `task.call` does on this side stays real. */
+/** Replaces other agents with plain functions. The calling side of `task.call` still runs the real code. */
 
 import { type AgentDescription, Connection } from "../client/connection.js";
 import { messageOf, WardenError } from "../core/errors.js";
@@ -11,7 +11,7 @@ import type { StandIn } from "./types.js";
 
 const url = "https://stand-in.invalid";
 
-/** Answers in place of the network. Like a server of this kind, it runs each message once. */
+/** A connection that answers without the network. Like an a2a-warden server, it runs each `messageId` only once. */
 class StandInConnection extends Connection {
   readonly #skills: StandIn["skills"];
   readonly #tasks = new Map<string, Promise<Task>>();
@@ -57,7 +57,7 @@ class StandInConnection extends Connection {
 }
 
 export class StandIns extends RegisteredAgents {
-  readonly #peers = new Map<string, RegisteredAgent>();
+  readonly #agents = new Map<string, RegisteredAgent>();
 
   constructor(agents: Readonly<Record<string, StandIn>>) {
     super(new Map(), () => ({}), new Map());
@@ -66,11 +66,11 @@ export class StandIns extends RegisteredAgents {
       const serviceLevel = { tries: 1, timeoutSeconds: 60 };
       const { classification, returns } = standIn;
       const entry = { name, ...where, serviceLevel, classification, returns, onceOnly: true };
-      this.#peers.set(name, { entry, connection: new StandInConnection(standIn) });
+      this.#agents.set(name, { entry, connection: new StandInConnection(standIn) });
     }
   }
 
   override find(name: string): RegisteredAgent | undefined {
-    return this.#peers.get(name);
+    return this.#agents.get(name);
   }
 }

@@ -19,7 +19,22 @@ import { StandIns } from "./stand-ins.js";
 import { testCaller } from "./test-caller.js";
 import type { TestAgent, TestOptions } from "./types.js";
 
-/** `agent` is an agent, or the path of the file that exports one. Each call has a store of its own, in memory. */
+/**
+ * Runs an agent in the test's own process, with the real skill gate, data gate, runtime and audit log. There is no TLS,
+ * port or issuer: the test says who is calling. Each test agent has its own in-memory store.
+ *
+ * @param agent - An agent, or the path of the file that exports one. A path is slower, because the file is compiled
+ * each time.
+ * @throws If the agent, the policy files or the limits are invalid.
+ * @example
+ * ```ts
+ * const agent = await testAgent("agent.ts", { policies: "policies" });
+ * const sam = agent.as({ tenant: "acme", user: "user:corp/sam", groups: ["group:corp/staff"] });
+ * const task = await sam.send("summarize", { note: "lunch" });
+ * assert.equal(task.state, "completed");
+ * await agent.close();
+ * ```
+ */
 export async function testAgent(agent: Agent | string, options: TestOptions = {}): Promise<TestAgent> {
   const { policies: folder = "policies", limits: given = {}, agents = {} } = options;
   checkShape("The limits", limitsSchema, given);

@@ -18,30 +18,30 @@ import type { Errors } from "./error-log.js";
 import { plainReply, plainTask } from "./test-task.js";
 import type { Claims, TaskId, TestCaller, TestTask } from "./types.js";
 
-interface Rig {
+interface TestServer {
   readonly runtime: Runtime;
   readonly streams: Streams;
   readonly errors: Errors;
   records(filter: AuditFilter): Promise<AuditRecord[]>;
 }
 
-/** Calls the operations that every binding calls, from just behind gate 1. */
-export function testCaller(rig: Rig, claims: Claims): TestCaller {
+/** Creates a caller that invokes the same handlers as the transports do. It skips only the identity gate (gate 1). */
+export function testCaller(server: TestServer, claims: Claims): TestCaller {
   const caller = callerWithClaims(claims);
-  const { runtime, streams, errors } = rig;
+  const { runtime, streams, errors } = server;
   const { host } = runtime;
-  const operations = createHandlers(rig);
+  const operations = createHandlers(server);
   const call = callBy(runtime.host, caller);
   const recordOf = async ({ id }: TaskId): Promise<TaskRecord> =>
     (await loadTask(host, id, accessDetail)) as TaskRecord;
-  const plain = async (task: Task): Promise<TestTask> =>
+  const toTestTask = async (task: Task): Promise<TestTask> =>
     plainTask(task, findSkill(host, (await recordOf(task)).skill), errors);
 
-  /** What `targets` or `route` threw, or else why the policy denies it. */
+  /** Returns the error that `targets` or `route` threw, or else an explanation of the policy's denial. */
   async function causeOf({ details }: WardenError): Promise<unknown> {
     const { errorId, decisionId } = details.metadata ?? {};
     if (errorId || !decisionId) return errors.get(errorId);
-    const [record] = await rig.records({ id: decisionId });
+    const [record] = await server.records({ id: decisionId });
     return record && whyDenied(host.policies.current, record);
   }
 
@@ -50,13 +50,13 @@ export function testCaller(rig: Rig, claims: Claims): TestCaller {
       if (error instanceof WardenError) error.cause ??= await causeOf(error);
       throw error;
     });
-    return payload?.$case === "message" ? plainReply(payload.value) : plain(payload?.value as Task);
+    return payload?.$case === "message" ? plainReply(payload.value) : toTestTask(payload?.value as Task);
   }
 
-  async function atRest(by: Call, { id }: TaskId): Promise<TestTask> {
+  async function waitUntilSettled(by: Call, { id }: TaskId): Promise<TestTask> {
     for (;;) {
       const task = await operations.getTask(by, { tenant: "", id });
-      if (task.status?.state !== State.working) return plain(task);
+      if (task.status?.state !== State.working) return toTestTask(task);
       const record = await recordOf(task);
       if (record.state === State.working) await streams.untilRest(by, record);
     }
@@ -72,11 +72,11 @@ export function testCaller(rig: Rig, claims: Claims): TestCaller {
     const open = (await approvals()).filter(({ id }) => asked.includes(id));
     if (open.length === 0) throw new WardenError("NOT_FOUND", "The task has no request that this caller may decide");
     for (const [index, { id }] of (outcome === "allow" ? open : open.slice(0, 1)).entries()) {
-      // Giving one approval of an action takes the others of that action out of the approver's list.
+      // After an approver gives one approval for an action, the action's other requests leave that approver's list.
       if (index > 0 && !(await approvals()).some((each) => each.id === id)) continue;
       await operations[outcome === "allow" ? "approve" : "reject"](call, { id, reason });
     }
-    return atRest(callBy(runtime.host, (await recordOf(task)).owner), task);
+    return waitUntilSettled(callBy(runtime.host, (await recordOf(task)).owner), task);
   }
 
   return {
@@ -87,13 +87,13 @@ export function testCaller(rig: Rig, claims: Claims): TestCaller {
     },
     answer: ({ id }, answer) => send(call, requestOf({ taskId: id }, answer)),
     async stepUp({ id }, ...proofs): Promise<TestTask> {
-      const better = callerWithClaims({ ...claims, proofs: [...caller.proofs, ...proofs] });
-      return send(callBy(runtime.host, better), requestOf({ taskId: id }, ""));
+      const steppedUp = callerWithClaims({ ...claims, proofs: [...caller.proofs, ...proofs] });
+      return send(callBy(runtime.host, steppedUp), requestOf({ taskId: id }, ""));
     },
     approvals: () => approvals(),
     approve: (task, reason) => decide(task, "allow", reason),
     reject: (task, reason) => decide(task, "deny", reason),
-    cancel: async ({ id }) => plain(await operations.cancelTask(call, { tenant: "", id })),
-    get: (task) => atRest(call, task),
+    cancel: async ({ id }) => toTestTask(await operations.cancelTask(call, { tenant: "", id })),
+    get: (task) => waitUntilSettled(call, task),
   };
 }

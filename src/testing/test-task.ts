@@ -1,4 +1,4 @@
-/** The protocol's tasks and messages as plain values. */
+/** Converts the protocol's tasks and messages into plain values that are easy to assert on. */
 
 import type { Artifact, Message, Task } from "../gen/lf/a2a/v1/a2a.js";
 import { contentOf, dataOf, textOf } from "../protocol/parts.js";
@@ -7,26 +7,29 @@ import type { Skill } from "../skill/skill.js";
 import type { Errors } from "./error-log.js";
 import type { TestTask } from "./types.js";
 
-/** A promised list is a list, even if it was streamed as one item or as pieces of text. */
+/**
+ * An artifact that is declared as an array is returned as an array, even if it was streamed as one item or as text
+ * parts.
+ */
 function artifactValue({ name, parts }: Artifact, skill: Skill | undefined): unknown {
   const values = parts.map(({ content }) => content?.value);
   const schema = skill?.artifactSchemas[name];
   if (schema?.type !== "array") return contentOf(parts);
-  const ofLists = Object(schema.items).type === "array";
+  const itemsAreArrays = Object(schema.items).type === "array";
   const [only] = values;
-  const isWhole = values.length === 1 && Array.isArray(only) && (!ofLists || only.every(Array.isArray));
+  const isWhole = values.length === 1 && Array.isArray(only) && (!itemsAreArrays || only.every(Array.isArray));
   return isWhole ? only : values;
 }
 
 export function plainTask(task: Task, skill: Skill | undefined, errors: Errors): TestTask {
   const parts = task.status?.message?.parts ?? [];
   const state = task.status?.state ?? State.working;
-  const told = state === State.completed ? {} : dataOf(parts)[0];
+  const statusData = state === State.completed ? {} : dataOf(parts)[0];
   const {
     fields = [],
     needs = task.metadata?.needs ?? [],
     errorId,
-  }: { fields?: string[]; needs?: string[]; errorId?: string } = Object(told);
+  }: { fields?: string[]; needs?: string[]; errorId?: string } = Object(statusData);
   const artifacts = Object.fromEntries(task.artifacts.map((each) => [each.name, artifactValue(each, skill)]));
   return {
     id: task.id,

@@ -4,51 +4,81 @@ import type { Approval } from "../gen/warden/v1/approvals.js";
 import type { Attachment } from "../skill/task.js";
 
 export interface TestOptions {
-  /** The policy's folder; by default `policies`, in the working directory. */
+  /**
+   * The folder of the policy files.
+   * @defaultValue `"policies"`, in the working directory
+   */
   readonly policies?: string;
+  /** Overrides for the server's default limits, as under `limits` in `warden.yaml`. */
   readonly limits?: Partial<Limits>;
-  /** The agents that skills may call, in place of a registry. */
+  /** Stand-ins for the agents that skills may call, by name. They replace the registry. */
   readonly agents?: Readonly<Record<string, StandIn>>;
 }
 
+/**
+ * A fake agent for `task.call`. It cannot ask a question or wait for a proof.
+ *
+ * @example
+ * ```ts
+ * const sales = await testAgent("agent.ts", {
+ *   agents: { legal: { classification: "confidential", skills: { "review-draft": () => ({ findings: [] }) } } },
+ * });
+ * ```
+ */
 export interface StandIn {
-  /** The highest that it may be sent, as in the registry. */
+  /** The highest classification that may be sent to this agent, as in the registry. */
   readonly classification: string;
-  /** The classification of what it returns, as in the registry. By default `classification`. */
+  /**
+   * The classification of this agent's answers, as in the registry.
+   * @defaultValue the value of `classification`
+   */
   readonly returns?: string;
-  /** By id: from the input to the artifacts, by name. One that throws fails the callee's task. */
+  /**
+   * A function for each skill id. It takes the input and returns the artifacts by name. If it throws, its task fails.
+   */
   readonly skills: Readonly<Record<string, (input: never) => object | Promise<object>>>;
 }
 
-/** What gate 1 would have learned. Names carry their kind, as they do in policy files. */
+/**
+ * A caller's identity, as a certificate and a token would prove it. Names start with their kind, as in policy files.
+ */
 export interface Claims {
   readonly tenant: string;
-  /** As `workload:spiffe://acme.test/sales`. */
+  /** For example `workload:spiffe://acme.test/sales`. */
   readonly workload?: string;
-  /** As `user:corp/sam`. */
+  /** For example `user:corp/sam`. */
   readonly user?: string;
-  /** As `group:corp/sales`. */
+  /** For example `group:corp/sales`. */
   readonly groups?: readonly string[];
   /** What the token proves: `scope:<name>` and `acr:<value>`. */
   readonly proofs?: readonly string[];
-  /** Two users with one email address are one person, who cannot approve their own request. */
+  /** Two users with the same email address count as one person, who cannot approve their own request. */
   readonly email?: string;
-  /** The agents that got this token by exchange, as `user:corp/sales-agent`. */
+  /** The agents that obtained this token by token exchange, for example `user:corp/sales-agent`. */
   readonly actors?: readonly string[];
 }
 
 export interface SendOptions {
-  /** To send one message twice. */
+  /**
+   * Set this to send the same message twice.
+   * @defaultValue a new id
+   */
   readonly messageId?: string;
   readonly contextId?: string;
-  /** What `task.references()` reads. */
+  /** The tasks that the skill gets from `task.references()`. */
   readonly references?: readonly TaskId[];
   readonly files?: readonly Attachment[];
-  /** The media types that the caller takes; all by default. */
+  /**
+   * The media types that the caller accepts.
+   * @defaultValue all media types
+   */
   readonly accepts?: readonly string[];
   /** The URIs of the extensions that the caller asks for. */
   readonly extensions?: readonly string[];
-  /** `false` returns while the task is still working. */
+  /**
+   * If false, `send` returns while the task is still working.
+   * @defaultValue true
+   */
   readonly wait?: boolean;
 }
 
@@ -56,52 +86,144 @@ export type TaskId = Pick<TestTask, "id">;
 
 /** A task as one caller sees it at one moment. */
 export interface TestTask {
-  /** Empty where `reply` answered without a task. */
+  /** Empty if the skill's `reply` answered without creating a task. */
   readonly id: string;
   readonly contextId: string;
   readonly state: "working" | "input-required" | "auth-required" | "completed" | "failed" | "rejected" | "canceled";
-  /** The words of its status: a question, or why it failed. */
+  /** The text of the status message, such as a question or the reason for a failure. */
   readonly message?: string;
-  /** By name, each as one value however it was streamed. */
+  /** The artifacts by name. A streamed artifact is joined into one value. */
   readonly artifacts: Readonly<Record<string, unknown>>;
   /** What a skill's `reply` returned. */
   readonly reply?: unknown;
-  /** The fields that it asks for. */
+  /** The input fields that the task asks for. */
   readonly fields: readonly string[];
-  /** The proofs that it waits for, or that its withheld content takes. */
+  /** The proofs that the task waits for, or that the caller needs to read its withheld content. */
   readonly needs: readonly string[];
-  /** What the skill threw. A real caller never gets this. */
+  /** The error that the skill threw. A real caller never receives it. */
   readonly error?: unknown;
-  /** Whether the data gate keeps its content from this caller. */
+  /** Whether the data gate hides the task's content from this caller. */
   readonly withheld: boolean;
 }
 
-/** Each call returns once the task has ended or parked. A refusal throws an error that has a `reason`. */
+/**
+ * One caller of a test agent. A method that returns a task resolves when the task has ended or parked.
+ *
+ * A refused call throws an error with the `reason` that a client would get, such as `PERMISSION_DENIED`. For a refused
+ * message, its `cause` is the error that `targets` or `route` threw, or else an explanation of the denial.
+ */
 export interface TestCaller {
-  /** Text goes as text, and anything else as data. Without a skill, the agent's `route` picks one. */
+  /**
+   * Sends a message to a skill. A string is sent as text, and anything else as data. If `skill` is undefined, the
+   * agent's `route` picks the skill.
+   *
+   * @throws An error with a `reason` if the call is refused.
+   * @example
+   * ```ts
+   * const task = await sam.send("summarize", { note: "lunch" });
+   * await assert.rejects(sam.send("delete-note", { note: "lunch" }), { reason: "PERMISSION_DENIED" });
+   * ```
+   */
   send(skill: string | undefined, input?: unknown, options?: SendOptions): Promise<TestTask>;
-  /** Answers a question, or gives input that was missing. */
+  /**
+   * Answers the task's question, or supplies input that was missing.
+   *
+   * @example
+   * ```ts
+   * const task = await sam.answer(waiting, "England");
+   * ```
+   */
   answer(task: TaskId, answer: unknown): Promise<TestTask>;
-  /** Comes back to a task with a token that also has these proofs. */
+  /**
+   * Resumes a task with a token that has these proofs in addition to the caller's own.
+   *
+   * @example
+   * ```ts
+   * const task = await sam.stepUp(waiting, "scope:contracts.confidential");
+   * ```
+   */
   stepUp(task: TaskId, ...proofs: string[]): Promise<TestTask>;
-  /** The requests that this caller may decide. */
+  /**
+   * Lists the approval requests that this caller may decide.
+   *
+   * @example
+   * ```ts
+   * assert.equal((await mia.approvals()).length, 1);
+   * ```
+   */
   approvals(): Promise<Approval[]>;
-  /** Approves the task's requests that this caller may decide. Returns the task as its owner sees it. */
+  /**
+   * Approves those of the task's requests that this caller may decide. Returns the task as its owner sees it.
+   *
+   * @throws An error with the reason `NOT_FOUND` if the task has no request that this caller may decide.
+   * @example
+   * ```ts
+   * const task = await mia.approve(waiting, "Checked with finance");
+   * ```
+   */
   approve(task: TaskId, reason?: string): Promise<TestTask>;
-  /** Rejects the task's request. Returns the task as its owner sees it. */
+  /**
+   * Rejects the task's approval request. Returns the task as its owner sees it.
+   *
+   * @throws An error with the reason `NOT_FOUND` if the task has no request that this caller may decide.
+   * @example
+   * ```ts
+   * const task = await mia.reject(waiting, "Too expensive");
+   * ```
+   */
   reject(task: TaskId, reason?: string): Promise<TestTask>;
+  /**
+   * Cancels the task, if this caller may.
+   *
+   * @example
+   * ```ts
+   * assert.equal((await sam.cancel(waiting)).state, "canceled");
+   * ```
+   */
   cancel(task: TaskId): Promise<TestTask>;
+  /**
+   * Reads the task, if this caller may. If the task is working, it first waits until the task ends or parks.
+   *
+   * @example
+   * ```ts
+   * const started = await sam.send("summarize", { note: "lunch" }, { wait: false });
+   * const finished = await sam.get(started);
+   * ```
+   */
   get(task: TaskId): Promise<TestTask>;
 }
 
+/** An agent that runs in the test's process. Create one with `testAgent`. */
 export interface TestAgent {
+  /**
+   * Returns a caller with this identity.
+   *
+   * @throws TypeError if a name is malformed, or if there is neither a `workload` nor a `user`.
+   * @example
+   * ```ts
+   * const mia = agent.as({ tenant: "acme", user: "user:corp/mia", groups: ["group:corp/managers"] });
+   * ```
+   */
   as(claims: Claims): TestCaller;
   /**
-   * Runs `action`, and cuts the run off at its worst moment: when this step has done its work, but
-   * its result is not yet stored. The task is then recovered. Throws if no such step ran.
+   * Runs `action`, and simulates a crash at the worst moment: after `step` has done its work, but before its result is
+   * stored. The task is then recovered. A `repeatable` step runs again, and any other step fails the task.
+   *
+   * @throws If no step of that name ran during `action`.
+   * @example
+   * ```ts
+   * const task = await agent.crashAt("read", () => sam.send("summarize", { note: "lunch" }));
+   * ```
    */
   crashAt<Result>(step: string, action: () => Promise<Result>): Promise<Result>;
-  /** The audit records, oldest first: all, or those of one task. */
+  /**
+   * Returns the audit records of one task, or of all calls, oldest first.
+   *
+   * @example
+   * ```ts
+   * const denials = (await agent.audit()).filter(({ outcome }) => outcome === "deny");
+   * ```
+   */
   audit(task?: TaskId): Promise<AuditRecord[]>;
   /** Stops the skills that are still running, and frees the store. */
   close(): Promise<void>;
