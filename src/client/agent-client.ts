@@ -148,7 +148,10 @@ export class AgentClient {
    * ```
    */
   async get(id: string, options?: PlainOptions): Promise<Task> {
-    return this.#rereadIfWithheld(await this.#withRetries(options, (each) => this.#connection.get({ id }, each)), options);
+    return this.#rereadIfWithheld(
+      await this.#withRetries(options, (each) => this.#connection.get({ id }, each)),
+      options,
+    );
   }
 
   /**
@@ -192,13 +195,15 @@ export class AgentClient {
   async #rereadIfWithheld(task: Task, options: PlainOptions | undefined, historyLength?: number): Promise<Task> {
     const scopes = steppedUp(this.#credentials, this.#credentials.scopes, withheldNeeds(task));
     if (!scopes) return task;
-    return this.#withRetries(options, (each) => this.#connection.get({ id: task.id, historyLength }, each), scopes).catch(
-      (error) => {
-        // The issuer refused the scope, so the task stays withheld.
-        if (error instanceof Undelivered && hasReason(error, "PERMISSION_DENIED")) return task;
-        throw error;
-      },
-    );
+    return this.#withRetries(
+      options,
+      (each) => this.#connection.get({ id: task.id, historyLength }, each),
+      scopes,
+    ).catch((error) => {
+      // The issuer refused the scope, so the task stays withheld.
+      if (error instanceof Undelivered && hasReason(error, "PERMISSION_DENIED")) return task;
+      throw error;
+    });
   }
 
   #withRetries<T>(

@@ -35,7 +35,8 @@ function errorOf({ code, details: message, metadata }: ServiceError): WardenErro
   const delay = detail(RetryInfo, "RetryInfo")?.retryDelay;
   // grpc-js reports some broken connections as INTERNAL.
   const broken = code === status.INTERNAL && message.startsWith("Received RST_STREAM");
-  const reason = [info?.reason, broken ? "UNAVAILABLE" : reasonByStatus[code], status[code]].find(isReason) ?? "INTERNAL";
+  const reason =
+    [info?.reason, broken ? "UNAVAILABLE" : reasonByStatus[code], status[code]].find(isReason) ?? "INTERNAL";
   return new WardenError(reason, message, {
     metadata: info?.metadata,
     violations: detail(BadRequest, "BadRequest")?.fieldViolations.map(({ field, description }) => ({

@@ -103,8 +103,7 @@ export class RemoteTask {
         const notSent = error instanceof Undelivered;
         if (unsent && !notSent && !onceOnly) throw error;
         mayHaveArrived ||= !notSent;
-        const failure =
-          notSent && mayHaveArrived ? new WardenError(error.reason, error.message, error.details) : error;
+        const failure = notSent && mayHaveArrived ? new WardenError(error.reason, error.message, error.details) : error;
         await unlessWithdrawn(tries.failed(failure), withdrawn());
         continue;
       }
@@ -116,7 +115,11 @@ export class RemoteTask {
   /**
    * If `state` ends or parks the task, reads the stored task and returns the artifact events that the stream missed.
    */
-  async #fetchMissedArtifacts({ id, status }: KnownTask, state: TaskState | undefined, options: CallOptions): Promise<TaskEvent[]> {
+  async #fetchMissedArtifacts(
+    { id, status }: KnownTask,
+    state: TaskState | undefined,
+    options: CallOptions,
+  ): Promise<TaskEvent[]> {
     if (!state || !(isTerminal(state) || isParked(state))) return [];
     const stored = await this.#connection.get({ id }, options);
     // If the stored task has not reached this state yet, it is older than the stream and is ignored.

@@ -111,7 +111,8 @@ export class Tokens {
     this.#resetIfCertificateChanged();
     const cached = this.#cache.get(key);
     if (cached && Date.now() < cached.renewAt) return cached.token;
-    const pending = this.#pending.get(key) ?? this.#requestToken(key, type, form).finally(() => this.#pending.delete(key));
+    const pending =
+      this.#pending.get(key) ?? this.#requestToken(key, type, form).finally(() => this.#pending.delete(key));
     this.#pending.set(key, pending);
     try {
       return (await pending).token;

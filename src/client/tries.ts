@@ -42,7 +42,11 @@ export class Tries {
       this.#renewed = true;
       return pause(renewalPauseMs, signal);
     }
-    if (!hasReason(error, "UNAVAILABLE", "RESOURCE_EXHAUSTED") || isLasting(error) || ++this.#failures >= this.#maxTries)
+    if (
+      !hasReason(error, "UNAVAILABLE", "RESOURCE_EXHAUSTED") ||
+      isLasting(error) ||
+      ++this.#failures >= this.#maxTries
+    )
       throw error;
     const { retryAfterMs } = error.details;
     const backoff = firstPauseMs * 2 ** (this.#failures - 1) * (1 + Math.random() / 2);

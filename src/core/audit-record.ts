@@ -7,7 +7,7 @@ export type AuditKind =
   | "identity"
   /** A message asked to start work. */
   | "invoke"
-  /** A parked or recovered task asked to go on. */
+  /** A parked or recovered task asked to continue. */
   | "resume"
   /** A running skill asked for targets: `authorize`, `permitted` or `call`. */
   | "authorize"
@@ -16,12 +16,20 @@ export type AuditKind =
   | "approval"
   /** A cancel could not be passed on to another agent. */
   | "call"
-  /** A caller went past a limit. */
+  /** A caller exceeded a limit. */
   | "limit"
-  /** A webhook was given up. */
+  /** The server stopped delivering to a webhook. */
   | "webhook";
 
-/** Evidence of one decision. It holds no secret, and no content of a task. */
+/**
+ * The audit log's record of one decision. It contains no secret and no task content.
+ *
+ * @example
+ * ```ts
+ * const records: AuditRecord[] = await agent.audit(waiting);
+ * assert.ok(records.some(({ kind, outcome }) => kind === "invoke" && outcome === "needs"));
+ * ```
+ */
 export interface AuditRecord extends Partial<Caller> {
   /** The decision id. */
   readonly id: string;
@@ -30,13 +38,13 @@ export interface AuditRecord extends Partial<Caller> {
   readonly kind: AuditKind;
   readonly outcome: Outcome;
   readonly skill?: string;
-  /** Each question that gates 2 and 3 were asked, in order. */
+  /** Each check that the skill gate (gate 2) and the data gate (gate 3) made, in order. */
   readonly checks?: readonly Check[];
   readonly policyHash?: string;
   readonly taskId?: string;
   readonly contextId?: string;
   readonly traceId?: string;
-  /** For an approval: the request, the role that decides it, and what it is for. */
+  /** For an approval, this and the next two fields give the request, the role that decides it, and its targets. */
   readonly approvalId?: string;
   readonly role?: string;
   readonly targets?: readonly Target[];
@@ -46,8 +54,8 @@ export interface AuditRecord extends Partial<Caller> {
   readonly requester?: Pick<Caller, "user" | "workload" | "actors">;
   /** The SHA-256 of what the approver was shown, in its RFC 8785 form. */
   readonly shownDigest?: string;
-  /** Why, where no check says it: in the approver's words for their decision, and otherwise in the server's. */
+  /** The reason, if no check gives one. The approver writes it for an approval decision, and the server otherwise. */
   readonly reason?: string;
-  /** How many like refusals this record stands for, when more than one. */
+  /** The number of similar refusals that this record represents, if it is more than one. */
   readonly count?: number;
 }

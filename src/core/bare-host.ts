@@ -1,4 +1,4 @@
-/** A host as a socket or a certificate names it: an IPv6 address loses the brackets that it has in a URL. */
+/** Removes the brackets that an IPv6 address has in a URL. Sockets and certificates name the host without them. */
 export function bareHost(host: string): string {
   return host.replace(/^\[|\]$/g, "");
 }

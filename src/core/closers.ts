@@ -1,4 +1,4 @@
-/** What has been opened so far, to be closed in the opposite order. */
+/** Collects cleanup functions, and runs them in reverse order. */
 export class Closers {
   readonly #closers: (() => unknown)[] = [];
   #closing: Promise<void> | undefined;

@@ -1,6 +1,6 @@
 /**
- * A field's name as a lenient reader takes it. Go and .NET match JSON keys in any case, and Python models often
- * take `document_id` for `documentId`, so two names with one such form may be one field to another agent.
+ * Normalizes a field name as a lenient JSON parser would. Go and .NET match keys in any case, and Python models often
+ * accept `document_id` for `documentId`. Another agent may treat two names with the same result as one field.
  */
 export function looseName(field: string): string {
   return field.replace(/[_-]/g, "").toUpperCase().toLowerCase();

@@ -20,7 +20,7 @@ export class FileError extends Error {
   }
 }
 
-/** For one problem, with the file as a whole. */
+/** Builds the error for a single problem that concerns the whole file and not one line. */
 export function unusable(file: string, message: string): FileError {
   return new FileError([{ file, message }]);
 }

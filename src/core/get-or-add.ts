@@ -1,4 +1,4 @@
-/** The value under `key`, made and kept first if there is none. */
+/** Returns the value for `key`. If there is none, it creates one with `make` and stores it. */
 export function getOrAdd<K, V>(map: Map<K, V>, key: K, make: () => NoInfer<V>): V {
   let value = map.get(key);
   if (value === undefined) {

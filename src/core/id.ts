@@ -10,13 +10,13 @@ export function isId(text: string): boolean {
   return validate(text);
 }
 
-/** Sorts before every id made at `time` or later, and after every earlier one. */
+/** Returns a lower bound for ids: it sorts after every id made before `time`, and before every other id. */
 export function firstIdAt(time: Date): string {
   const hex = Math.max(0, time.getTime()).toString(16).padStart(12, "0");
   return `${hex.slice(0, 8)}-${hex.slice(8)}`;
 }
 
-/** A short, fixed-length stand-in for `text`: 132 bits of its SHA-256. */
+/** A short, fixed-length hash of `text`: 132 bits of its SHA-256. */
 export function digest(text: string): string {
   return hash("sha256", text, "base64url").slice(0, 22);
 }

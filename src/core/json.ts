@@ -5,10 +5,10 @@ export interface JsonObject {
   [key: string]: Json;
 }
 
-/** Protobuf readers stop at 100 levels. An object takes three, and the task around it a few. */
+/** Protobuf parsers stop at 100 levels of nesting. Each JSON object uses three, and the enclosing task uses a few. */
 export const maxDepth = 30;
 
-/** The most that protobuf spends on framing one value, and on a number. */
+/** An upper bound on the bytes that protobuf uses to frame one value. It also covers the bytes of a number. */
 const valueOverhead = 12;
 
 export function isJsonObject(value: unknown): value is JsonObject {
@@ -21,7 +21,7 @@ export function setKey(object: JsonObject, key: string, value: Json): void {
   else Object.defineProperty(object, key, { value, enumerable: true, writable: true, configurable: true });
 }
 
-/** An upper bound on the bytes that `value` takes on the wire. Refuses what could not be read back. */
+/** Returns an upper bound on the size of `value` on the wire. Throws if the value could not be decoded again. */
 export function measureJson(value: unknown, field: string, depth = 0): number {
   if (typeof value === "string") return valueOverhead + Buffer.byteLength(value);
   if (typeof value === "number" && !Number.isFinite(value)) throw invalidField(field, `${value} is not a JSON number`);
@@ -35,7 +35,7 @@ export function measureJson(value: unknown, field: string, depth = 0): number {
   return bytes;
 }
 
-/** What `value` is once it has been stored and read back. */
+/** Returns `value` as it would be after it has been stored as JSON and read back. */
 export function asJson(value: unknown): Json | undefined {
   const text = JSON.stringify(value);
   return text === undefined ? undefined : (JSON.parse(text) as Json);
@@ -47,7 +47,7 @@ export function deepFreeze<T>(value: T): T {
   return value;
 }
 
-/** What the official SDKs sign of a card: no null, and no empty string, list or object, at any depth. */
+/** Removes nulls and empty strings, arrays and objects at any depth, as the official SDKs do before signing a card. */
 export function withoutEmpties(json: Json): Json | undefined {
   if (json === null || json === "") return undefined;
   if (typeof json !== "object") return json;

@@ -6,15 +6,16 @@ interface Lane {
 }
 
 /**
- * Runs jobs under one name while their weights add up to at most `width`. The others wait their turn, and hold up no other
- * name. A job that is heavier than that runs alone.
+ * Limits concurrency separately for each name. Jobs with the same name run together while their weights add up to at
+ * most `capacity`. Further jobs wait in order, and do not delay other names. A job that is heavier than `capacity` runs
+ * alone.
  */
 export class Lanes {
-  readonly #width: number;
+  readonly #capacity: number;
   readonly #lanes = new Map<string, Lane>();
 
-  constructor(width: number) {
-    this.#width = width;
+  constructor(capacity: number) {
+    this.#capacity = capacity;
   }
 
   waiting(name: string): number {
@@ -35,7 +36,7 @@ export class Lanes {
   }
 
   #fits({ used }: Lane, weight: number): boolean {
-    return used === 0 || used + weight <= this.#width;
+    return used === 0 || used + weight <= this.#capacity;
   }
 
   #startWaiting(lane: Lane): void {

@@ -1,6 +1,9 @@
 import { LRUCache } from "lru-cache";
 
-/** Keeps the `most` latest entries. With `max`, lru-cache would set aside room for all, and wipe it whenever it empties. */
-export function recentEntries<Value extends {}>(most: number): LRUCache<string, Value> {
-  return new LRUCache({ maxSize: most, sizeCalculation: () => 1 });
+/**
+ * Creates an LRU cache of at most `maxEntries` entries. It uses `maxSize` because with `max`, lru-cache allocates room
+ * for all entries in advance, and wipes all of it whenever the cache becomes empty.
+ */
+export function recentEntries<Value extends {}>(maxEntries: number): LRUCache<string, Value> {
+  return new LRUCache({ maxSize: maxEntries, sizeCalculation: () => 1 });
 }

@@ -10,7 +10,9 @@ const day = 24 * hour;
 const limit = (value: number, meaning: string): z.ZodDefault<typeof positiveNumber> =>
   positiveNumber.default(value).describe(meaning);
 
-/** A longer timer would overflow, and fire at once. */
+/**
+ * A limit that is used as a timer's delay. It has a maximum, because a longer delay would overflow and fire at once.
+ */
 const timer = (value: number, meaning: string): z.ZodDefault<z.ZodType<number, number | string>> =>
   positiveNumber
     .refine((seconds) => seconds <= 2_000_000, "must be at most 2000000")

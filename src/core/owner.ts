@@ -1,12 +1,12 @@
 import type { Caller } from "./caller.js";
 import { digest } from "./id.js";
 
-/** Stands for a tenant, workload and user together. */
+/** Identifies the owner of a task: a hash of the tenant, the workload and the user. */
 export function ownerKey({ tenant, workload, user }: Caller): string {
   return digest(JSON.stringify([tenant, workload, user]));
 }
 
-/** Message ids are the owner's own: two owners may use the same one. */
+/** Identifies a message. The key includes the owner, because two owners may use the same message id. */
 export function messageKey(owner: string, messageId: string): string {
   return digest(owner + messageId);
 }

@@ -1,6 +1,6 @@
 /**
- * A time-out that does not count the time for which this process was blocked. When a skill holds the event loop, every
- * ordinary timer fires the moment that it lets go, before the answers that arrived meanwhile have been read.
+ * A timeout that does not count the time for which the event loop was blocked. After a skill has blocked the loop,
+ * ordinary timers fire immediately, before the responses that arrived meanwhile have been read.
  */
 import { clock } from "./clock.js";
 
@@ -12,7 +12,7 @@ let ticker: NodeJS.Timeout | undefined;
 let lastTick = 0;
 let blockedBefore = 0;
 
-/** How long the event loop has been blocked in all. */
+/** Returns the total time for which the event loop has been blocked. The first call starts the measurement. */
 function blockedMs(): number {
   if (!ticker) {
     lastTick = performance.now();
@@ -39,7 +39,7 @@ export function patientTimeout(ms: number, expired: () => void): () => void {
   return () => cancel();
 }
 
-/** Settles as `work` does, or with what `late` gives or throws once a patient time-out has expired. */
+/** Settles as `work` does. If the timeout expires first, it settles with what `late` returns or throws. */
 export function withinTime<T, Late>(work: Promise<T>, ms: number, late: () => Late): Promise<T | Late> {
   return new Promise((resolve, reject) => {
     const cancel = patientTimeout(ms, () => resolve(Promise.resolve().then(late)));

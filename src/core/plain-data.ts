@@ -5,7 +5,7 @@ import { type Json, type JsonObject, setKey } from "./json.js";
 
 /** A value that cannot be stored or sent as it is. */
 export class UnsupportedValue extends TypeError {
-  /** What it is, as in "a Map" or "NaN". Unlike the message, this holds none of the data's keys. */
+  /** The kind of value, such as "a Map" or "NaN". Unlike the message, it contains none of the data's keys. */
   readonly kind: string;
 
   constructor(kind: string, path: readonly PropertyKey[]) {
@@ -14,7 +14,7 @@ export class UnsupportedValue extends TypeError {
   }
 }
 
-/** Gives what stands in place of a value that JSON cannot hold. `copy` continues into the value's members. */
+/** Returns a replacement for a value that JSON cannot hold. It can call `copy` to copy the value's members. */
 export type Substitute = (value: unknown, tools: { copy(member: unknown): unknown; refuse(): never }) => unknown;
 
 /** Far deeper than real data goes, so that only a cycle reaches it. */
@@ -32,7 +32,10 @@ const isRoot = (prototype: object | null): boolean => prototype === null || Obje
 const isData = ({ get, value, enumerable }: PropertyDescriptor): boolean =>
   get !== undefined || (enumerable === true && typeof value !== "function");
 
-/** Whether it has data beside its own fields, which would be lost: in getters, in a prototype, or in private fields alone. */
+/**
+ * Whether copying the object's own fields would lose data: data in getters or in a prototype, or all of the data if the
+ * object has only private fields.
+ */
 function hidesData(value: object): boolean {
   if (Object.getPrototypeOf(value) === Object.prototype) return false;
   for (let prototype = Object.getPrototypeOf(value); !isRoot(prototype); prototype = Object.getPrototypeOf(prototype)) {
@@ -80,20 +83,20 @@ export function copyData(root: unknown, substitute: Substitute): unknown {
   function copyObject(value: object, inInstance: boolean): unknown {
     if (hasJsonForm(value)) return copy(value.toJSON(), inInstance);
     if (Array.isArray(value)) return Array.from(value, (item, index) => member(index, item, inInstance));
-    if (Object.prototype.toString.call(value) !== "[object Object]" || hidesData(value)) return other(value);
+    if (Object.prototype.toString.call(value) !== "[object Object]" || hidesData(value)) return substituteFor(value);
     return fieldsOf(value, inInstance || !isRoot(Object.getPrototypeOf(value)));
   }
 
   function copy(value: unknown, inInstance: boolean): unknown {
     if (isJsonScalar(value)) return value;
-    if (typeof value !== "object") return other(inInstance && typeof value === "function" ? undefined : value);
+    if (typeof value !== "object") return substituteFor(inInstance && typeof value === "function" ? undefined : value);
     if (++depth > maxCopyDepth) throw new UnsupportedValue("a cycle", path.slice(0, 5));
     const copied = copyObject(value as object, inInstance);
     depth--;
     return copied;
   }
 
-  function other(value: unknown): unknown {
+  function substituteFor(value: unknown): unknown {
     return substitute(value, {
       copy: (each) => copy(each, false),
       refuse(): never {
@@ -105,7 +108,7 @@ export function copyData(root: unknown, substitute: Substitute): unknown {
   return copy(root, false);
 }
 
-/** What the wire has for -0 and for half of a character, neither of which says anything else. */
+/** Converts -0 to 0 and a lone surrogate to U+FFFD, as sending them would. Neither change loses any meaning. */
 function nearestScalar(value: unknown): Json | undefined {
   if (typeof value === "string") return value.toWellFormed();
   return Object.is(value, -0) ? 0 : undefined;
@@ -118,7 +121,9 @@ export function toJsonData(value: unknown): Json {
 
 const inFull = { depth: null, maxArrayLength: null, maxStringLength: null, breakLength: Infinity, getters: true };
 
-/** The value for a person to read: a Map or a Set becomes a list, and whatever else JSON cannot hold becomes text. */
+/**
+ * Converts a value for display: a Map or a Set becomes an array, and anything else that JSON cannot hold becomes text.
+ */
 export function describeData(value: unknown): Json {
   const describe: Substitute = (each, { copy }) =>
     each instanceof Map || each instanceof Set ? copy([...each]) : (nearestScalar(each) ?? inspect(each, inFull));

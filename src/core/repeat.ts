@@ -1,6 +1,9 @@
 import { clock } from "./clock.js";
 
-/** Runs `work` again `ms` after each time it ends. The function returned stops it, and waits for a run under way. */
+/**
+ * Runs `work` repeatedly, waiting `ms` before each run. The returned function stops it, and waits for a run in
+ * progress.
+ */
 export function repeat(ms: number, work: () => Promise<void>, failed: (error: unknown) => void): () => Promise<void> {
   let running: Promise<void> | undefined;
   let stopped = false;

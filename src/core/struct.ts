@@ -1,6 +1,6 @@
 /**
- * `google.protobuf.Struct` and `Value`, straight between JSON and the wire. The generated code
- * imports these in place of its own, which lose a key named `__proto__`.
+ * Encodes and decodes `google.protobuf.Struct` and `Value` directly between JSON values and protobuf bytes. The
+ * generated code imports these instead of its own versions, which lose a key named `__proto__`.
  */
 import { type BinaryReader, type BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { invalidField } from "./errors.js";
@@ -8,8 +8,8 @@ import { type Json, type JsonObject, maxDepth, setKey } from "./json.js";
 
 const field = { null: 1, number: 2, string: 3, bool: 4, struct: 5, list: 6 } as const;
 const tagOf = (number: number, type: WireType): number => (number << 3) | type;
-const first = tagOf(1, WireType.LengthDelimited);
-const second = tagOf(2, WireType.LengthDelimited);
+const field1Tag = tagOf(1, WireType.LengthDelimited);
+const field2Tag = tagOf(2, WireType.LengthDelimited);
 
 function writeValue(value: Json, writer: BinaryWriter): BinaryWriter {
   if (typeof value === "string") return writer.tag(field.string, WireType.LengthDelimited).string(value);
@@ -19,7 +19,7 @@ function writeValue(value: Json, writer: BinaryWriter): BinaryWriter {
   if (!Array.isArray(value))
     return writeStruct(value, writer.tag(field.struct, WireType.LengthDelimited).fork()).join();
   writer.tag(field.list, WireType.LengthDelimited).fork();
-  for (const item of value) writeValue(item, writer.uint32(first).fork()).join();
+  for (const item of value) writeValue(item, writer.uint32(field1Tag).fork()).join();
   return writer.join();
 }
 
@@ -27,13 +27,13 @@ function writeStruct(object: JsonObject, writer: BinaryWriter): BinaryWriter {
   for (const key of Object.keys(object)) {
     const value = object[key];
     if (value === undefined) continue;
-    writer.uint32(first).fork().uint32(first).string(key);
-    writeValue(value, writer.uint32(second).fork()).join().join();
+    writer.uint32(field1Tag).fork().uint32(field1Tag).string(key);
+    writeValue(value, writer.uint32(field2Tag).fork()).join().join();
   }
   return writer;
 }
 
-/** Hands each tag of a message to `read`, and skips the fields that it does not take. */
+/** Calls `read` with each field tag of a message, and skips the field if `read` returns false. */
 function readFields(reader: BinaryReader, length: number, read: (tag: number) => boolean): void {
   const end = reader.pos + length;
   while (reader.pos < end) {
@@ -60,8 +60,8 @@ function readList(reader: BinaryReader, length: number, depth: number): Json[] {
   const list: Json[] = [];
   const inner = deeper(depth);
   readFields(reader, length, (tag) => {
-    if (tag === first) list.push(readValue(reader, reader.uint32(), inner));
-    return tag === first;
+    if (tag === field1Tag) list.push(readValue(reader, reader.uint32(), inner));
+    return tag === field1Tag;
   });
   return list;
 }
@@ -70,13 +70,13 @@ function readStruct(reader: BinaryReader, length: number, depth = 0): JsonObject
   const object: JsonObject = {};
   const inner = deeper(depth);
   readFields(reader, length, (entry) => {
-    if (entry !== first) return false;
+    if (entry !== field1Tag) return false;
     let key = "";
     let value: Json = null;
     readFields(reader, reader.uint32(), (tag) => {
-      if (tag === first) key = reader.string();
-      if (tag === second) value = readValue(reader, reader.uint32(), inner);
-      return tag === first || tag === second;
+      if (tag === field1Tag) key = reader.string();
+      if (tag === field2Tag) value = readValue(reader, reader.uint32(), inner);
+      return tag === field1Tag || tag === field2Tag;
     });
     setKey(object, key, value);
     return true;
@@ -84,7 +84,10 @@ function readStruct(reader: BinaryReader, length: number, depth = 0): JsonObject
   return object;
 }
 
-/** Leaves room for the few levels that the server itself puts around a caller's data. */
+/**
+ * Returns `depth + 1`, or throws if that is too deep. The limit is twice `maxDepth`, to leave room for the levels that
+ * the server itself wraps around a caller's data.
+ */
 export function deeper(depth: number, field = "data or metadata"): number {
   if (depth >= 2 * maxDepth) throw invalidField(field, `is nested more than ${maxDepth} levels deep`);
   return depth + 1;

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { messageOf } from "./errors.js";
 import { unusable } from "./file-error.js";
 
-/** UTF-8 text without its byte order mark. `file` names the bytes in an error. */
+/** Decodes UTF-8 and drops the byte order mark. `file` is used only in the error message. */
 export function decodeText(bytes: Uint8Array, file: string): string {
   try {
     return new TextDecoder("utf-8", { fatal: true }).decode(bytes);

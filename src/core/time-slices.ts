@@ -1,6 +1,8 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 
-/** A call takes a dozen turns of the event loop, and waits for one slice in each. */
+/**
+ * Slices are short because a call needs about a dozen turns of the event loop, and waits for one slice in each turn.
+ */
 const sliceMs = 1;
 
 /** Does long work a little at a time, so that calls are served in between. */

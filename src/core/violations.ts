@@ -8,7 +8,10 @@ export function keysOf({ path = [] }: StandardSchemaV1.Issue): PropertyKey[] {
   return path.map((key) => (typeof key === "object" ? key.key : key));
 }
 
-/** A schema's complaints, by field. `whole` names the value itself; `within` goes before every field. */
+/**
+ * Converts a schema's issues into field violations. `within` is put before each field's path, and `whole` is the field
+ * name to use if the path is empty.
+ */
 export function violationsOf(
   issues: readonly StandardSchemaV1.Issue[],
   whole: string,
@@ -20,7 +23,7 @@ export function violationsOf(
   }));
 }
 
-/** One complaint about a file or a definition, after the keys that lead to it. */
+/** Formats one issue in a file or a definition as `path.to.key: message`. */
 export function describeIssue({ path, message }: { path: readonly PropertyKey[]; message: string }): string {
   return path.length > 0 ? `${path.join(".")}: ${message}` : message;
 }

@@ -16,18 +16,18 @@ function fingerprint(files: readonly string[]): string {
 }
 
 /**
- * Calls `changed` once the files differ and have then been still for a poll, so that a change to
- * several is seen whole. It polls because file events miss a swapped symlink. Start watching before
- * the first read, or a change in between is missed. Returns the function that stops it.
+ * Calls `changed` when the files have changed and then stayed the same for one poll, so that an update of several files
+ * is seen as one change. It polls because file system events miss a swapped symlink. Start watching before the first
+ * read, or a change in between is missed. Returns a function that stops the watching.
  */
 export function watchFiles(files: readonly string[], changed: () => void): () => void {
   let applied = fingerprint(files);
   let previous = applied;
   const timer = setInterval(() => {
     const current = fingerprint(files);
-    const still = current === previous;
+    const isStable = current === previous;
     previous = current;
-    if (!still || current === applied) return;
+    if (!isStable || current === applied) return;
     applied = current;
     changed();
   }, pollMs).unref();

@@ -7,14 +7,17 @@ import { describeIssue } from "./violations.js";
 
 export interface YamlFile<T> {
   readonly value: T;
-  /** The line of the key or item at `path`, or of its nearest ancestor that is there. */
+  /** Returns the line of the key or item at `path`, or of its nearest existing ancestor. */
   lineOf(path: readonly PropertyKey[]): number;
 }
 
 export interface YamlOptions {
   /** When given, `${NAME}` in a value is replaced from here. */
   readonly environment?: NodeJS.ProcessEnv;
-  /** What stands at `path` in place of a value whose variable is not set. Without one, that is an error. */
+  /**
+   * Returns a replacement for the value at `path` if it uses an unset variable. Without a replacement, that is an
+   * error.
+   */
   readonly standIn?: (path: readonly string[]) => string | undefined;
 }
 
@@ -30,11 +33,12 @@ export function readYaml<T>(file: string, schema: z.ZodType<T>, options: YamlOpt
   });
   const lineOf = (path: readonly PropertyKey[]): number => lineCounter.linePos(offsetOf(document, path)).line;
 
-  // Once the parser has lost its way, it reports every token that follows.
+  // After a syntax error, the parser reports every following token as unexpected. Those reports are dropped.
   const errors = document.errors.filter(({ code }, index) => index === 0 || code !== "UNEXPECTED_TOKEN");
   const problems = [...errors, ...document.warnings].map(({ pos, message }) => problemAt(pos[0], message));
-  const falseSpace = errors.length > 0 ? text.search(/(?<=^|[:-]) *\u00a0/m) : -1;
-  if (falseSpace >= 0) problems.push(problemAt(falseSpace, "has a no-break space where YAML needs a plain one"));
+  const noBreakSpaceAt = errors.length > 0 ? text.search(/(?<=^|[:-]) *\u00a0/m) : -1;
+  if (noBreakSpaceAt >= 0)
+    problems.push(problemAt(noBreakSpaceAt, "has a no-break space where YAML needs a plain one"));
   if (options.environment) {
     for (const { name, offset } of substitute(document, options.environment, options.standIn)) {
       problems.push(problemAt(offset, `the environment variable ${name} is not set`));
@@ -83,9 +87,9 @@ function substitute(
         return environment[name] ?? "";
       });
       if (unset.length === before || key === "key") return;
-      const instead = standIn?.(ancestors.filter(isPair).map((pair) => String(pair.key)));
-      if (instead === undefined) return;
-      node.value = instead;
+      const replacement = standIn?.(ancestors.filter(isPair).map((pair) => String(pair.key)));
+      if (replacement === undefined) return;
+      node.value = replacement;
       unset.length = before;
     },
   });

@@ -7,9 +7,9 @@ import { audiencesOf, callerOf } from "./claims.js";
 import type { IssuerKeys, SigningKey } from "./issuer-keys.js";
 import { type IssuerSettings, issuerKey } from "./settings.js";
 
-/** Room for the 200 groups that Entra ID lists at most. */
+/** Long enough for a token with 200 groups, which is the most that Entra ID lists. */
 const maxLength = 16_000;
-/** An issuer's clock may be this far ahead. An expiry gets no such grace. */
+/** The issuer's clock may be this far ahead when `nbf` is checked. The expiry has no such tolerance. */
 const clockSkewSeconds = 60;
 const asymmetric = /^((RS|PS|ES)(256|384|512)|EdDSA|Ed25519)$/;
 
@@ -21,7 +21,7 @@ export interface Issuer {
   readonly keys: IssuerKeys;
 }
 
-/** A bearer token that has passed every check that does not depend on the moment or the connection. */
+/** A verified bearer token. The checks that depend on the time or the connection are made later, on each call. */
 export interface AccessToken {
   readonly text: string;
   /** The issuer's name in the configuration. */
@@ -44,12 +44,16 @@ function decode(authorization: string): { text: string; header: ProtectedHeaderP
   }
 }
 
-/** Few issuers mark their access tokens as RFC 9068 asks, so the marks of the other kinds count too. */
+/**
+ * Refuses ID tokens and other tokens that are not access tokens. Few issuers set the `at+jwt` type of RFC 9068, so this
+ * also looks for claims that identify the other kinds.
+ */
 function requireAccessToken(header: ProtectedHeaderParameters, claims: JsonObject, settings: IssuerSettings): void {
   const type = header.typ ?? "jwt";
   if (matches(type, /^(application\/)?at\+jwt$/i)) return;
   if (settings.requireTypedTokens) throw unauthenticated("The token's type must be at+jwt");
-  // Cognito and Keycloak say which kind it is. Some versions of Keycloak copy the nonce into an access token.
+  // Cognito and Keycloak state the kind in a claim. That claim takes priority, because some versions of Keycloak copy
+  // the nonce into an access token.
   const kind = claims.token_use ?? claims.typ;
   const isAccess =
     kind === undefined
@@ -78,7 +82,9 @@ function bindingOf({ cnf }: JsonObject, settings: IssuerSettings): string | unde
   throw unauthenticated("The token is bound to something other than a certificate, which cannot be checked here");
 }
 
-/** `issuers` is keyed by `issuerKey`. Before the signature holds, the claims only pick the issuer. */
+/**
+ * `issuers` is keyed by `issuerKey`. Until the signature is verified, the claims are used only to select the issuer.
+ */
 export async function verifyToken(authorization: string, issuers: ReadonlyMap<string, Issuer>): Promise<AccessToken> {
   const { text, header, claims } = decode(authorization);
   if (!matches(header.alg, asymmetric) || header.crit !== undefined) {

@@ -1,3 +1,5 @@
+/** Maps the claims of a verified token to a `Caller`. */
+
 import { type Caller, emailDigest } from "../core/caller.js";
 import { unauthenticated } from "../core/errors.js";
 import { isJsonObject, type Json, type JsonObject } from "../core/json.js";
@@ -5,10 +7,10 @@ import { isName, isTenant, maxNameLength } from "./names.js";
 import type { IssuerSettings } from "./settings.js";
 
 const maxActors = 16;
-/** Where issuers name the client that a token was issued to. */
+/** The claims in which different issuers name the client that a token was issued to. */
 const clientClaims = ["client_id", "azp", "cid", "appid"];
 
-/** A claim by its name, or by a dotted path into nested claims. A name may itself hold dots, as a URL does. */
+/** Looks up a claim by name, or by a dotted path into nested claims. A name may itself contain dots, as a URL does. */
 function claimAt(claims: Json | undefined, path: string): Json | undefined {
   if (!isJsonObject(claims)) return undefined;
   if (Object.hasOwn(claims, path)) return claims[path] ?? undefined;
@@ -48,8 +50,9 @@ function tenantOf(claims: JsonObject, issuer: string, settings: IssuerSettings):
 
 function groupsOf(claims: JsonObject, issuer: string, claim: string): Pick<Caller, "groups" | "groupsUnknownAt"> {
   const value = claimAt(claims, claim);
-  const elsewhere = claimAt(claims._claim_names, claim) !== undefined || (claim === "groups" && claims.hasgroups);
-  if (elsewhere) throw unauthenticated("The token points to its groups in place of listing them; there are too many");
+  const listedElsewhere = claimAt(claims._claim_names, claim) !== undefined || (claim === "groups" && claims.hasgroups);
+  if (listedElsewhere)
+    throw unauthenticated("The token points to its groups in place of listing them; there are too many");
   if (value === undefined) return { groups: [], groupsUnknownAt: issuer };
   const groups = value === "" ? [] : [value].flat();
   return { groups: groups.map((group) => `group:${issuer}/${nameIn(group, claim)}`) };
@@ -71,20 +74,24 @@ function actorsOf(claims: JsonObject, issuer: string): string[] {
   for (let act = claimAt(claims, "act"); act !== undefined; act = claimAt(act, "act")) {
     if (actors.length === maxActors) throw unauthenticated(`The token names more than ${maxActors} actors`);
     const actor = nameIn(claimAt(act, "sub") ?? claimAt(act, "client_id"), "act.sub");
-    // Another issuer's subject must not pass for this issuer's user of the same name.
-    const home = claimAt(act, "iss") ?? claims.iss;
-    actors.push(`user:${issuer}/${home === claims.iss ? "" : `${nameIn(home, "act.iss")}#`}${actor}`);
+    // An actor from another issuer gets a prefix, so that it cannot be mistaken for this issuer's user of the same
+    // name.
+    const actorIssuer = claimAt(act, "iss") ?? claims.iss;
+    actors.push(`user:${issuer}/${actorIssuer === claims.iss ? "" : `${nameIn(actorIssuer, "act.iss")}#`}${actor}`);
   }
   return actors;
 }
 
-/** Okta, Keycloak and Entra ID write no `act` into an exchanged token. There, the token's client is the actor. */
+/**
+ * Okta, Keycloak and Entra ID put no `act` claim in an exchanged token. For them, the token's client counts as the
+ * actor if it is listed in `agentClients`.
+ */
 function agentClientOf(claims: JsonObject, issuer: string, { agentClients }: IssuerSettings): string[] {
   const client = agentClients?.find((id) => clientClaims.some((claim) => claims[claim] === id));
   return client === undefined ? [] : [`user:${issuer}/${client}`];
 }
 
-/** Who a verified token says is calling. `issuer` is the issuer's name in the configuration. */
+/** Builds the caller from a verified token's claims. `issuer` is the issuer's name in the configuration. */
 export function callerOf(claims: JsonObject, issuer: string, settings: IssuerSettings): Caller {
   const names = settings.claims;
   const actors = actorsOf(claims, issuer);

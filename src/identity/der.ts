@@ -1,8 +1,10 @@
+/** A minimal reader for DER, the binary encoding of certificates and revocation lists. */
+
 /** One ASN.1 value, as views of the bytes that it was read from. */
 export interface DerValue {
   readonly tag: number;
   readonly content: Buffer;
-  /** With its tag and length. */
+  /** The whole value, including its tag and length. */
   readonly encoded: Buffer;
 }
 
@@ -19,8 +21,8 @@ export const derTags = {
 } as const;
 
 /**
- * The values that follow one another in `bytes`, without descending into them. The general parsers
- * build a whole tree, and would hold up every call for seconds over a company's revocation list.
+ * Yields the consecutive values in `bytes`, without parsing their contents. General ASN.1 parsers build a whole tree,
+ * which for a large revocation list would block every call for seconds.
  */
 export function* derValues(bytes: Buffer): Generator<DerValue, undefined> {
   for (let at = 0; at < bytes.length; ) {
@@ -49,7 +51,10 @@ export function derTime({ tag, content }: DerValue): number {
   return time;
 }
 
-/** An object identifier in dotted form. Each number takes seven bits of each byte, and the first stands for two. */
+/**
+ * Returns an object identifier in dotted form. Each byte holds seven bits of a number, and the first number encodes the
+ * first two components.
+ */
 export function derObjectId({ content }: DerValue): string {
   const numbers: number[] = [];
   let number = 0;
@@ -69,7 +74,10 @@ export const signedPartOf = (certificate: Buffer): DerValue =>
 
 const basicConstraintsId = "2.5.29.19";
 
-/** Whether a certificate has `CA:TRUE`. Node's `ca` property is false for one whose key usage forbids signing others. */
+/**
+ * Whether a certificate has `CA:TRUE`. Node's `ca` property is not enough: it is false if the key usage forbids signing
+ * certificates.
+ */
 export function claimsToBeCa(certificate: Buffer): boolean {
   const extensions = [...derValues(signedPartOf(certificate).content)].find(({ tag }) => tag === derTags.extensions);
   if (!extensions) return false;

@@ -12,19 +12,19 @@ import type { Session } from "./session.js";
 import type { IdentitySettings } from "./settings.js";
 import { TokenVerifier } from "./token-verifier.js";
 
-/** Stands for the credential that a deployment does without. */
+/** The key in `#sessions` for a token or a certificate that the deployment does not use. */
 const absent = Object.freeze({});
 
-/** Gate 1: who is calling. */
+/** The identity gate (gate 1). It establishes who is calling, from the client certificate and the bearer token. */
 export class Identity {
   readonly tls: ServerTls;
   readonly peers = new Peers();
   readonly requires: IdentitySettings["identity"]["require"];
-  /** The caller, but for its workload, where there are no tokens. */
-  readonly #tokenless: Caller;
+  /** The caller when only certificates are required. The workload is added from each certificate. */
+  readonly #callerWithoutToken: Caller;
   readonly #tokens: TokenVerifier;
   readonly #lapses: Lapses;
-  /** By token, then by peer. */
+  /** The cached sessions, keyed by token and then by peer. */
   readonly #sessions = new WeakMap<object, WeakMap<object, Session>>();
 
   static async open(settings: IdentitySettings, telemetry: Telemetry): Promise<Identity> {
@@ -40,7 +40,7 @@ export class Identity {
   private constructor({ identity }: IdentitySettings, tls: ServerTls, tokens: TokenVerifier, { log }: Telemetry) {
     this.tls = tls;
     this.requires = identity.require;
-    this.#tokenless = { tenant: identity.tenant ?? "", groups: [], proofs: [], actors: [] };
+    this.#callerWithoutToken = { tenant: identity.tenant ?? "", groups: [], proofs: [], actors: [] };
     this.#tokens = tokens;
     this.#lapses = new Lapses((err) => log.error({ err }, "A stream failed to end when its credentials lapsed"));
   }
@@ -51,8 +51,8 @@ export class Identity {
   }
 
   /**
-   * Synchronous for a token that was seen before, and then gives the same Session for the same token
-   * and certificate. Refuses with UNAUTHENTICATED, or UNAVAILABLE if the issuer's keys were never had.
+   * Authenticates a call. For a token that was verified before, it returns synchronously, with the same Session for the
+   * same token and certificate. It throws UNAUTHENTICATED, or UNAVAILABLE if the issuer's keys have never been fetched.
    */
   authenticate(peer: Peer | undefined, authorization: string | undefined): Session | Promise<Session> {
     if (this.requires !== "token") {
@@ -79,21 +79,21 @@ export class Identity {
       throw unauthenticated("The token is bound to a client certificate that this connection did not present");
     }
     const peer = this.requires !== "token" || bound ? presented : undefined;
-    const objection = this.#objection(peer, token, clock.now());
+    const objection = this.#refusalReason(peer, token, clock.now());
     if (objection) throw unauthenticated(objection);
     return this.#sessions.get(token ?? absent)?.get(peer ?? absent) ?? this.#newSession(peer, token);
   }
 
-  /** All that can change after a certificate or a token was verified. */
-  #objection(peer: Peer | undefined, token: AccessToken | undefined, now: number): string | undefined {
+  /** Checks what can change after verification, such as expiry and revocation. Returns the reason to refuse, if any. */
+  #refusalReason(peer: Peer | undefined, token: AccessToken | undefined, now: number): string | undefined {
     if (token && now >= token.expiresAt) return "The token has expired";
     if (token?.key.withdrawn) return "The issuer has withdrawn the key that signed the token";
     return peer && this.tls.trust?.objection(peer, now);
   }
 
   #newSession(peer: Peer | undefined, token: AccessToken | undefined): Session {
-    const claimed = token?.caller ?? this.#tokenless;
-    const objection: Objection = (now) => this.#objection(peer, token, now);
+    const claimed = token?.caller ?? this.#callerWithoutToken;
+    const objection: Objection = (now) => this.#refusalReason(peer, token, now);
     const caller = this.requires === "token" ? claimed : deepFreeze({ ...claimed, workload: peer?.workload });
     const session: Session = {
       caller,

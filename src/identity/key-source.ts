@@ -10,12 +10,14 @@ const maxResponseSize = 1024 * 1024;
 const keySetSchema = z.object({ keys: z.array(z.looseObject({ kty: z.string() })) });
 
 export interface PublishedKeys {
-  /** What the issuer's tokens have in `iss`. */
+  /** The value of `iss` in the issuer's tokens. */
   readonly issuer: string;
   readonly keys: readonly JWK[];
 }
 
-/** Asks the issuer for its keys. Its address for them and its CA file are read anew, since both may change. */
+/**
+ * Fetches the issuer's keys. The discovery document and the CA file are read again each time, because both may change.
+ */
 export async function fetchKeys({ url, jwksUrl, ca }: IssuerSettings, closed: AbortSignal): Promise<PublishedKeys> {
   const { fetch, close } = tlsFetch({ ca: ca && readCas(ca) }, { maxResponseSize });
   const signal = AbortSignal.timeout(timeoutMs);

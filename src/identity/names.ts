@@ -2,7 +2,7 @@ import { printableLine } from "../core/printable.js";
 
 export const maxNameLength = 1024;
 
-/** Stored as UTF-8, every lone surrogate becomes the same character, and two names would become one. */
+/** In UTF-8 every lone surrogate becomes the same character, so two different names could be stored as one. */
 const loneSurrogate = /\p{Cs}/u;
 
 /** Whether a name reads the same in a policy file, a log, a terminal and the store. */
@@ -10,7 +10,7 @@ export function isName(name: string): boolean {
   return name !== "" && name.length <= maxNameLength && printableLine(name) === name && !loneSurrogate.test(name);
 }
 
-/** A tenant stands in policy files with no kind before it, so it may not look like a pattern or a list. */
+/** A tenant has no prefix such as `user:` in policy files, so its name must not look like a pattern or a list. */
 export function isTenant(name: string): boolean {
   return isName(name) && name === name.trim() && !/[*,]/.test(name);
 }

@@ -6,22 +6,27 @@ import { altNames, isName } from "./names.js";
 
 /** A client certificate that TLS has verified. */
 export interface Peer {
-  /** As `workload:spiffe://acme.test/sales`. Absent when the certificate has no one usable name. */
+  /**
+   * For example `workload:spiffe://acme.test/sales`. Undefined if the certificate has no usable name, or several URIs.
+   */
   readonly workload: string | undefined;
-  /** What a token bound to this certificate has in `cnf.x5t#S256`. */
+  /** The value of `cnf.x5t#S256` in a token that is bound to this certificate. */
   readonly thumbprint: string;
   readonly certificate: X509Certificate;
-  /** The CA certificates that came with it, from which a path can be built again. */
+  /**
+   * The CA certificates of its chain. They are kept so that the path can be checked again when the trusted CAs change.
+   */
   readonly issuers: readonly X509Certificate[];
 }
 
 export type TlsConnection = Http2Session | TLSSocket;
 
-// The two forms cannot overlap, so a DNS name never passes for a URI. A name that Node has quoted fits neither.
+// No name matches both patterns, so a DNS name cannot be mistaken for a URI. A name that Node has quoted matches
+// neither.
 const uri = /^[a-z][a-z\d+.-]*:[^\s*"]+$/i;
 const dnsName = /^[\w-]+(\.[\w-]+)*$/;
 
-/** The only URI among the alternative names; without one, the first DNS name. */
+/** The workload is the certificate's only URI name. If the certificate has no URI, it is the first DNS name. */
 function workloadOf({ subjectAltName }: X509Certificate): string | undefined {
   const uris = altNames(subjectAltName, "URI");
   const [name, form] = uris.length > 0 ? [uris[0], uri] : [altNames(subjectAltName, "DNS")[0]?.toLowerCase(), dnsName];

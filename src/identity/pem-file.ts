@@ -1,9 +1,11 @@
+/** Reads certificates, private keys and revocation lists from PEM or DER files. */
+
 import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
 import { messageOf } from "../core/errors.js";
 import { FileError, unusable } from "../core/file-error.js";
 import { decodeText, readBytes } from "../core/text-file.js";
 
-/** DER opens with a sequence and a long length, which no UTF-8 text does. */
+/** A DER file starts with a sequence tag and a long-form length. Valid UTF-8 text never starts with these bytes. */
 const isDer = (bytes: Buffer): boolean => bytes[0] === 0x30 && (bytes[1] ?? 0) > 0x80;
 
 /**
@@ -39,7 +41,7 @@ export function readCertificates(file: string): [X509Certificate, ...X509Certifi
   return readBlocks(file, "CERTIFICATE", (der) => new X509Certificate(der));
 }
 
-/** The same as one PEM text, for a TLS option. */
+/** Reads a file's certificates as one PEM string, for the `ca` option of TLS. */
 export function readCas(file: string): string {
   return readCertificates(file).join("");
 }
@@ -60,7 +62,10 @@ export function expiryOf(certificate: X509Certificate): number {
   return Date.parse(certificate.validTo);
 }
 
-/** A file that was issued a moment ago, on a machine whose clock is ahead, is about to be good. */
+/**
+ * A certificate or list may have just been issued on a machine whose clock is ahead, so its start time has this
+ * tolerance.
+ */
 const clockSkewMs = 5 * 60_000;
 
 export function requireCurrent(file: string, what: string, from: number, until: number): void {
@@ -76,7 +81,7 @@ export interface OwnCertificate {
   readonly expiresAt: number;
 }
 
-/** A certificate to present and its key, checked to be current and to belong together. */
+/** Reads our own certificate and key. Checks that the certificate is valid now and that the key belongs to it. */
 export function readOwnCertificate(certFile: string, keyFile: string): OwnCertificate {
   const chain = readCertificates(certFile);
   const [leaf] = chain;

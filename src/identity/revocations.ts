@@ -13,7 +13,7 @@ const serialIn = ({ content }: DerValue): string => derValue(content, integer).c
 export class RevocationList {
   readonly pem: string;
   readonly issuedAt: number;
-  /** When the next list is due. Past it, nobody knows who is revoked. */
+  /** When the next list is due. After that time, this list no longer shows reliably who is revoked. */
   readonly expiresAt: number;
   readonly #serials = new Set<string>();
   readonly #verify: (ca: X509Certificate) => boolean;
@@ -38,7 +38,7 @@ export class RevocationList {
       try {
         return verify(digest, signed.encoded, { key: publicKey, padding }, signature);
       } catch {
-        // The CA has another kind of key.
+        // The CA's key type does not match the signature algorithm.
         return false;
       }
     };
@@ -55,7 +55,10 @@ export class RevocationList {
   }
 }
 
-/** The lists in a file. OpenSSL refuses every client of a CA that has no current list, so that is an error here. */
+/**
+ * Reads the revocation lists in a file. It throws if a CA has no current list, because OpenSSL would refuse every
+ * client of that CA.
+ */
 export function readRevocations(file: string, cas: readonly X509Certificate[]): RevocationList[] {
   const lists = readBlocks(file, "X509 CRL", (der) => new RevocationList(der));
   for (const list of lists) requireCurrent(file, "a revocation list", list.issuedAt, list.expiresAt);

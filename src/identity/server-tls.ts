@@ -12,12 +12,15 @@ import { Trust } from "./trust.js";
 
 const dayMs = 86_400_000;
 
-/** A resumed session skips verification and forgets the client's intermediates; a renegotiated one may change client. */
+/**
+ * Session tickets are off because a resumed session skips verification and loses the client's intermediate
+ * certificates. Renegotiation is off because it could change the client's certificate on an open connection.
+ */
 const secureOptions = constants.SSL_OP_NO_TICKET | constants.SSL_OP_NO_RENEGOTIATION;
 
 /**
- * The server's certificate and its trust in clients, kept in step with their files. The two reload
- * apart, so that a broken certificate does not hold up a revocation.
+ * Holds the server's certificate and the client CAs, and reloads them when their files change. The two are reloaded
+ * separately, so that a broken server certificate does not delay a revocation.
  */
 export class ServerTls {
   readonly #settings: TlsSettings;
@@ -43,7 +46,7 @@ export class ServerTls {
     return this.#trust;
   }
 
-  /** Complete each time, because `setSecureContext` resets whatever it is not given. */
+  /** Always returns every option, because `setSecureContext` resets the options that it is not given. */
   get options(): SecureContextOptions {
     return {
       cert: this.#own?.cert,
@@ -67,14 +70,14 @@ export class ServerTls {
 
   #start(): void {
     const { cert, key, clientCa, crl } = this.#settings;
-    this.#follow([cert, key], () => {
+    this.#loadAndWatch([cert, key], () => {
       const own = readOwnCertificate(cert, key);
       requireAccepted(cert, own);
       this.#own = own;
     });
     if (clientCa) {
       const files = clientCa.map(({ file }) => file);
-      this.#follow(crl ? [...files, crl] : files, () => {
+      this.#loadAndWatch(crl ? [...files, crl] : files, () => {
         const trust = new Trust(clientCa, crl);
         if (crl) requireAccepted(crl, { crl: trust.lists.map((list) => list.pem) });
         this.#trust = trust;
@@ -90,7 +93,7 @@ export class ServerTls {
   }
 
   /** Loads now, and again after each change. A change that fails leaves the last good files in force. */
-  #follow(files: string[], load: () => void): void {
+  #loadAndWatch(files: string[], load: () => void): void {
     const { log, meter } = this.#telemetry;
     const reloads = meter.createCounter("warden.certificate.reloads", { description: "Changes to the TLS files" });
     const reload = (): void => {
@@ -121,7 +124,10 @@ export class ServerTls {
   }
 }
 
-/** Finds out now what OpenSSL would refuse, a weak key say. grpc-js would drop every new connection over it. */
+/**
+ * Throws at load time if OpenSSL would refuse the options, for example for a weak key. Otherwise grpc-js would drop
+ * every new connection.
+ */
 function requireAccepted(file: string, options: SecureContextOptions): void {
   try {
     createSecureContext(options);

@@ -1,11 +1,14 @@
 import type { Caller } from "../core/caller.js";
 
-/** What gate 1 learned from one call's credentials. */
+/** The result of authenticating one call's credentials. */
 export interface Session {
   readonly caller: Caller;
   /** The caller's `ownerKey`. */
   readonly owner: string;
-  /** The token and its issuer's name, kept in memory for token exchange alone. A function, so that it is never serialised. */
+  /**
+   * Returns the token and its issuer's name. They are kept in memory only for token exchange. This is a function so
+   * that the token is never serialized.
+   */
   bearer(): { readonly issuer: string; readonly token: string; readonly expiresAt: number } | undefined;
   /**
    * For streams: calls `lapsed` once, with an UNAUTHENTICATED error, when the token or the

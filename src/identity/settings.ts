@@ -1,3 +1,5 @@
+/** The schema of the `tls`, `issuers` and `identity` sections of `warden.yaml`. */
+
 import { z } from "zod";
 import { flag, type PathSchema, positiveNumber, yamlText } from "../core/settings.js";
 import { isTenant } from "./names.js";
@@ -21,7 +23,7 @@ const claimsSchema = z.strictObject({
   acr: oneOrMore(word).default(["acr", "acrs"]),
 });
 
-/** A file of client CAs. With a `domain`, they vouch only for the workloads of that trust domain. */
+/** A file of client CAs. With a `domain`, they are trusted only for the workloads of that trust domain. */
 export interface ClientCa {
   readonly file: string;
   readonly domain?: string;
@@ -40,14 +42,14 @@ export interface IssuerSettings {
   /** A token must be for one of these. */
   readonly audience: readonly string[];
   readonly ca?: string;
-  /** Where the keys are, in place of discovery. */
+  /** The URL of the issuer's keys. If it is set, OIDC discovery is skipped. */
   readonly jwksUrl?: string;
   readonly claims: z.infer<typeof claimsSchema>;
-  /** The tenant of all its tokens. */
+  /** The tenant of all tokens from this issuer. */
   readonly tenant?: string;
-  /** The only tenants that it may speak for. */
+  /** The only tenants that this issuer's tokens may name. */
   readonly tenants?: readonly string[];
-  /** The clients that are agents. A token of theirs was got by an agent, though it may have no `act` claim. */
+  /** The ids of the clients that are agents. Such a client counts as the actor of a token that has no `act` claim. */
   readonly agentClients?: readonly string[];
   readonly requireBoundTokens: boolean;
   readonly requireTypedTokens: boolean;
@@ -104,7 +106,7 @@ export function identityShape(path: PathSchema): { [Key in keyof IdentitySetting
   };
 }
 
-/** People write an issuer's URL with and without its last slash, and mean the same issuer. */
+/** Drops the trailing slash, because people write the same issuer's URL with and without it. */
 export function issuerKey(url: string): string {
   return url.endsWith("/") ? url.slice(0, -1) : url;
 }

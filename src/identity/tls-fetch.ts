@@ -10,7 +10,7 @@ export interface TlsCredentials {
 export interface TlsFetch {
   /** Fits openid-client's `customFetch`. It follows no redirect unless asked to. */
   fetch(url: string | URL, init?: object): Promise<Response>;
-  /** Ends its connections, and any request still on them. */
+  /** Closes the connections, and aborts any request in progress. */
   close(): Promise<void>;
 }
 

@@ -5,13 +5,19 @@ import { IssuerKeys } from "./issuer-keys.js";
 import { readCertificates } from "./pem-file.js";
 import { type IdentitySettings, issuerKey } from "./settings.js";
 
-/** Characters of token text, about 20,000 ordinary tokens. */
+/** The cache's size in characters of token text. It holds about 20,000 ordinary tokens. */
 const cacheSize = 16_000_000;
 
-/** The end of the signature finds a token. Hashing all of a long one would cost more than the rest of the gate. */
+/**
+ * The cache key is the end of the signature, because hashing a whole long token would cost more than the rest of the
+ * gate. `verify` compares the whole token after the lookup.
+ */
 const cacheKey = (authorization: string): string => authorization.slice(-32);
 
-/** Verifies each bearer token once. Whether it has since expired or lost its key is for the caller to ask. */
+/**
+ * Verifies each bearer token once and caches the result. The code that uses a token must still check on each call
+ * whether it has expired or its key has been withdrawn.
+ */
 export class TokenVerifier {
   readonly #issuers = new Map<string, Issuer>();
   readonly #verifying = new Map<string, Promise<AccessToken>>();
@@ -20,11 +26,11 @@ export class TokenVerifier {
     sizeCalculation: ({ authorization }) => authorization.length,
   });
 
-  /** Waits for one attempt at each issuer's keys. One that is down is tried again in the background. */
+  /** Waits for one attempt to fetch each issuer's keys. An issuer that is down is retried in the background. */
   static async open({ issuers, identity }: IdentitySettings, telemetry: Telemetry): Promise<TokenVerifier> {
     const tokens = new TokenVerifier();
     for (const [name, own] of Object.entries(issuers)) {
-      // A bad file stops the start, where a fetch would only log it.
+      // Read the CA file now, so that a bad file stops the startup. A fetch would only log the error.
       if (own.ca) readCertificates(own.ca);
       const settings = { ...own, tenant: own.tenant ?? identity.tenant };
       tokens.#issuers.set(issuerKey(own.url), { name, settings, keys: new IssuerKeys(name, settings, telemetry) });
@@ -39,9 +45,9 @@ export class TokenVerifier {
 
   verify(authorization: string): AccessToken | Promise<AccessToken> {
     const known = this.#verified.get(cacheKey(authorization));
-    // A key that was withdrawn by mistake may be back.
+    // If the key was withdrawn, verify the token again: the issuer may have published the key again.
     if (known?.authorization === authorization && !known.token.key.withdrawn) return known.token;
-    return this.#verifying.get(authorization) ?? this.#verifyAnew(authorization);
+    return this.#verifying.get(authorization) ?? this.#verifyAndCache(authorization);
   }
 
   async close(): Promise<void> {
@@ -53,7 +59,7 @@ export class TokenVerifier {
     return [...this.#issuers.values()].map(({ keys }) => keys);
   }
 
-  #verifyAnew(authorization: string): Promise<AccessToken> {
+  #verifyAndCache(authorization: string): Promise<AccessToken> {
     const verifying = verifyToken(authorization, this.#issuers)
       .then((token) => {
         this.#verified.set(cacheKey(authorization), { authorization, token });

@@ -1,4 +1,6 @@
-/** Which workloads each root CA may vouch for, so that a partner's CA cannot issue one of our own names. */
+/**
+ * Decides which workload names each root CA is trusted for, so that a partner's CA cannot issue one of our own names.
+ */
 import type { X509Certificate } from "node:crypto";
 import { altNames } from "./names.js";
 
@@ -22,7 +24,7 @@ function domainsOf({ certificate, domain }: Root): string[] {
 export class TrustDomains {
   /** The roots of each trust domain, the longest domain first. */
   readonly #domains: readonly { readonly domain: string; readonly certificate: X509Certificate }[];
-  /** The roots that have no trust domain. They vouch for every name that is in no other root's domain. */
+  /** The roots that have no trust domain. They are trusted for every name that is in no other root's domain. */
   readonly general: readonly X509Certificate[];
 
   constructor(roots: readonly Root[]) {
@@ -36,7 +38,10 @@ export class TrustDomains {
     return new Set(this.#domains.map(({ domain }) => domain)).size;
   }
 
-  /** The roots that may vouch for a URI or a DNS name. SPIFFE domains do not nest, but DNS names do. */
+  /**
+   * Returns the roots that are trusted for a URI or a DNS name. A domain includes its subdomains, except for SPIFFE
+   * ids.
+   */
   rootsFor(name: string): readonly X509Certificate[] {
     const host = hostOf(name);
     const nearest = this.#domains.find(

@@ -7,15 +7,15 @@ import { type RevocationList, readRevocations } from "./revocations.js";
 import type { ClientCa } from "./settings.js";
 import { TrustDomains } from "./trust-domains.js";
 
-/** A peer is good until this time, and is then refused for this reason. */
-interface Standing {
+/** A peer is accepted before the time `until`. From then on it is refused with `reason`. */
+interface Validity {
   readonly until: number;
   readonly reason: string;
 }
 
 const isRoot = (ca: X509Certificate): boolean => ca.subject === ca.issuer && ca.verify(ca.publicKey);
 
-/** The current certificates in a file. A bundle often keeps a CA for a while after it has expired. */
+/** Reads the unexpired certificates in a file. A bundle often keeps a CA for a while after it has expired. */
 function readCurrentCas(file: string): X509Certificate[] {
   const cas = readCertificates(file).filter((ca) => expiryOf(ca) > Date.now());
   if (cas.length === 0) throw unusable(file, "every certificate in it has expired");
@@ -23,14 +23,17 @@ function readCurrentCas(file: string): X509Certificate[] {
   return cas;
 }
 
-/** A root vouches for whatever its intermediates sign, so it cannot keep two domains' intermediates apart. */
+/**
+ * Refuses trust domains that share a root but list different intermediates. Trusting a root means trusting all of its
+ * intermediates, so one domain's CA could issue the other's names.
+ */
 function checkSharedRoots(listed: readonly (ClientCa & { readonly certificate: X509Certificate })[]): void {
   const filesOf = ({ fingerprint256 }: X509Certificate): Set<string> =>
     new Set(listed.flatMap(({ certificate, file }) => (certificate.fingerprint256 === fingerprint256 ? file : [])));
   for (const root of listed.filter(({ certificate }) => isRoot(certificate))) {
-    const sharers = filesOf(root.certificate);
+    const filesWithRoot = filesOf(root.certificate);
     const intermediates = listed.filter(({ certificate, file }) => file === root.file && !isRoot(certificate));
-    if (intermediates.some(({ certificate }) => filesOf(certificate).size < sharers.size))
+    if (intermediates.some(({ certificate }) => filesOf(certificate).size < filesWithRoot.size))
       throw unusable(
         root.file,
         "shares its root with another trust domain, whose CA could then issue this domain's names",
@@ -39,15 +42,15 @@ function checkSharedRoots(listed: readonly (ClientCa & { readonly certificate: X
 }
 
 /**
- * One version of the client CAs and their revocation lists. TLS validates a certificate in full, but
- * only at the handshake; this answers for what can change while the connection stays open.
+ * One version of the client CAs and their revocation lists. TLS validates a certificate in full, but only during the
+ * handshake. This class checks what can change while the connection stays open.
  */
 export class Trust {
   readonly cas: readonly X509Certificate[];
   readonly lists: readonly RevocationList[];
   readonly domains: TrustDomains;
   readonly #roots: ReadonlySet<string>;
-  readonly #standings = new WeakMap<Peer, Standing>();
+  readonly #validities = new WeakMap<Peer, Validity>();
 
   constructor(clientCa: readonly ClientCa[], crlFile: string | undefined) {
     const listed = clientCa.flatMap(({ file, domain }) =>
@@ -61,34 +64,35 @@ export class Trust {
     this.lists = crlFile ? readRevocations(crlFile, this.cas) : [];
   }
 
-  /** Why this peer is not to be served now, if so. */
+  /** Returns the reason to refuse this peer at the time `now`, or undefined if it is accepted. */
   objection(peer: Peer, now: number): string | undefined {
-    let standing = this.#standings.get(peer);
-    if (!standing) {
-      standing = this.#judge(peer);
-      this.#standings.set(peer, standing);
+    let validity = this.#validities.get(peer);
+    if (!validity) {
+      validity = this.#validityOf(peer);
+      this.#validities.set(peer, validity);
     }
-    return now < standing.until ? undefined : standing.reason;
+    return now < validity.until ? undefined : validity.reason;
   }
 
   /**
-   * The CAs to trust when calling another agent: those that vouch for its workload, or else for its host. A host name
-   * is often in no trust domain (`localhost`, `legal.svc`), and then the roots are trusted only if all have one domain.
+   * Returns the CAs to trust when calling another agent: those for its workload, or for its host if no workload is
+   * given. A host name such as `localhost` or `legal.svc` often matches no root. In that case the CAs are trusted only
+   * if they all belong to one trust domain.
    */
   casOfCallee(workload: string | undefined, host: string): readonly X509Certificate[] {
     const roots = this.domains.rootsFor(workload ?? host);
     if (roots.length === 0 && workload === undefined && this.domains.count === 1) return this.cas;
-    // An intermediate vouches for nothing without its root.
+    // Listing every intermediate is safe, because an intermediate is trusted only together with its root.
     return roots.length === 0 ? [] : this.cas.filter((ca) => roots.includes(ca) || !isRoot(ca));
   }
 
-  #judge(peer: Peer): Standing {
+  #validityOf(peer: Peer): Validity {
     if (claimsToBeCa(peer.certificate.raw)) return { until: 0, reason: "The client certificate is a CA's (CA:TRUE)" };
     const path = this.#pathOf(peer);
     if (!path) return { until: 0, reason: "The client certificate's CA is no longer trusted" };
     if (peer.workload && !this.#vouchesFor(path, peer.workload))
       return { until: 0, reason: "The client certificate's CA may not speak for the trust domain of its name" };
-    const ends = path.flatMap((certificate, index): Standing[] => {
+    const ends = path.flatMap((certificate, index): Validity[] => {
       const subject = index === 0 ? "The client certificate" : "The client certificate's CA";
       const expiry = { until: expiryOf(certificate), reason: `${subject} has expired` };
       if (this.lists.length === 0) return [expiry];
@@ -100,7 +104,7 @@ export class Trust {
     return ends.reduce((earliest, end) => (end.until < earliest.until ? end : earliest));
   }
 
-  /** The root must speak for the workload's domain, and so must each intermediate that names a domain of its own. */
+  /** The root must be trusted for the workload's domain, and so must each intermediate that names its own domain. */
   #vouchesFor(path: readonly X509Certificate[], workload: string): boolean {
     const name = workload.slice("workload:".length);
     const speaksFor = (certificate: X509Certificate): boolean =>
@@ -111,7 +115,7 @@ export class Trust {
     );
   }
 
-  /** From the peer's certificate to a trusted root, by signatures. */
+  /** Builds the chain from the peer's certificate to a trusted root, and verifies each signature. */
   #pathOf({ certificate, issuers }: Peer): X509Certificate[] | undefined {
     const candidates = [...this.cas, ...issuers.filter(({ ca }) => ca)];
     const path = [certificate];

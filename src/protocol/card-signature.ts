@@ -17,7 +17,7 @@ export interface CardKey {
   readonly key: KeyObject;
 }
 
-/** More than any rotation needs. Each one costs a verifier some work. */
+/** More signatures than any key rotation needs. The number is capped because each signature takes time to verify. */
 export const maxSignatures = 8;
 
 function payloadOf({ signatures: _, ...content }: JsonObject): Buffer {
@@ -35,8 +35,8 @@ export async function signCard(card: AgentCard, keys: readonly CardKey[], jku: s
 }
 
 /**
- * Verifies a card as `JSON.parse` gave it, against keys that the caller trusts: the `jku` in a
- * signature is never followed. Returns only what the signature covers, and throws if none holds.
+ * Verifies a card's parsed JSON against keys that the caller trusts. The `jku` in a signature is never fetched. Returns
+ * only the content that the signature covers, and throws if no signature is valid.
  */
 export async function verifyCard(json: unknown, keys: JSONWebKeySet): Promise<AgentCard> {
   measureJson(json, "card", -maxDepth);
@@ -46,7 +46,7 @@ export async function verifyCard(json: unknown, keys: JSONWebKeySet): Promise<Ag
   if (signatures.length > maxSignatures) throw new Error(`The card has more than ${maxSignatures} signatures`);
   const trusted = createLocalJWKSet(keys);
   const normal = cardCodec.toJson(card);
-  // Signers differ on which empty values they leave out.
+  // Signers differ in which empty values they leave out, so each form is tried.
   const forms = [json, normal, withoutEmpties(normal)] as JsonObject[];
   const failures = new Set<string>();
   for (const form of forms) {

@@ -15,12 +15,14 @@ export interface SkillSchemas {
 }
 
 export interface Conventions {
-  /** Whether a messageId runs once, so that a message may be sent again. */
+  /** Whether the agent runs each `messageId` only once, so that a message may be resent. */
   readonly onceOnly: boolean;
   readonly skills: ReadonlyMap<string, SkillSchemas>;
 }
 
-/** A JSON level costs protobuf up to three, and some readers stop at 64. The card itself takes a dozen or so. */
+/**
+ * Each JSON level uses up to three protobuf levels, and some parsers stop at 64. The card itself uses about a dozen.
+ */
 const maxSchemaDepth = 15;
 
 function depthOf(json: Json): number {
@@ -28,8 +30,11 @@ function depthOf(json: Json): number {
   return 1 + Object.values(json).reduce<number>((most, each) => Math.max(most, depthOf(each)), 0);
 }
 
-/** A schema goes as JSON text if protobuf could not nest it, or an SDK would strip part of it before verifying. */
-function carried(schema: JsonObject | undefined): Json {
+/**
+ * Encodes a schema for the card. It becomes a JSON string if it is too deep for protobuf, or if it has empty values,
+ * which an SDK would strip before it verifies the signature. `true` means that there is no JSON Schema.
+ */
+function encodeSchema(schema: JsonObject | undefined): Json {
   if (!schema) return true;
   const text = JSON.stringify(schema);
   return depthOf(schema) <= maxSchemaDepth && JSON.stringify(withoutEmpties(schema)) === text ? schema : text;
@@ -40,8 +45,8 @@ const mapValues = <From, To>(record: Readonly<Record<string, From>>, to: (value:
 
 export function conventionsExtension(skills: Readonly<Record<string, SkillSchemas>>): AgentExtension {
   const schemas = mapValues(skills, ({ input, artifacts }) => ({
-    input: input ? carried(input) : null,
-    artifacts: mapValues(artifacts, carried),
+    input: input ? encodeSchema(input) : null,
+    artifacts: mapValues(artifacts, encodeSchema),
   }));
   return {
     uri: conventionsUri,
@@ -57,7 +62,7 @@ const schemaObject = z.record(z.string(), z.custom<Json>());
 const schema = z.union([
   z.literal(true).transform(() => undefined),
   schemaObject,
-  z.string().transform(parsed).pipe(schemaObject),
+  z.string().transform(tryParseJson).pipe(schemaObject),
 ]);
 const params = z.object({
   onceOnly: z.boolean().default(false),
@@ -66,7 +71,7 @@ const params = z.object({
     .default({}),
 });
 
-function parsed(text: string): unknown {
+function tryParseJson(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch {
@@ -74,7 +79,7 @@ function parsed(text: string): unknown {
   }
 }
 
-/** What a card promises under the extension; undefined if it has none, or one that cannot be read. */
+/** Reads the conventions extension from a card. Returns undefined if it is missing or malformed. */
 export function conventionsOf({ capabilities }: AgentCard): Conventions | undefined {
   const { data } = params.safeParse(capabilities?.extensions.find(({ uri }) => uri === conventionsUri)?.params);
   return data && { onceOnly: data.onceOnly, skills: new Map(Object.entries(data.skills)) };

@@ -3,7 +3,7 @@ import { fromBinary } from "@bufbuild/protobuf";
 import { type FileDescriptorSet, FileDescriptorSetSchema } from "@bufbuild/protobuf/wkt";
 import { packageFile } from "../core/manifest.js";
 
-/** One of the sets that `npm run generate` compiles into proto/. */
+/** Reads one of the descriptor sets that `npm run generate` compiles into proto/. */
 export function readDescriptors(set: string): FileDescriptorSet {
   return fromBinary(FileDescriptorSetSchema, readFileSync(packageFile(`proto/${set}.binpb`)));
 }

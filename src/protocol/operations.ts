@@ -18,9 +18,9 @@ export type ResponseOf<Name extends OperationName> = GrpcMethods[Name]["response
   : ReturnType<GrpcMethods[Name]["responseDeserialize"]>;
 
 export interface RestBinding {
-  /** The server takes any of these, and the client uses the first. */
+  /** The server accepts any of these HTTP methods, and the client uses the first. */
   readonly verbs: readonly [string, ...string[]];
-  /** It may also begin with `/{tenant}`. */
+  /** A request may put `/{tenant}` before this path. */
   readonly path: string;
 }
 

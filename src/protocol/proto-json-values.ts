@@ -5,7 +5,7 @@ import { invalidField } from "../core/errors.js";
 import { isJsonObject, type Json, type JsonObject } from "../core/json.js";
 import { deeper } from "../core/struct.js";
 
-/** One type, in both directions. `path` names the field in a refusal. */
+/** Reads and writes the JSON form of one type. `path` names the field in an error. */
 export interface Form {
   read(json: unknown, path: string): unknown;
   write(value: never): Json;
@@ -15,7 +15,7 @@ const same = (value: Json): Json => value;
 
 export function readString(json: unknown, path: string): string {
   if (typeof json !== "string") throw invalidField(path, "must be a string");
-  // Protobuf holds UTF-8, so this would come back changed.
+  // Protobuf stores strings as UTF-8, which cannot hold a lone surrogate.
   if (!json.isWellFormed()) throw invalidField(path, "holds half of a surrogate pair");
   return json;
 }
@@ -36,7 +36,7 @@ function readInt32(json: unknown, path: string): number {
   return number | 0;
 }
 
-/** Either alphabet, padded or not. `Buffer.from` alone would skip whatever it does not know. */
+/** Accepts standard and URL-safe base64, padded or not. `Buffer.from` alone would silently skip invalid characters. */
 function readBytes(json: unknown, path: string): Buffer {
   const text = readString(json, path);
   const padding = text.endsWith("==") ? 2 : Number(text.endsWith("="));
@@ -52,13 +52,13 @@ function readTimestamp(json: unknown, path: string): Date {
   const text = readString(json, path);
   const day = /^(?!0000)(\d{4}-\d\d-\d\d)T([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:\d\d)$/.exec(text)?.[1];
   const date = new Date(text);
-  // A Date takes February 30 for a day in March.
+  // `Date` accepts February 30 as a day in March, so the day is checked by converting it back.
   if (!day || Number.isNaN(date.getTime()) || !new Date(day).toISOString().startsWith(day))
     throw invalidField(path, "must be a time such as 2030-01-31T09:30:00Z");
   return date;
 }
 
-/** Leaves the value as it is, once sure that protobuf can hold it. */
+/** Checks that protobuf can hold the value, and returns it unchanged. */
 function readValue(json: unknown, path: string, depth = 0): unknown {
   if (typeof json === "string") return readString(json, path);
   if (typeof json === "number" && !Number.isFinite(json)) throw invalidField(path, "holds a number that is too large");

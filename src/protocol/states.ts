@@ -15,12 +15,12 @@ export function isTerminal(state: TaskState): boolean {
   return state === State.completed || state === State.failed || state === State.canceled || state === State.rejected;
 }
 
-/** Waiting for input or permission, and holding no process. */
+/** A parked task waits for input or permission. It is stored, and none of its code is running. */
 export function isParked(state: TaskState): boolean {
   return state === State.inputRequired || state === State.authRequired;
 }
 
-/** A state in words: "input required". */
+/** Returns a state's readable name, such as "input required". */
 export function stateName(state: TaskState): string {
   return state.replace("TASK_STATE_", "").replace("_", " ").toLowerCase();
 }

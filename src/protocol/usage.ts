@@ -1,4 +1,4 @@
-/** What a task has used of language models, as `metadata.usage` shows it. */
+/** The language model tokens that a task has used, in the form of `metadata.usage`. */
 import { z } from "zod";
 
 export interface TokenCounts {
@@ -18,16 +18,16 @@ const maxModels = 16;
 const otherModel = "_OTHER";
 const count = z.int().min(0).max(1e12).default(0);
 
-/** A name that does not look like a model's may be a caller's text, and is not kept. */
+/** A name that does not look like a model name is replaced, because it could be a caller's text. */
 export const modelUsageSchema = z.object({
   model: z.string().transform((name) => (/^[\w.:/@+-]{1,100}$/.test(name) ? name : otherModel)),
   inputTokens: count,
   outputTokens: count,
 });
 
-const reported = z.object({ usage: z.object({ models: z.array(modelUsageSchema).max(100) }) });
+const usageMetadataSchema = z.object({ usage: z.object({ models: z.array(modelUsageSchema).max(100) }) });
 
-/** By model, with the latecomers under one name when there are too many. */
+/** Sums the reports by model. After `maxModels` different models, further models are counted under `_OTHER`. */
 export function sumUsage(reports: Iterable<ModelUsage>): Usage {
   const byModel = new Map<string, ModelUsage>();
   let [inputTokens, outputTokens] = [0, 0];
@@ -45,8 +45,11 @@ export function sumUsage(reports: Iterable<ModelUsage>): Usage {
   return { inputTokens, outputTokens, models: [...byModel.values()] };
 }
 
-/** What another agent says in a task's or a reply's metadata. Undefined if it says nothing that can be read. */
+/**
+ * Reads the usage that another agent reports in a task's or a reply's metadata. Undefined if it is missing or
+ * malformed.
+ */
 export function usageIn(metadata: unknown): Usage | undefined {
-  const { data } = reported.safeParse(metadata);
+  const { data } = usageMetadataSchema.safeParse(metadata);
   return data && sumUsage(data.usage.models);
 }

@@ -6,15 +6,18 @@ interface Encodable<Message> {
 
 const maxKeptBytes = 64 * 1024;
 
-/** Encodes through one writer, since growing a new one for each message costs more than the encoding. */
+/**
+ * Returns an encoder that reuses one writer, because growing a new buffer for each message costs more than the
+ * encoding.
+ */
 export function encoderOf<Message>(type: Encodable<Message>): (message: Message) => Uint8Array {
-  let idle: BinaryWriter | undefined;
+  let idleWriter: BinaryWriter | undefined;
   return (message) => {
-    const writer = idle ?? new BinaryWriter();
-    // A writer that an error leaves half full is not used again.
-    idle = undefined;
+    const writer = idleWriter ?? new BinaryWriter();
+    // If encoding throws, the half-filled writer must not be reused.
+    idleWriter = undefined;
     const bytes = type.encode(message, writer).finish();
-    if (bytes.length <= maxKeptBytes) idle = writer;
+    if (bytes.length <= maxKeptBytes) idleWriter = writer;
     return bytes;
   };
 }

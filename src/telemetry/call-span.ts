@@ -21,32 +21,32 @@ import type { TracedTask } from "./task-trace.js";
 
 const systems = { GRPC: "grpc", JSONRPC: "jsonrpc", "HTTP+JSON": "http_json" } as const;
 
-interface Arrival {
+interface IncomingCall {
   readonly binding: keyof typeof systems;
   header(name: string): string | undefined;
 }
 
-const headers: TextMapGetter<Arrival> = { get: (arrival, name) => arrival.header(name), keys: () => [] };
+const headers: TextMapGetter<IncomingCall> = { get: (incoming, name) => incoming.header(name), keys: () => [] };
 
-/** One call on any binding: its span, its duration and its line in the log. */
+/** Records one call on any binding: its span, its duration metric and its log line. */
 export class CallSpan {
   readonly context: Context;
   readonly #reporter: Reporter;
   readonly #span: Span;
-  readonly #binding: Arrival["binding"];
+  readonly #binding: IncomingCall["binding"];
   readonly #started = performance.now();
   #method: Operation | undefined;
   #task: Pick<TracedTask, "id" | "contextId"> | undefined;
 
-  /** `method` is undefined where the request's body names it. */
-  constructor(reporter: Reporter, arrival: Arrival, method: Operation | undefined) {
+  /** `method` is undefined if it is not known until the request's body has been read, as in JSON-RPC. */
+  constructor(reporter: Reporter, incoming: IncomingCall, method: Operation | undefined) {
     const { tracer, root = ROOT_CONTEXT } = reporter.telemetry;
-    const parent = propagation.extract(root, arrival, headers);
+    const parent = propagation.extract(root, incoming, headers);
     this.#reporter = reporter;
-    this.#binding = arrival.binding;
+    this.#binding = incoming.binding;
     this.#method = method;
     const options = { kind: SpanKind.SERVER, attributes: this.#labels() };
-    this.#span = tracer.startSpan(method?.method ?? systems[arrival.binding], options, parent);
+    this.#span = tracer.startSpan(method?.method ?? systems[incoming.binding], options, parent);
     this.context = trace.setSpan(parent, this.#span);
   }
 
@@ -59,7 +59,7 @@ export class CallSpan {
     this.#span.setAttribute(attribute.protocolVersion, version);
   }
 
-  /** A message that is refused can still be found by its ids. */
+  /** Records the message's ids, so that even a refused message can be found by them. */
   aboutMessage({ messageId, taskId, contextId }: Message): void {
     this.#span.setAttribute(attribute.messageId, messageId);
     if (isId(taskId)) this.#span.setAttribute(attribute.taskId, taskId);
@@ -109,7 +109,7 @@ export class CallSpan {
     this.#log(refusal, ms);
   }
 
-  /** A refusal's own words can quote the request, so only its reason is logged. */
+  /** A refusal's message can quote the request, so only its reason is logged. */
   #log(refusal: WardenError | undefined, ms: number): void {
     const { log } = this.#reporter.telemetry;
     const decisionId = refusal?.details.metadata?.decisionId;

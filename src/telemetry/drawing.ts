@@ -1,4 +1,4 @@
-/** A trace as text: a row for each span, with its place in time and what it says about why. */
+/** Draws a trace as text. Each span gets a row with a time bar and its main attributes. */
 import { type HrTime, SpanKind } from "@opentelemetry/api";
 import type { ReadableSpan } from "@opentelemetry/sdk-trace-base";
 import { printableLine } from "../core/printable.js";
@@ -18,43 +18,43 @@ function duration(length: number): string {
   return length < 6_000_000 ? `${Math.round(length / 60_000)} min` : `${(length / 3_600_000).toFixed(1)} h`;
 }
 
-/** Parents before their children, and those in the order of their start. */
+/** Orders the spans depth first, with siblings sorted by start time. */
 function inOrder(spans: readonly ReadableSpan[]): { span: ReadableSpan; depth: number }[] {
   const children = new Map<string | undefined, ReadableSpan[]>(spans.map((span) => [span.spanContext().spanId, []]));
-  const tops: ReadableSpan[] = [];
+  const roots: ReadableSpan[] = [];
   for (const span of spans.toSorted((one, next) => ms(one.startTime) - ms(next.startTime)))
-    (children.get(span.parentSpanContext?.spanId) ?? tops).push(span);
+    (children.get(span.parentSpanContext?.spanId) ?? roots).push(span);
   const from = (span: ReadableSpan, depth: number): ReturnType<typeof inOrder> => [
     { span, depth },
     ...(children.get(span.spanContext().spanId) ?? []).flatMap((child) => from(child, depth + 1)),
   ];
-  return tops.flatMap((span) => from(span, 0));
+  return roots.flatMap((span) => from(span, 0));
 }
 
 function remarks({ name, kind, attributes }: ReadableSpan): string {
-  const told = (key: string, before = "", after = ""): string =>
+  const show = (key: string, before = "", after = ""): string =>
     attributes[key] === undefined ? "" : `${before}${[attributes[key]].flat().join(" ")}${after}`;
   const state = attributes[attribute.taskState] as TaskState | undefined;
   const outcome = attributes[attribute.decisionOutcome];
   const isWait = name.startsWith("wait ");
-  const tokens = told(attribute.inputTokens, "", `+${attributes[attribute.outputTokens]} tokens`);
+  const tokens = show(attribute.inputTokens, "", `+${attributes[attribute.outputTokens]} tokens`);
   return [
-    attribute.operation in attributes ? told(attribute.skill) : "",
-    told(attribute.resumeCause, "on "),
-    told(attribute.decisionOutcome) + told(attribute.outcome),
-    outcome || isWait ? told(attribute.needs) : "",
-    isWait ? told(attribute.waitsFor, "at ") : "",
+    attribute.operation in attributes ? show(attribute.skill) : "",
+    show(attribute.resumeCause, "on "),
+    show(attribute.decisionOutcome) + show(attribute.outcome),
+    outcome || isWait ? show(attribute.needs) : "",
+    isWait ? show(attribute.waitsFor, "at ") : "",
     attributes[attribute.freshToken] ? "for a current token" : "",
-    told(attribute.approvalRole, "as "),
-    told(attribute.userId),
-    told(attribute.rules),
-    told(attribute.cause, "(", ")"),
-    outcome && outcome !== "allow" ? told(attribute.decisionId, "decision ") : "",
+    show(attribute.approvalRole, "as "),
+    show(attribute.userId),
+    show(attribute.rules),
+    show(attribute.cause, "(", ")"),
+    outcome && outcome !== "allow" ? show(attribute.decisionId, "decision ") : "",
     state && !isWait ? `→ ${stateName(state)}` : "",
     attributes[attribute.interrupted] && kind !== SpanKind.CLIENT ? "interrupted" : "",
-    attributes[attribute.errorType] === "TASK_FAILED" ? "" : told(attribute.errorType),
-    told(attribute.errorId, "error "),
-    told(attribute.httpStatus, "HTTP "),
+    attributes[attribute.errorType] === "TASK_FAILED" ? "" : show(attribute.errorType),
+    show(attribute.errorId, "error "),
+    show(attribute.httpStatus, "HTTP "),
     tokens,
   ]
     .filter(Boolean)
@@ -80,10 +80,10 @@ export function drawTrace(spans: readonly ReadableSpan[]): string {
     const took = span.ended ? duration(endOf(span) - from) : "open";
     return `${label.padEnd(width)} ${bar.padEnd(barWidth)} ${took.padStart(7)}  ${printableLine(remarks(span))}`.trimEnd();
   };
-  const left = all.length - maxRows;
+  const omitted = all.length - maxRows;
   const rows =
-    left > 0
-      ? [...all.slice(0, maxRows / 2).map(row), `… ${left} more`, ...all.slice(-maxRows / 2).map(row)]
+    omitted > 0
+      ? [...all.slice(0, maxRows / 2).map(row), `… ${omitted} more`, ...all.slice(-maxRows / 2).map(row)]
       : all.map(row);
   const taskId = all.map(({ span }) => span.attributes[attribute.taskId]).find(Boolean);
   const title = `trace ${spans[0]?.spanContext().traceId}${taskId ? `  task ${taskId}` : ""}`;

@@ -1,3 +1,5 @@
+/** Reduces errors to the fields that are safe to log. */
+
 export interface LoggedError {
   readonly type: string;
   readonly message?: string;
@@ -10,22 +12,25 @@ const maxLength = 8000;
 const maxDepth = 3;
 const maxCauses = 3;
 
-/** Errors that quote content though no author chose to: by name, the part of the message that does. */
+/** Some errors quote task content automatically. For each such error name, the pattern matches the quoted part. */
 const quotations = new Map<unknown, RegExp>([
-  // What a called agent said, which may be its answer or repeat the request.
+  // The called agent's message may contain its answer or repeat the request.
   ["CallError", /: .*/s],
-  // V8 shows the text around the fault.
+  // V8 quotes the text around a JSON syntax error.
   ["SyntaxError", /^(?:Unexpected token |").*(?= is not valid JSON$)/s],
 ]);
 
-function unquoted({ name, message, stack }: Record<string, unknown>): { message: unknown; stack: unknown } {
+function withoutQuotedContent({ name, message, stack }: Record<string, unknown>): { message: unknown; stack: unknown } {
   const quotation = quotations.get(name);
   if (!quotation || typeof message !== "string") return { message, stack };
   const rest = message.replace(quotation, "…");
   return { message: rest, stack: typeof stack === "string" ? stack.replace(message, () => rest) : undefined };
 }
 
-/** An error's kind, words and stack. Its other properties can hold a whole request, with headers and body. */
+/**
+ * Keeps only an error's name, message, code, stack and causes. Its other properties can hold a whole request, with
+ * headers and body.
+ */
 export function loggedError(error: unknown, depth = 0): LoggedError {
   if (typeof error !== "object" || error === null)
     return {
@@ -33,10 +38,10 @@ export function loggedError(error: unknown, depth = 0): LoggedError {
       message: typeof error === "function" ? undefined : String(error).slice(0, maxLength),
     };
   const { name, code, cause, errors } = error as Record<string, unknown>;
-  const { message, stack } = unquoted(error as Record<string, unknown>);
+  const { message, stack } = withoutQuotedContent(error as Record<string, unknown>);
   const text = (value: unknown): string | undefined =>
     typeof value === "string" ? value.slice(0, maxLength) : undefined;
-  // A cause that is no error is data, and the thrower did not put it into words.
+  // A cause that is not an Error is arbitrary data, which the thrower did not choose to put in a message.
   const causes = [cause, ...(Array.isArray(errors) ? errors.slice(0, maxCauses) : [])].filter(
     (each) => each instanceof Error && depth < maxDepth,
   );
@@ -49,7 +54,7 @@ export function loggedError(error: unknown, depth = 0): LoggedError {
   };
 }
 
-/** For people: the stack, and those of its causes. */
+/** Formats an error for people to read: its stack, followed by the stacks of its causes. */
 export function errorInWords({ type, message = "", stack = "", causes = [] }: LoggedError): string {
   const own = stack !== "" && stack.includes(message) ? stack : `${type}: ${message}\n${stack}`.trimEnd();
   return [own, ...causes.map(errorInWords)].join("\ncaused by ");

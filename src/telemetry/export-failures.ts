@@ -1,4 +1,7 @@
-/** The SDK is silent about a collector that is away. These exporters log when exports begin to fail, and when they work again. */
+/**
+ * The SDK logs nothing when the collector is unreachable. These wrappers log when exports start to fail, and when they
+ * work again.
+ */
 import { type ExportResult, ExportResultCode } from "@opentelemetry/core";
 import type { PushMetricExporter } from "@opentelemetry/sdk-metrics";
 import type { SpanExporter } from "@opentelemetry/sdk-trace-base";

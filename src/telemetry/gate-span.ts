@@ -5,13 +5,16 @@ import type { GateLabel } from "./metrics.js";
 import { attribute } from "./names.js";
 import type { Reporter } from "./reporter.js";
 
-/** What a gate said. An audit record is one. Targets are left to the audit log, since they come from the input. */
+/**
+ * A gate's decision. An audit record fits this type. Targets go only to the audit log, because they come from the
+ * input.
+ */
 export interface Ruling {
   readonly outcome: Outcome;
   readonly id?: string;
   readonly checks?: readonly Decision[];
   readonly policyHash?: string;
-  /** In the server's own words. */
+  /** The reason for the decision, as written by the server. */
   readonly reason?: string;
 }
 
@@ -24,6 +27,7 @@ function distinct(checks: readonly Decision[], list: "rules" | "needs"): string[
   return [...all];
 }
 
+/** The span and the metric of one decision by a gate. */
 export class GateSpan {
   readonly #reporter: Reporter;
   readonly #gate: GateLabel;
@@ -37,12 +41,12 @@ export class GateSpan {
     this.#span = reporter.telemetry.tracer.startSpan(names[gate], undefined, parent);
   }
 
-  /** For the author's code that the gate consults. */
+  /** The context in which to run agent code that the gate calls, such as `targets`. */
   get context(): Context {
     return trace.setSpan(this.#parent, this.#span);
   }
 
-  /** Gate 1 knows who is calling. */
+  /** Ends the identity gate's span with the authenticated caller. */
   admit({ tenant, workload, user }: Caller): void {
     this.#span.setAttribute(attribute.tenant, tenant);
     if (workload) this.#span.setAttribute(attribute.workload, workload);
@@ -62,19 +66,20 @@ export class GateSpan {
       const cause = outcome === "allow" ? undefined : (reason ?? deciding.find((check) => check.cause)?.cause);
       if (cause || (outcome === "deny" && rules.length === 0))
         span.setAttribute(attribute.cause, cause ?? "no rule allows it");
-      // Some refusals hide their decision id from the caller, who must not learn that there was anything to decide.
+      // The parent span gets the id too. Some refusals leave the id out of their error, because the caller must not
+      // learn that there was anything to decide.
       if (id && outcome === "deny") trace.getSpan(this.#parent)?.setAttribute(attribute.decisionId, id);
     }
     this.#end(outcome);
   }
 
-  /** The gate could not answer. */
+  /** Ends the span when an error kept the gate from deciding. */
   fail(): void {
     this.#span.setStatus({ code: SpanStatusCode.ERROR });
     this.#end("error");
   }
 
-  /** The policy changed before the gate answered, and it is asked again. */
+  /** Ends the span when the policy changed before the gate decided. The gate is then asked again. */
   supersede(): void {
     this.#span.setAttribute(attribute.interrupted, true).end();
   }
@@ -85,13 +90,18 @@ export class GateSpan {
   }
 }
 
-/** Marks the span that an author's code failed in, with the id under which the log has its words. */
+/** Adds the error id to the span in which agent code failed. The log has the error's message under that id. */
 export function markFailed(context: Context, errorId: string): void {
   trace.getSpan(context)?.setAttribute(attribute.errorId, errorId);
 }
 
-/** Gives a decision that took no time to speak of its span, and returns it. */
-export function traced<Made extends Ruling>(reporter: Reporter, gate: GateLabel, parent: Context, ruling: Made): Made {
+/** Records a span for a decision that was made almost instantly, and returns the decision. */
+export function traced<Result extends Ruling>(
+  reporter: Reporter,
+  gate: GateLabel,
+  parent: Context,
+  ruling: Result,
+): Result {
   new GateSpan(reporter, gate, parent).close(ruling);
   return ruling;
 }

@@ -1,16 +1,19 @@
 import { writeSync } from "node:fs";
 import type { DestinationStream } from "pino";
 
-/** How long a line waits for a pipe whose reader is behind. */
+/** How long a write waits when the pipe is full because its reader is slow. */
 const maxWaitMs = 200;
 const waitMs = 5;
 const pause = new Int32Array(new SharedArrayBuffer(4));
 
-/** Writes each line at once, so that a crash loses none. A line that cannot be written, as on a full disk, is dropped and counted. */
+/**
+ * Writes each line synchronously, so that a crash loses none. A line that cannot be written, for example on a full
+ * disk, is dropped and counted.
+ */
 export class LogOutput implements DestinationStream {
   dropped = 0;
   readonly #fd: number;
-  /** Those dropped since the last line that was written. */
+  /** The number of lines dropped since the last successful write. */
   #unreported = 0;
 
   constructor(fd: number) {
@@ -32,12 +35,12 @@ export class LogOutput implements DestinationStream {
     }
   }
 
-  #tryWrite(bytes: Buffer, patienceMs: number): boolean {
+  #tryWrite(bytes: Buffer, timeoutMs: number): boolean {
     for (let written = 0, waited = 0; written < bytes.length; ) {
       try {
         written += writeSync(this.#fd, bytes, written);
       } catch (error) {
-        if ((error as NodeJS.ErrnoException).code !== "EAGAIN" || waited >= patienceMs) return false;
+        if ((error as NodeJS.ErrnoException).code !== "EAGAIN" || waited >= timeoutMs) return false;
         Atomics.wait(pause, 0, 0, waitMs);
         waited += waitMs;
       }

@@ -7,7 +7,9 @@ import { messageOf } from "../core/errors.js";
 import { loggingMetricExporter } from "./export-failures.js";
 import { exportersFor, otlpOptions, positive, protocolFor, resourceOf, type ServiceIdentity } from "./variables.js";
 
-/** The providers that were set up here, and not by the program, with the number of servers that use each. */
+/**
+ * The providers that this module created, with the number of servers that use each. The host program's are not listed.
+ */
 const ownProviders = new WeakMap<object, { servers: number }>();
 
 async function periodic(exporter: PushMetricExporter, log: Logger): Promise<IMetricReader> {
@@ -34,7 +36,7 @@ const readers: Record<string, (log: Logger) => Promise<IMetricReader & { startSe
   },
   prometheus: async () => {
     const { PrometheusExporter } = await import("@opentelemetry/exporter-prometheus");
-    // It asks for no credentials, and left alone it would listen on every interface.
+    // The endpoint has no authentication, and by default the exporter would listen on every interface.
     const host = getStringFromEnv("OTEL_EXPORTER_PROMETHEUS_HOST") ?? "127.0.0.1";
     return new PrometheusExporter({ host, preventServerStart: true });
   },
@@ -59,7 +61,7 @@ async function register(service: ServiceIdentity, log: Logger): Promise<void> {
   });
 }
 
-/** Sets up the process's meter provider, unless it has one. Returns the function that lets go of it. */
+/** Sets up the process's meter provider, unless there already is one. Returns a function that releases it. */
 export async function startMetering(service: ServiceIdentity, log: Logger): Promise<() => Promise<void>> {
   if (isUnset()) await register(service, log);
   const provider = metrics.getMeterProvider() as MeterProvider;

@@ -16,7 +16,7 @@ const maxModels = 50;
 const callSeconds = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 const waitSeconds = [1, 10, 60, 300, 900, 3600, 4 * 3600, 24 * 3600, 7 * 24 * 3600];
 
-/** A histogram of durations. The SDK's own buckets are for milliseconds. */
+/** Creates a histogram of durations in seconds. The SDK's default buckets are meant for milliseconds. */
 export function secondsHistogram(meter: Meter, name: string, description: string, buckets = callSeconds): Histogram {
   return meter.createHistogram(name, { unit: "s", description, advice: { explicitBucketBoundaries: buckets } });
 }
@@ -62,7 +62,9 @@ export class Metrics {
   readonly #tasks: Tally;
   readonly #waits: Histogram;
   readonly #tokens: Counter;
-  /** A skill may pass on a model name that its caller chose. */
+  /**
+   * The model names used as labels. Their number is capped, because a skill may report a name that its caller chose.
+   */
   readonly #models = new Set<string>();
 
   constructor(meter: Meter, skills: readonly { readonly id: string }[]) {
@@ -77,7 +79,7 @@ export class Metrics {
     ]);
     this.#waits = secondsHistogram(meter, "warden.task.wait.duration", "Waits that have ended", waitSeconds);
     this.#tokens = meter.createCounter("warden.tokens", { description: "Model tokens that skills reported" });
-    // A series that began at 1 would hide its first denial or failure from `increase`.
+    // Start these series at 0. If a series began at 1, Prometheus's `increase` would miss the first denial or failure.
     for (const gate of gates) for (const outcome of ["allow", "deny"] as const) this.decided(gate, outcome, 0);
     for (const { id } of skills) for (const state of [State.completed, State.failed]) this.entered(id, state, 0);
   }

@@ -49,10 +49,10 @@ export const attribute = {
 
 export const stateEvent = "warden.task.state";
 
-/** A name or id that comes from a skill or another agent, cut so that a span stays small. */
+/** Truncates a name or an id that comes from a skill or another agent, so that spans stay small. */
 export function short(text: string): string {
   return text.slice(0, 200);
 }
 
-/** What the conventions put in place of a value that is not one of a known few. */
+/** The semantic conventions' placeholder for a value that is not in the known set. */
 export const other = "_OTHER";

@@ -2,7 +2,9 @@ import { type DestinationStream, levels } from "pino";
 import { printable, printableLine } from "../core/printable.js";
 import { errorInWords } from "./errors.js";
 
-/** Turns the log's JSON into lines for people. Only an error's stack takes more than one, and it is set in. */
+/**
+ * Formats JSON log entries for people to read. Each entry takes one line, and an error's stack is indented below it.
+ */
 export function readable(write: (text: string) => void): DestinationStream {
   return {
     write(json: string): void {

@@ -1,7 +1,7 @@
 import type { Metrics } from "./metrics.js";
 import type { Telemetry } from "./telemetry.js";
 
-/** The part of a server that spans are made with. */
+/** The parts of a server that are needed to record spans and metrics. */
 export interface Reporter {
   readonly agent: { readonly name: string };
   readonly telemetry: Telemetry;

@@ -12,24 +12,24 @@ import { startTracing } from "./tracing.js";
 import { collectorWaitMs, type ServiceIdentity } from "./variables.js";
 
 export interface StartedTelemetry extends Telemetry {
-  /** Sends what is left, but does not wait long for a collector. */
+  /** Exports the remaining data, but does not wait long for a collector. */
   close(): Promise<void>;
 }
 
 export interface TelemetryOptions {
   readonly log?: Logger;
-  /** Sees every span, unless the program has its own tracer provider. */
+  /** Receives every span, unless the host program has its own tracer provider. */
   readonly watcher?: SpanProcessor;
 }
 
 /**
- * Has the SDK carry context through the process and across calls, unless the program does so already. That holds
- * no server's state, and so stays. The providers are set up apart, since they end with their server.
+ * Registers a context manager and a propagator, unless the host program already has. They hold no state of any server,
+ * so they are never removed. The providers are set up separately, because they shut down with their server.
  */
-function carryContext(): void {
+function ensureContextPropagation(): void {
   const probe = ROOT_CONTEXT.setValue(Symbol(), true);
-  const carried = context.with(probe, () => context.active() === probe);
-  if (carried && propagation.fields().length > 0) return;
+  const hasContextManager = context.with(probe, () => context.active() === probe);
+  if (hasContextManager && propagation.fields().length > 0) return;
   new NodeSDK({ spanProcessors: [], metricReaders: [], logRecordProcessors: [], autoDetectResources: false }).start();
 }
 
@@ -49,7 +49,7 @@ export async function startTelemetry(
       close: async () => {},
     };
 
-  carryContext();
+  ensureContextPropagation();
   const stopMetering = await startMetering(service, log);
   const tracing = await startTracing(service, log, watcher).catch(async (error) => {
     await stopMetering();

@@ -3,21 +3,26 @@ import { getOrAdd } from "../core/get-or-add.js";
 
 type Counts = Map<string, Map<string, number>>;
 
-/** The counts are kept on the meter, so that servers that share one add up: the SDK would keep only the last one's. */
-const kept = Symbol("counts");
+/**
+ * The counts are stored on the meter, so that servers that share a meter add to the same counts. With separate counts,
+ * the SDK would report only the last server's.
+ */
+const countsKey = Symbol("counts");
 
-/** A counter with two labels, for the call path. It adds in memory, where the SDK's would hash its labels each time. */
+/**
+ * A fast counter with two labels, for code that runs on every call. The SDK's counter hashes its labels on each add.
+ */
 export class Tally {
   readonly #counts: Counts;
 
   constructor(
-    meter: Meter & { [kept]?: Map<string, Counts> },
+    meter: Meter & { [countsKey]?: Map<string, Counts> },
     name: string,
     description: string,
     [first, second]: readonly [string, string],
   ) {
-    meter[kept] ??= new Map();
-    this.#counts = getOrAdd(meter[kept], name, () => {
+    meter[countsKey] ??= new Map();
+    this.#counts = getOrAdd(meter[countsKey], name, () => {
       const all: Counts = new Map();
       meter.createObservableCounter(name, { description }).addCallback((result) => {
         for (const [one, counts] of all)

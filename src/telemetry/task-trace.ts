@@ -1,4 +1,7 @@
-/** The spans, metrics and log entries of a task's states, waits and approvals. None is made before its commit. */
+/**
+ * Records spans, metrics and log entries for a task's state changes, waits and approvals. Each is reported only after
+ * the change has been committed.
+ */
 
 import { type Attributes, type Context, type Span, type SpanOptions, SpanStatusCode, trace } from "@opentelemetry/api";
 import type { AuditRecord } from "../core/audit-record.js";
@@ -27,7 +30,7 @@ export interface TracedTask {
 
 export type ResumeCause = "message" | "approval" | "callee" | "handover" | "crash";
 
-/** A status, with what the server's own notice in it says. */
+/** A status, with the details from the server's own status message. */
 interface StatusFacts {
   readonly status: TaskStatus;
   readonly decisionId?: string;
@@ -62,13 +65,13 @@ export class TaskTrace {
   readonly #reporter: Reporter;
   readonly #task: TracedTask;
   readonly #cause: Context;
-  /** The span that is moving the task on now, if one is. */
+  /** The context of the span that is currently working on the task, if any. */
   #active: Context | undefined;
   #last: StatusFacts;
   #unreported: (() => void)[] = [];
   #endAttributes: Attributes | undefined;
 
-  /** `cause`: the call that this change comes from. */
+  /** `cause` is the context of the call that triggered this change. */
   constructor(reporter: Reporter, task: TracedTask, cause: Context) {
     this.#reporter = reporter;
     this.#task = task;
@@ -76,7 +79,7 @@ export class TaskTrace {
     this.#last = factsOf(task);
   }
 
-  /** For a line of the log. */
+  /** The ids to include in a log line about this task. */
   get ids(): object {
     const { id: taskId, contextId, skill, opened } = this.#task;
     const context = this.#active ?? placeInTrace(this.#reporter.telemetry, opened.trace, this.#cause).parent;
@@ -87,12 +90,12 @@ export class TaskTrace {
     this.#reporter.telemetry.log.error({ ...this.ids, ...facts }, summary);
   }
 
-  /** From here on, changes of state are events of the span in `context`; with none, each gets a span of its own. */
+  /** Later state changes become events of the span in `context`. Without a context, each change gets its own span. */
   setActive(context: Context | undefined): void {
     this.#active = context;
   }
 
-  /** Opens the span under which a stored task meets the gates again. The caller ends it. */
+  /** Starts the span in which a stored task passes through the gates again. The code that calls this must end it. */
   resume(cause: ResumeCause): { span: Span; context: Context } {
     const { span, context } = this.#open("resume", { attributes: { [attribute.resumeCause]: cause } });
     if (cause === "crash" || cause === "handover")
@@ -102,12 +105,12 @@ export class TaskTrace {
     return { span, context };
   }
 
-  /** Says why the task is about to end, where no gate and no run is there to say it. */
+  /** Records why the task is about to end, for cases in which no gate span or run span shows the reason. */
   endsBecause(why: Attributes): void {
     this.#endAttributes = why;
   }
 
-  /** The task has a new status. A progress report is no change of state. */
+  /** Notes that the task has a new status. A progress report is ignored, because the state stays the same. */
   noteStatus(): void {
     const before = this.#last;
     if (this.#task.status.state === State.working && before.status.state === State.working) return;
@@ -122,7 +125,7 @@ export class TaskTrace {
     if (request) this.#unreported.push(() => this.#reportApproval(request.at, decision));
   }
 
-  /** Takes what has been noted so far. Returns the function that reports it, for when it is committed. */
+  /** Removes the pending reports, and returns a function that emits them. Call that function after the commit. */
   take(): () => void {
     const unreported = this.#unreported;
     this.#unreported = [];
@@ -139,20 +142,20 @@ export class TaskTrace {
     metrics.entered(this.#task.skill, state);
 
     const attributes = attributesOf(now);
-    const own = this.#active ? undefined : this.#open(`task ${stateName(state)}`, {}).span;
-    const span = own ?? (this.#active && trace.getSpan(this.#active));
+    const ownSpan = this.#active ? undefined : this.#open(`task ${stateName(state)}`, {}).span;
+    const span = ownSpan ?? (this.#active && trace.getSpan(this.#active));
     span?.addEvent(stateEvent, attributes).setAttributes(attributes);
     if (state === State.failed)
       span?.setAttribute(attribute.errorType, "TASK_FAILED").setStatus({ code: SpanStatusCode.ERROR });
-    own?.setAttributes(this.#endAttributes ?? {}).end();
+    ownSpan?.setAttributes(this.#endAttributes ?? {}).end();
 
-    const isPlain = before.status.state === State.submitted ? state === State.working : state === State.completed;
-    const level = isPlain ? "debug" : "info";
+    const isRoutine = before.status.state === State.submitted ? state === State.working : state === State.completed;
+    const level = isRoutine ? "debug" : "info";
     if (telemetry.log.isLevelEnabled(level))
       telemetry.log[level]({ ...this.ids, state, ...facts }, `Task ${stateName(state)}`);
   }
 
-  /** A parked task holds no process, and so no open span: the span of a wait is made when it ends. */
+  /** No process keeps a span open for a parked task, so the span of a wait is created when the wait ends. */
   #reportWait(wait: StatusFacts, end: Date): void {
     const { state, timestamp: startTime = end } = wait.status;
     const name = state === State.authRequired ? "wait for permission" : "wait for input";
@@ -171,10 +174,10 @@ export class TaskTrace {
     this.#open("approval", { startTime: new Date(askedAt), attributes }, true).span.end();
   }
 
-  #open(name: string, options: SpanOptions, past = false): { span: Span; context: Context } {
+  #open(name: string, options: SpanOptions, startedEarlier = false): { span: Span; context: Context } {
     const { telemetry } = this.#reporter;
     const { id, contextId, skill, opened } = this.#task;
-    const { parent, links } = placeInTrace(telemetry, opened.trace, this.#cause, past);
+    const { parent, links } = placeInTrace(telemetry, opened.trace, this.#cause, startedEarlier);
     const span = telemetry.tracer.startSpan(name, { ...options, links }, parent);
     span.setAttributes({ [attribute.taskId]: id, [attribute.contextId]: contextId, [attribute.skill]: skill });
     return { span, context: trace.setSpan(parent, span) };

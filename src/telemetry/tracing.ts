@@ -32,29 +32,32 @@ export interface Tracing {
 const providerKey = createContextKey("a2a-warden tracer provider");
 
 /**
- * The process's provider, for the spans of skills and their libraries. They keep the first tracer that they
- * get, so it hands each span to the server whose call it is in: one of several, or one that has been started since.
+ * The global tracer provider, which skills and their libraries use. They keep the first tracer that they get, but the
+ * process may run several servers, or start a new one later. So the tracer routes each span to the server that is
+ * handling the current call, or else to the newest server.
  */
 class RoutingProvider implements TracerProvider {
   readonly servers: TracerProvider[] = [];
 
   getTracer(name: string, version?: string, options?: TracerOptions): Tracer {
-    const idle = new ProxyTracer(new ProxyTracerProvider(), name);
-    const within = (parent: Context = context.active()): Tracer => {
+    const noopTracer = new ProxyTracer(new ProxyTracerProvider(), name);
+    const tracerFor = (parent: Context = context.active()): Tracer => {
       const provider = (parent.getValue(providerKey) as TracerProvider | undefined) ?? this.servers.at(-1);
-      return provider?.getTracer(name, version, options) ?? idle;
+      return provider?.getTracer(name, version, options) ?? noopTracer;
     };
     return {
-      startSpan: (span, settings, parent) => within(parent).startSpan(span, settings, parent),
+      startSpan: (span, settings, parent) => tracerFor(parent).startSpan(span, settings, parent),
       startActiveSpan: (...given: unknown[]) => {
-        const tracer = within(given.length > 3 ? (given[2] as Context) : undefined);
+        const tracer = tracerFor(given.length > 3 ? (given[2] as Context) : undefined);
         return Reflect.apply(tracer.startActiveSpan, tracer, given);
       },
     };
   }
 }
 
-/** Undefined where the program has a provider of its own. */
+/**
+ * Returns the global routing provider, and registers it if needed. Undefined if the host program has its own provider.
+ */
 function routingProvider(): RoutingProvider | undefined {
   const proxy = trace.getTracerProvider() as ProxyTracerProvider;
   if (!proxy.getDelegateTracer("")) trace.setGlobalTracerProvider(new RoutingProvider());
@@ -77,13 +80,15 @@ const exporters: Record<string, () => Promise<SpanExporter>> = {
   console: async () => new ConsoleSpanExporter(),
 };
 
-/** One batch is under way at a time. The SDK's own sizes would drop spans at a few thousand calls a second. */
+/**
+ * Only one batch is exported at a time, so the SDK's default sizes would drop spans at a few thousand calls a second.
+ */
 function batched(exporter: SpanExporter): SpanProcessor {
   const maxQueueSize = positive("OTEL_BSP_MAX_QUEUE_SIZE", 32_768);
   const settings = {
     maxQueueSize,
     maxExportBatchSize: Math.min(maxQueueSize, positive("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 2048)),
-    // What is still here when the process is killed is lost.
+    // The delay is short because queued spans are lost if the process is killed.
     scheduledDelayMillis: positive("OTEL_BSP_SCHEDULE_DELAY", 1000),
     selfObsMeterProvider: metrics.getMeterProvider(),
   };
@@ -97,7 +102,7 @@ export async function startTracing(service: ServiceIdentity, log: Logger, watche
   const spanProcessors = (await Promise.all(opening.map((open) => open()))).map((exporter) =>
     batched(loggingSpanExporter(exporter, log)),
   );
-  // With nothing to export to there are still spans, whose ids go into the log, the audit log and calls to others.
+  // Spans are created even without an exporter, because their ids go into the log, the audit log and outgoing calls.
   const provider = new BasicTracerProvider({
     resource: resourceOf(service),
     spanProcessors: watcher ? [...spanProcessors, watcher] : spanProcessors,

@@ -1,4 +1,4 @@
-/** What the standard `OTEL_*` variables ask for. */
+/** Reads the standard `OTEL_*` environment variables. */
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { getNumberFromEnv, getStringFromEnv, getStringListFromEnv } from "@opentelemetry/core";
@@ -18,7 +18,7 @@ export interface ServiceIdentity {
   readonly version?: string;
 }
 
-/** How long a collector may keep the process from ending. An export cannot be cut off, so it is its time limit too. */
+/** How long shutdown waits for a collector. An export cannot be aborted, so this is also the default export timeout. */
 export const collectorWaitMs = 1800;
 
 function otlp(signal: Signal, setting: string): string | undefined {
@@ -26,16 +26,16 @@ function otlp(signal: Signal, setting: string): string | undefined {
   return (own ?? getStringFromEnv(`OTEL_EXPORTER_OTLP_${setting}`))?.trim();
 }
 
-/** The name in `variable`, which must be one of `choices`. */
+/** Returns the choice called `name`, or throws an error that names `variable`. */
 function chosen<Choice>(variable: string, name: string, choices: Readonly<Record<string, Choice>>): Choice {
   if (Object.hasOwn(choices, name.toLowerCase())) return choices[name.toLowerCase()] as Choice;
   throw new Error(`${variable}: "${name}" is not one of ${Object.keys(choices).join(", ")}`);
 }
 
-/** All that a variable lists, or else `usual`. */
-function allChosen<Choice>(variable: string, usual: string[], choices: Record<string, Choice>): Choice[] {
+/** Returns the choices that a variable lists, or those in `fallback` if it is unset or empty. */
+function allChosen<Choice>(variable: string, fallback: string[], choices: Record<string, Choice>): Choice[] {
   const listed = getStringListFromEnv(variable)?.map((name) => name.toLowerCase());
-  const names = new Set(listed?.length ? listed : usual);
+  const names = new Set(listed?.length ? listed : fallback);
   return names.has("none") ? [] : Array.from(names, (name) => chosen(variable, name, choices));
 }
 
@@ -53,12 +53,12 @@ export function otlpOptions(signal: Signal): { timeoutMillis?: number } {
   return otlp(signal, "TIMEOUT") ? {} : { timeoutMillis: collectorWaitMs };
 }
 
-export function positive(variable: string, usual: number): number {
-  const value = getNumberFromEnv(variable) ?? usual;
-  return value > 0 ? value : usual;
+export function positive(variable: string, fallback: number): number {
+  const value = getNumberFromEnv(variable) ?? fallback;
+  return value > 0 ? value : fallback;
 }
 
-/** No detector runs but the one for variables: others ask a cloud's metadata service, or copy the command line. */
+/** Only the environment detector runs. Other detectors query a cloud's metadata service, or copy the command line. */
 export function resourceOf({ name, version }: ServiceIdentity): Resource {
   const own = resourceFromAttributes({
     "service.name": name,

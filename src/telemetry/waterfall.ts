@@ -1,4 +1,7 @@
-/** Collects spans in the process, to show traces with no tooling. It is for development: nothing is kept for long. */
+/**
+ * Collects spans in memory and prints their traces, so that no collector is needed. It is for development, and keeps
+ * only recent traces.
+ */
 import { SpanKind } from "@opentelemetry/api";
 import type { ReadableSpan, SpanProcessor } from "@opentelemetry/sdk-trace-base";
 import { LRUCache } from "lru-cache";
@@ -13,23 +16,25 @@ import type { TelemetryOptions } from "./start.js";
 const maxSpans = 2000;
 const quietMs = 100;
 
-/** A stream stays open while its task is parked, and is not waited for then. */
-function isAtRest(spans: readonly ReadableSpan[]): boolean {
+/** Whether all spans have ended, apart from streams of a parked task, which stay open while the task waits. */
+function isIdle(spans: readonly ReadableSpan[]): boolean {
   const open = spans.filter((span) => !span.ended);
   return open.every(
     ({ kind, attributes }) => kind === SpanKind.SERVER && isParked(attributes[attribute.taskState] as TaskState),
   );
 }
 
-/** Give it to `startTelemetry` as the `watcher` of one server or several. */
+/** A span processor that prints traces. Pass it to `startTelemetry` as the `watcher` of one or more servers. */
 export class Waterfalls implements SpanProcessor {
   readonly #traces = new LRUCache<string, ReadableSpan[]>({ max: 200 });
   readonly #timers = new Map<string, NodeJS.Timeout>();
-  /** The traces in which no span has begun since they were printed. A stream that merely closes is no news. */
+  /**
+   * The traces in which no span has started since they were printed. They are not printed again when a stream closes.
+   */
   readonly #printed = new WeakSet<ReadableSpan[]>();
   readonly #print: (waterfall: string) => void;
 
-  /** `print` gets a trace each time that it comes to rest. */
+  /** `print` is called with the drawing of a trace each time that the trace becomes idle. */
   constructor(print: (waterfall: string) => void) {
     this.#print = print;
   }
@@ -45,29 +50,29 @@ export class Waterfalls implements SpanProcessor {
   onEnd(span: ReadableSpan): void {
     const { traceId } = span.spanContext();
     clearTimeout(this.#timers.get(traceId));
-    this.#timers.set(traceId, setTimeout(() => this.#offer(traceId), quietMs).unref());
+    this.#timers.set(traceId, setTimeout(() => this.#printIfIdle(traceId), quietMs).unref());
   }
 
-  /** Prints now what would be printed in a moment. */
+  /** Prints the idle traces now, without waiting for their timers. */
   async forceFlush(): Promise<void> {
-    for (const traceId of this.#timers.keys()) this.#offer(traceId);
+    for (const traceId of this.#timers.keys()) this.#printIfIdle(traceId);
   }
 
   shutdown(): Promise<void> {
     return this.forceFlush();
   }
 
-  #offer(traceId: string): void {
+  #printIfIdle(traceId: string): void {
     clearTimeout(this.#timers.get(traceId));
     this.#timers.delete(traceId);
     const spans = this.#traces.peek(traceId);
-    if (!spans || this.#printed.has(spans) || !isAtRest(spans)) return;
+    if (!spans || this.#printed.has(spans) || !isIdle(spans)) return;
     this.#printed.add(spans);
     this.#print(drawTrace(spans));
   }
 }
 
-/** For someone at a terminal: the log in words on standard error, and each trace on standard output. */
+/** Options for a terminal: a readable log on standard error, and each trace on standard output. */
 export function onScreen(): TelemetryOptions {
   return {
     log: openLog(readable((line) => process.stderr.write(`${line}\n`))),

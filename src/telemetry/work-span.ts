@@ -36,10 +36,10 @@ export class WorkSpan {
     return new WorkSpan(reporter, `invoke_agent ${name}`, SpanKind.INTERNAL, facts, parent);
   }
 
-  /** Under whatever span the skill has open. */
+  /** Starts a step's span as a child of the active span, which may be one that the skill started. */
   static ofStep(reporter: Reporter, { id, contextId }: TracedTask, name: string, callee?: Callee): WorkSpan {
     const facts = { [attribute.step]: short(name), [attribute.taskId]: id };
-    // Step names often end in an id, and span names must be few.
+    // Step names often end in an id. Only the leading words are used, to keep the number of distinct span names low.
     const stem = /^[a-z]+(?:[_-][a-z]+)*(?![a-z\d])/i.exec(name.slice(0, 40))?.[0];
     if (!callee)
       return new WorkSpan(reporter, stem ? `step ${stem}` : "step", SpanKind.INTERNAL, facts, context.active());
@@ -71,13 +71,16 @@ export class WorkSpan {
     });
   }
 
-  /** Only the kind of error: its words may hold content. */
+  /** Records only the error's name, because its message may contain task content. */
   threw(error: unknown): void {
     const type = error instanceof Error && /^\w{1,60}$/.test(error.name) ? error.name : other;
     this.#span.setAttribute(attribute.errorType, type).setStatus({ code: SpanStatusCode.ERROR });
   }
 
-  /** `interrupted`: it stopped short of its own end, for a wait, a cancel or a hand-over. */
+  /**
+   * `interrupted` means that the work stopped early, because of a wait, a cancellation or a handover to another
+   * replica.
+   */
   end(interrupted: boolean): void {
     if (interrupted) this.#span.setAttribute(attribute.interrupted, true);
     this.#span.end();
