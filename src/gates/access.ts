@@ -1,4 +1,4 @@
-/** Who may see a task, and how much of it. Every route to an existing task asks here. */
+/** Decides who may see a task, and how much of it. Every route to an existing task uses this file. */
 
 import type { Caller } from "../core/caller.js";
 import { type Check, isApproval, isTokenProof, missingProofs, type Target } from "../core/decision.js";
@@ -12,13 +12,13 @@ import type { Guarding, Sight } from "../task/view.js";
 
 export interface Access extends Sight {
   readonly banned?: true;
-  /** What decided it. The owner's grants are listed only where they fall short. */
+  /** The checks behind the decision. Checks of the owner's grants are listed only if they failed. */
   readonly checks: readonly Check[];
 }
 
 export type TaskAction = "read" | "cancel";
 
-/** The check that shuts a caller out of every route, if they are banned. */
+/** Returns the failed check that blocks a banned caller on every route, or undefined if the caller is not banned. */
 export function checkBan(policy: Policy, caller: Caller): Check | undefined {
   const ban = policy.ban(caller);
   return ban && { gate: "skill", skill: any, ...ban, deniesOnly: true };
@@ -32,24 +32,33 @@ export function isCall({ resource, action }: Target): boolean {
   return action === "call" && resource.startsWith("agents/");
 }
 
-/** Whether the policy lets `caller` at other people's tasks of this skill. */
+/** Checks whether the policy lets `caller` perform `action` on other people's tasks of this skill. */
 export function checkOversight(policy: Policy, caller: Caller, skill: string, action: TaskAction): Check {
   const target = oversightTarget(policy, skill, action);
   return { gate: "data", target, ...policy.data(caller, target) };
 }
 
-/** The target that guards a holding. What a callee returned counts as the top level if the policy does not know its own. */
+/**
+ * Returns the target that a reader must be allowed for a holding. If a callee returned data with a classification that
+ * the policy does not know, the data counts as the highest classification.
+ */
 export function targetOf(policy: Policy, { how, target }: Holding): Target {
   return how === "received" ? { ...target, classification: policy.highest([target.classification]) } : target;
 }
 
-/** The token proofs that no grant carries: those of gate 2, and those that came with other tasks' content. */
+/**
+ * Returns the token proofs that the task needed but that no grant records: the proofs for gate 2, and the proofs
+ * inherited with content from other tasks.
+ */
 export function proofsBeyondGrants(policy: Policy, caller: Caller, task: TaskSummary): string[] {
   const forSkill = task.targets ? policy.tokenDenies(caller, task.skill) : [];
   return [...forSkill.map(({ unless }) => unless), ...task.inheritedProofs];
 }
 
-/** Reading a result takes the proofs that making it took. These are the checks of `proofsBeyondGrants` that fail. */
+/**
+ * A reader needs the same proofs that were needed to produce the result. Returns a failed check where the caller lacks
+ * one of the proofs in `proofsBeyondGrants`.
+ */
 function checkProofs(policy: Policy, caller: Caller, task: TaskSummary): Check[] {
   const lacks = (proof: string): boolean => !caller.proofs.includes(proof);
   const checks: Check[] = [];
@@ -75,7 +84,10 @@ export function checkInherited(caller: Caller, proofs: readonly string[]): Check
   return needs.length > 0 ? [{ gate: "data", outcome: "needs", needs, rules: [], cause }] : [];
 }
 
-/** The owner needs only what the task was granted, and the approvals that it was granted on still count. */
+/**
+ * Returns the owner's failed checks. The owner is checked only against the targets that the task was granted, and the
+ * approvals behind those grants still count.
+ */
 function checkOwner(policy: Policy, caller: Caller, task: TaskSummary, holdings: readonly Holding[]): Check[] {
   return holdings.flatMap(({ how, target }): Check[] => {
     if (how !== "granted") return [];
@@ -85,7 +97,7 @@ function checkOwner(policy: Policy, caller: Caller, task: TaskSummary, holdings:
   });
 }
 
-/** Anyone else needs all that may be in the content, on their own proofs. */
+/** A reader other than the owner must be allowed all data that may be in the content, using their own proofs. */
 function checkOverseer(policy: Policy, caller: Caller, holdings: readonly Holding[]): Check[] {
   const targets = holdings.map((holding) => targetOf(policy, holding));
   const distinct = new Map(targets.map((target) => [targetKey(target), target]));
@@ -114,8 +126,11 @@ function guardingOf(
   };
 }
 
-/** A verdict that showed all, under the same policy and for the same caller, when the task had `holdings` holdings. */
-interface Earlier {
+/**
+ * An earlier decision that showed the whole task, under the same policy and to the same caller. The task had `holdings`
+ * holdings then, so only later holdings need a check.
+ */
+interface EarlierAccess {
   readonly holdings: number;
   readonly access: Access;
 }
@@ -125,7 +140,7 @@ export function accessTo(
   caller: Caller,
   task: TaskSummary,
   action: TaskAction = "read",
-  earlier?: Earlier,
+  earlier?: EarlierAccess,
 ): Access {
   const owns = sameOwner(caller, task.owner);
   const ban = checkBan(policy, caller);
@@ -143,23 +158,27 @@ export function accessTo(
     owns ? checkOwner(policy, caller, task, holdings) : checkOverseer(policy, caller, holdings),
   );
   if (checks.every(({ outcome }) => outcome === "allow")) {
-    const tells = owns && task.opened.delegated;
+    const reportsGuarding = owns && task.opened.delegated;
     return {
       sees: "all",
       owns,
       checks,
-      guarding: tells ? guardingOf(policy, caller, task, holdings, earlier?.access.guarding) : undefined,
+      guarding: reportsGuarding ? guardingOf(policy, caller, task, holdings, earlier?.access.guarding) : undefined,
     };
   }
-  const tokenWouldDo = owns && checks.every(({ outcome, needs }) => outcome === "needs" && needs.every(isTokenProof));
-  return { sees: "state", owns, checks, needs: tokenWouldDo ? missingProofs(checks) : undefined };
+  const betterTokenSuffices =
+    owns && checks.every(({ outcome, needs }) => outcome === "needs" && needs.every(isTokenProof));
+  return { sees: "state", owns, checks, needs: betterTokenSuffices ? missingProofs(checks) : undefined };
 }
 
-/** The access of a stream or a webhook to a task that goes on. The policy is asked only about what has changed. */
+/**
+ * Tracks the access of a stream or a webhook while its task changes. It checks only what has changed since the last
+ * call.
+ */
 export class OngoingAccess {
   readonly #task: TaskSummary;
   #last:
-    | (Earlier & {
+    | (EarlierAccess & {
         readonly policy: WeakRef<Policy>;
         readonly caller: Caller;
         readonly version: number;
@@ -175,7 +194,8 @@ export class OngoingAccess {
     const task = this.#task;
     const last = this.#last?.policy.deref() === policy && this.#last.caller === caller ? this.#last : undefined;
     if (last?.version === task.accessVersion) return last.access;
-    // More holdings cannot open what is withheld, and what the owner lacks is told only with a status.
+    // If content is already withheld, more holdings cannot reveal it. The list of proofs that the owner lacks is sent
+    // only with a status, so the list need not be updated until the status changes.
     const holdsMore = last !== undefined && last.holdings < task.holdings.length && last.status === task.status;
     if (holdsMore && last.access.sees === "state") return last.access;
     const access = accessTo(policy, caller, task, "read", last?.access.sees === "all" ? last : undefined);

@@ -1,6 +1,6 @@
 /**
- * Gates 2 and 3, in order. Gate 1 (`identity/`) has already said who the task's owner is. Every run
- * of a skill, the first or a later one, comes through here under the policy of that moment.
+ * Runs gates 2 and 3, in order. Gate 1 (`identity/`) has already identified the task's owner. Every run of a skill, the
+ * first or a later one, is checked here against the current policy.
  */
 
 import { type Check, deniedBecause, isApproval, outcomeOf, type Target } from "../core/decision.js";
@@ -26,7 +26,7 @@ export interface Admission {
   readonly input: unknown;
   readonly targets: readonly Target[];
   readonly grants: readonly Grant[];
-  /** The approvals that gate 2 took. */
+  /** The approvals that gate 2 used. */
   readonly approvals: readonly string[] | undefined;
 }
 
@@ -58,55 +58,57 @@ export async function passGates(
   });
 
   // Gate 2: may this caller use the skill? Someone who may not learns nothing about its input.
-  const atSkill = recorder.open("skill");
-  let use = judge(policy, record, request("skill", [], "skill"));
-  if (use.outcome === "deny") return { outcome: recorder.close([use], "deny"), gate: "skill" };
+  const skillGateContext = recorder.open("skill");
+  let skillVerdict = judge(policy, record, request("skill", [], "skill"));
+  if (skillVerdict.outcome === "deny") return { outcome: recorder.close([skillVerdict], "deny"), gate: "skill" };
 
-  // The input. Nobody is asked to approve it until it is whole, and from then on it cannot change.
+  // Read the input. Approval is requested only once the input is complete, and from then on the input cannot change.
   const read = (): MaybePromise<Reading> =>
-    runAuthorCode(host, "The skill's input schema", atSkill, () =>
+    runAuthorCode(host, "The skill's input schema", skillGateContext, () =>
       readInput(skill.input, messages, { wasTaken: record.targets !== undefined }),
     );
   const reading = await read();
   const { valueChanges } = record;
   const code = (): string => codeFingerprint(host.agent, skill);
-  // Format 1 did not keep the input that was approved. It is the same now only if the schema always gives the same.
+  // Store format 1 did not keep the approved input. The input is still the approved one only if the schema is
+  // deterministic, so run the schema twice. If the two values differ, `keepValue` voids the approvals.
   if (record.approvals.length > 0 && !record.values.has(inputQuestion)) {
     for (const each of [reading, await read()])
       if (each.kind === "value") keepValue(log, inputQuestion, each.value, code());
   }
   const input = reading.kind === "value" ? deepFreeze(settleValue(log, inputQuestion, reading.value, code)) : undefined;
-  if (record.valueChanges !== valueChanges) use = judge(policy, record, request("skill", [], "skill"));
-  recorder.close([use], use.outcome);
+  if (record.valueChanges !== valueChanges) skillVerdict = judge(policy, record, request("skill", [], "skill"));
+  recorder.close([skillVerdict], skillVerdict.outcome);
   if (reading.kind === "invalid") return { outcome: "invalid", violations: reading.violations };
-  if (reading.kind === "missing" && (use.pending?.needs ?? []).every(isApproval))
+  if (reading.kind === "missing" && (skillVerdict.pending?.needs ?? []).every(isApproval))
     return { outcome: "missing", fields: reading.fields, unread: reading.unread };
-  if (use.pending) {
-    // What gate 3 asked for earlier stays open, though it is not asked again until gate 2 allows.
+  if (skillVerdict.pending) {
+    // Earlier requests of gate 3 stay open, although gate 3 is not checked again until gate 2 allows.
     const earlier = record.valueChanges === valueChanges ? stillPending(record) : [];
-    const pending = [use.pending, ...earlier.filter(({ gate, byRun }) => gate === "data" || byRun)];
+    const pending = [skillVerdict.pending, ...earlier.filter(({ gate, byRun }) => gate === "data" || byRun)];
     return { outcome: "needs", pending, input, inputComplete: reading.kind === "value" };
   }
 
   // Gate 3: may they touch the data?
-  const atData = recorder.open("data");
+  const dataGateContext = recorder.open("data");
   const context = { caller: record.owner, message: record.firstMessage };
-  const targets = await runAuthorCode(host, "The skill's `targets`", atData, () =>
-    declared(skill.targets(input, context)),
+  const targets = await runAuthorCode(host, "The skill's `targets`", dataGateContext, () =>
+    normalizeTargets(skill.targets(input, context)),
   );
   if (policy !== host.policies.current) return passGates(host, log, skill, recorder);
-  const refused = targets ? refuseReserved(targets) : [absent];
+  const refused = targets ? refuseReserved(targets) : [missingTargetCheck];
   if (!targets || refused.length > 0) return { outcome: recorder.close([{ checks: refused }], "deny"), gate: "data" };
   const admitted = judge(policy, record, request("data", targets, "targets"));
   const verdicts = [admitted];
   if (record.targets) {
-    // A task that has run holds data from before, and may be waiting on requests of its own.
+    // A task that has run before holds data from its earlier grants, so check those grants again too.
     const named = new Set(targets.map(targetKey));
     const earlier = [...record.grants].filter((grant) => !named.has(targetKey(grant)));
     verdicts.push(judge(policy, record, request("data", earlier, "grants")));
   }
   const grants = verdicts.flatMap((verdict) => verdict.grants);
-  // If the input has changed, the run will ask again for what it then needs.
+  // Check the requests that the skill made while it ran. If the input has changed, drop them: the next run requests
+  // what it needs for the new input.
   for (const asked of record.valueChanges === valueChanges ? (record.wait?.pending ?? []) : []) {
     if (asked.byRun) verdicts.push(judge(policy, record, { ...asked, bind: () => asked }));
   }
@@ -114,14 +116,16 @@ export async function passGates(
   if (outcome === "deny") return { outcome, gate: "data" };
   if (outcome === "needs")
     return { outcome, pending: verdicts.flatMap(({ pending }) => pending ?? []), input, inputComplete: true };
-  return { outcome, policy, input, targets, grants, approvals: use.checks[0]?.approvals };
+  return { outcome, policy, input, targets, grants, approvals: skillVerdict.checks[0]?.approvals };
 }
 
-const absent: Check = { gate: "data", ...deniedBecause("the target does not exist") };
+const missingTargetCheck: Check = { gate: "data", ...deniedBecause("the target does not exist") };
 
-function declared(targets: ReturnType<Skill["targets"]>): readonly Target[] | null | Promise<readonly Target[] | null> {
+function normalizeTargets(
+  targets: ReturnType<Skill["targets"]>,
+): readonly Target[] | null | Promise<readonly Target[] | null> {
   if (Array.isArray(targets)) return Object.freeze(targets.map(plainTarget));
   if (targets === null) return null;
-  if (targets && "then" in targets) return Promise.resolve(targets).then(declared);
+  if (targets && "then" in targets) return Promise.resolve(targets).then(normalizeTargets);
   throw new TypeError("it must return a list of targets, or null");
 }

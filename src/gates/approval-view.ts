@@ -1,4 +1,4 @@
-/** What an approver is shown: everything of the request that the skill can reach. */
+/** Builds the view that an approver is shown. It includes every part of the request that the skill can read. */
 import { isDeepStrictEqual } from "node:util";
 import { isJsonObject, type Json, measureJson } from "../core/json.js";
 import type { Message, Part } from "../gen/lf/a2a/v1/a2a.js";
@@ -19,7 +19,7 @@ function isContained(data: Json, whole: Json | undefined): boolean {
   return Object.entries(data).every(([key, value]) => Object.hasOwn(whole, key) && isContained(value, whole[key]));
 }
 
-/** Whether a part has nothing to it but its content: no metadata, no name, and the usual media type. */
+/** Whether a part has only content: no metadata, no filename, and the default media type. */
 function isBare(part: Part): boolean {
   const usual = part.content?.$case === "data" ? mediaType.json : mediaType.text;
   return !part.metadata && part.filename === "" && (part.mediaType === "" || part.mediaType === usual);
@@ -40,7 +40,10 @@ function restOfMessage(message: Message, input: Json): Message {
   return { ...message, parts: message.parts.filter((part) => !isShown(part)).map(withoutBytes) };
 }
 
-/** Parts that go to another agent, as one value where they are one plain part, and otherwise each in full. */
+/**
+ * Describes parts that are sent to another agent. A single plain part is shown as its value; otherwise each part is
+ * shown in full.
+ */
 export function describeParts(parts: readonly Part[]): Json {
   const [only] = parts;
   if (only && parts.length === 1 && isBare(only)) return only.content?.value as Json;
@@ -60,7 +63,7 @@ export function measureShown(record: TaskRecord, shown: ApprovalContent): number
   return measureJson(values, "input", -1) + measureMessage(restOfMessage(record.firstMessage, input));
 }
 
-/** For an approver who has to step up first. */
+/** The view for an approver whose token lacks the proofs in `needs`. It has none of the request's content. */
 export function lockedView({ id, role, at, until }: ApprovalRequest, needs: readonly string[]): Approval {
   const empty = Approval.create();
   return { ...empty, id, role, requestedAt: new Date(at), expiresAt: new Date(until), needs: [...needs] };

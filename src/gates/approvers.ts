@@ -10,10 +10,10 @@ import type { GivenApproval, RequestedAction, TaskRecord } from "../task/record.
 import { checkBan, checkInherited, targetOf } from "./access.js";
 
 export interface ApproverVerdict {
-  /** `needs`: they may decide once their token has `needs`. */
+  /** `needs` means that the caller may decide once their token has the proofs in `needs`. */
   readonly outcome: Outcome;
   readonly needs: readonly string[];
-  /** Why not, for the audit log. */
+  /** Why the caller may not decide, for the audit log. */
   readonly reason?: string;
   /** The checks that did not allow. */
   readonly checks: readonly Check[];
@@ -37,7 +37,11 @@ function isRequester(caller: Caller, { owner, ownerEmails }: TaskRecord): boolea
 }
 
 /** An action that needs several roles takes a different person for each. */
-function gaveAnother(caller: Caller, { request, action }: RequestedAction, given: readonly GivenApproval[]): boolean {
+function approvedInAnotherRole(
+  caller: Caller,
+  { request, action }: RequestedAction,
+  given: readonly GivenApproval[],
+): boolean {
   return given.some(
     (other) =>
       other.action === action &&
@@ -47,7 +51,7 @@ function gaveAnother(caller: Caller, { request, action }: RequestedAction, given
   );
 }
 
-/** An approver needs no allow, so only the denies are asked. The checks that allow are left out. */
+/** Returns the failed checks for these targets. An approver needs no allow rule, so only deny rules are checked. */
 function checkDenies(policy: Policy, caller: Caller, targets: readonly Target[], action: string): Check[] {
   const distinct = new Map(
     targets
@@ -65,7 +69,7 @@ function checkDenies(policy: Policy, caller: Caller, targets: readonly Target[],
   ).filter(({ outcome }) => outcome !== "allow");
 }
 
-/** All that is asked of an approver, except about the data that the task holds. */
+/** Runs every check on an approver except the checks on the data that the task holds. */
 function judgePerson(
   policy: Policy,
   caller: Caller,
@@ -79,7 +83,8 @@ function judgePerson(
   const ban = checkBan(policy, caller);
   if (ban) return refused("the caller is banned", [ban]);
   if (!policy.holds(caller, request.role)) return refused("the caller does not hold the role");
-  if (gaveAnother(caller, asked, given)) return refused("the caller has given another approval of this action");
+  if (approvedInAnotherRole(caller, asked, given))
+    return refused("the caller has given another approval of this action");
   const isTrustedAgent = (): boolean =>
     targets.length > 0 && targets.every((target) => policy.allowsByName(caller, { ...target, action: "approve" }));
   if (caller.actors.length > 0 && !isTrustedAgent()) return refused("the token is one that an agent got by exchange");
@@ -119,7 +124,10 @@ export function judgeApprover(
   ]);
 }
 
-/** Details may quote other tasks' content. The proofs for using this skill are the requester's affair alone. */
+/**
+ * A request's details may quote other tasks' content, so the approver needs the proofs inherited with that content. The
+ * proofs for using this skill are left out, because only the requester needs them.
+ */
 function checkQuoted(policy: Policy, caller: Caller, record: TaskRecord): Check[] {
   const forSkill = policy.tokenDenies(record.owner, record.skill).map(({ unless }) => unless);
   return checkInherited(
@@ -128,24 +136,27 @@ function checkQuoted(policy: Policy, caller: Caller, record: TaskRecord): Check[
   );
 }
 
-/** An approval holds until it expires, or the policy bars its giver. `index` is its place among the task's. */
-function counts(policy: Policy, record: TaskRecord, approval: GivenApproval, index: number): boolean {
+/**
+ * An approval is valid until it expires or the policy denies its approver. `index` is its position in
+ * `record.approvals`.
+ */
+function isStillValid(policy: Policy, record: TaskRecord, approval: GivenApproval, index: number): boolean {
   return (
     clock.now() < approval.until &&
     judgePerson(policy, approval.by, record, approval, record.approvals.slice(0, index)).outcome !== "deny"
   );
 }
 
-/** The approvals of one request that count now. */
+/** Returns the approvals of one request that are still valid. */
 export function validApprovals(policy: Policy, record: TaskRecord, binding: string): GivenApproval[] {
   return record.approvals.filter(
-    (approval, index) => approval.request.binding === binding && counts(policy, record, approval, index),
+    (approval, index) => approval.request.binding === binding && isStillValid(policy, record, approval, index),
   );
 }
 
 /** Whether a change of policy has made one of the task's approvals void. */
 export function voidsApproval(before: Policy, after: Policy, record: TaskRecord): boolean {
   return record.approvals.some(
-    (approval, index) => counts(before, record, approval, index) && !counts(after, record, approval, index),
+    (approval, index) => isStillValid(before, record, approval, index) && !isStillValid(after, record, approval, index),
   );
 }

@@ -1,4 +1,4 @@
-/** What a decision leaves behind: a span for each gate, and one audit record. */
+/** Records a decision as one span for each gate and one audit record. */
 
 import { type Context, isValidTraceId, trace } from "@opentelemetry/api";
 import type { AuditKind, AuditRecord } from "../core/audit-record.js";
@@ -36,14 +36,14 @@ export function aboutTask({ id, contextId, skill }: Pick<TaskRecord, "id" | "con
   return { taskId: id, contextId, skill };
 }
 
-/** One decision in the making. */
+/** Collects the checks of one decision while the gates run. */
 export class DecisionRecorder {
   readonly decisionId = newId();
   readonly #reporter: Reporter;
   readonly #context: Context;
   #policy: Policy | undefined;
   #checks: Check[] = [];
-  /** The gate that has yet to answer. */
+  /** The span of the gate that is being checked now. */
   #gate: GateSpan | undefined;
 
   constructor(reporter: Reporter, context: Context) {
@@ -51,7 +51,7 @@ export class DecisionRecorder {
     this.#context = context;
   }
 
-  /** Names the policy that decides, and forgets what another one said. */
+  /** Sets the policy for this decision, and discards any checks made under a previous policy. */
   start(policy: Policy): Policy {
     this.#policy = policy;
     this.#checks = [];
@@ -73,7 +73,7 @@ export class DecisionRecorder {
     return outcome;
   }
 
-  /** The open gate could not answer. */
+  /** Marks the open gate's span as failed, because an error prevented a decision. */
   fail(): void {
     this.#gate?.fail();
   }

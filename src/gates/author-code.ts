@@ -8,8 +8,8 @@ import { traceIds } from "../telemetry/log.js";
 import type { GateHost } from "./host.js";
 
 /**
- * Runs an author's code that comes before the skill itself: `route`, a schema or `targets`. If it
- * throws or takes too long the call is refused, and the caller gets an id in place of its words.
+ * Runs code by the agent's author that is needed before the skill starts: `route`, a schema or `targets`. If the code
+ * throws or times out, the call is refused. The caller gets an error id instead of the error's message.
  */
 export function runAuthorCode<T>(
   host: Pick<GateHost, "limits" | "telemetry">,

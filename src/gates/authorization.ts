@@ -1,4 +1,4 @@
-/** Puts one request to gate 2 or gate 3, with the approvals that were given for exactly that request. */
+/** Checks one request at gate 2 or gate 3, using the approvals that were given for exactly that request. */
 import { clock } from "../core/clock.js";
 import {
   approvalPrefix,
@@ -29,35 +29,41 @@ const maxValueChanges = 3;
 
 export interface GateRequest {
   readonly gate: Pending["gate"];
-  /** Grants bring the proofs that they were made on. */
+  /** A `Grant` in this list is checked with the proofs that it was granted with. */
   readonly targets: readonly (Target | Grant)[];
-  /** Asked for only when proofs are short, which spares most calls the hashing. */
+  /** Computes the request's binding. It is called only when proofs are missing, so most calls skip the hashing. */
   bind(): Pick<Pending, "shown" | "binding" | "action" | "byRun">;
 }
 
 export interface Verdict {
   readonly outcome: Outcome;
   readonly checks: readonly Check[];
-  /** When allowed. */
+  /** Empty unless the outcome is `allow`. */
   readonly grants: readonly Grant[];
-  /** The users whose approvals it took. */
+  /** The users whose approvals were used. */
   readonly approvers: readonly string[];
-  /** When proofs are needed. */
+  /** Set when the outcome is `needs`. */
   readonly pending?: Pending;
 }
 
-/** `call` tells apart requests that show the same. */
+/**
+ * Computes the digest that ties an approval to one request. `call` distinguishes requests that look the same to an
+ * approver.
+ */
 export function bindTo(
   { valueChanges }: TaskRecord,
   call: unknown,
   targets: readonly Target[],
   shown: ApprovalContent,
 ): Pick<Pending, "shown" | "binding"> {
-  // The messages never change, so only a new value made from them has to tell a request from an earlier one.
+  // The messages never change, but a schema may produce a new value from them. Including `valueChanges` then gives the
+  // request a new binding, so earlier approvals no longer match it.
   return { shown, binding: fingerprint([call, targets, shown, ...(valueChanges > 0 ? [valueChanges] : [])]) };
 }
 
-/** Keeps the input that approvers are about to be shown. Returns why they cannot be shown it, if so. */
+/**
+ * Records the input that approvers are about to see. Returns an error message if the request cannot be shown to them.
+ */
 export function prepareForApprovers(
   { agent, limits: { taskBytes: maxBytes } }: Pick<GateHost, "agent" | "limits">,
   log: TaskLog,
@@ -84,7 +90,7 @@ export function refuseReserved(targets: readonly Target[]): Check[] {
     .map((target) => ({ gate: "data", target, ...deniedBecause("the resource is the server's own") }));
 }
 
-function ask(
+function runChecks(
   policy: Policy,
   record: TaskRecord,
   { gate, targets }: GateRequest,
@@ -109,14 +115,14 @@ function checkOf(
 }
 
 export function judge(policy: Policy, record: TaskRecord, request: GateRequest): Verdict {
-  let checks = ask(policy, record, request, []);
+  let checks = runChecks(policy, record, request, []);
   const bound = outcomeOf(checks) === "needs" ? request.bind() : undefined;
   const wanted = missingProofs(checks);
   const proofOf = ({ request: { role } }: GivenApproval): string => approvalPrefix + role;
   const given = (bound ? validApprovals(policy, record, bound.binding) : []).filter((each) =>
     wanted.includes(proofOf(each)),
   );
-  if (given.length > 0) checks = ask(policy, record, request, given.map(proofOf));
+  if (given.length > 0) checks = runChecks(policy, record, request, given.map(proofOf));
   const approvers = [...new Set(given.flatMap(({ by }) => by.user ?? []))];
   const outcome = outcomeOf(checks);
   if (outcome === "needs" && bound) {
@@ -136,7 +142,7 @@ export function judge(policy: Policy, record: TaskRecord, request: GateRequest):
   return { outcome, checks, grants, approvers };
 }
 
-/** What the task waited for, less the approvals that have come. */
+/** Returns the requests that the task waits for, without the needs that unexpired approvals have met. */
 export function stillPending({ wait, approvals }: TaskRecord): Pending[] {
   const given = approvals
     .filter(({ until }) => clock.now() < until)

@@ -1,4 +1,7 @@
-/** Keeps data inside its classification across calls: what a callee returns has a level, which limits where it may go next. */
+/**
+ * Enforces classifications across calls to other agents. What a callee returns gets a classification, which limits the
+ * agents that the task may call afterwards.
+ */
 import type { RegistryEntry } from "../client/registry.js";
 import { isTokenProof, type Target } from "../core/decision.js";
 import type { Policy } from "../policy/policy.js";
@@ -11,10 +14,13 @@ export interface CalleeReport {
   readonly proofs?: unknown;
 }
 
-/** The higher of the callee's report and the entry's `returns`. With neither, the most that the agent may be sent. */
+/**
+ * Returns the higher of the level that the callee reports and the registry entry's `returns`. If neither is given,
+ * returns the highest level that the agent may be sent.
+ */
 function levelReturned(policy: Policy, entry: RegistryEntry, report?: CalleeReport): string {
   const stated = [report?.classification, entry.returns].filter((name) => name !== undefined);
-  // Whatever is not a name is an unknown one.
+  // A value that is not a string counts as an unknown classification.
   return policy.highest(
     stated.length > 0 ? stated.map((name) => (typeof name === "string" ? name : "")) : [entry.classification],
   );
@@ -29,14 +35,18 @@ export function noteReturned(
   report?: CalleeReport,
 ): void {
   log.receive([{ resource: call.resource, action: "read", classification: levelReturned(policy, entry, report) }]);
-  // A proof that the user's own token lacks is one that the issuer gave this server, and no reader could bring it.
+  // Inherit only proofs that the user's own token has. The issuer gave any other proof to this server, so no reader
+  // could present it.
   const reported = Array.isArray(report?.proofs) ? report.proofs : [];
   log.inherit(log.record.owner.proofs.filter((proof) => isTokenProof(proof) && reported.includes(proof)));
 }
 
 const agentOf = ({ target }: Holding): string | undefined => target.resource.split("/")[1];
 
-/** Why the task may not send anything to this agent, if so. Whatever a task holds may be in what it sends. */
+/**
+ * Returns the reason why the task may not send anything to this agent, or undefined if it may. All data that the task
+ * holds is checked, because any of it may be in the message.
+ */
 export function objectionToSending(
   policy: Policy,
   task: TaskSummary,

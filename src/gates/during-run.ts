@@ -11,7 +11,9 @@ import type { Admission } from "./admission.js";
 import { voidsApproval } from "./approvers.js";
 import { refuseReserved } from "./authorization.js";
 
-/** What a policy that came into force during the run has against it, at the first gate that would stop it. */
+/**
+ * If the policy has changed during the run, returns the failed checks of the first gate that would now stop the run.
+ */
 export function objectionsToGoingOn(policy: Policy, record: TaskRecord, admission: Admission): Check[] {
   if (policy === admission.policy) return [];
   if (voidsApproval(admission.policy, policy, record))
@@ -46,8 +48,8 @@ export function checkEach(
 }
 
 /**
- * An answer to a callee's question can change what that agent does. So whatever took an approval for this task takes one
- * again: the skill, if it did, and these of the task's targets.
+ * Returns what must be approved again before an answer is passed to a callee, because the answer can change what the
+ * callee does. That is the skill if it needs approval, and each of the task's targets that needs approval.
  */
 export function toApproveAgain(
   policy: Policy,
@@ -64,8 +66,9 @@ export function toApproveAgain(
 }
 
 /**
- * Decides whether a task may take in the content of `other`. If it may, whatever guards that content is added to `log`, so
- * that the copy is guarded as the original is. The grants among that are returned, to be stored with the decision.
+ * Decides whether a task may read the content of the task `other`. If it may, the restrictions on that content are
+ * added to `log`, so that the copy is protected like the original. Grants are returned instead, to be stored with the
+ * decision.
  */
 export function takeIn(policy: Policy, log: TaskLog, other: TaskRecord): { access: Access; grants: Grant[] } {
   const { owner, skill } = log.record;

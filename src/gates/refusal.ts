@@ -7,7 +7,7 @@ import type { TaskLog } from "../task/log.js";
 import type { GateResult } from "./admission.js";
 import { aboutTask, type DecisionRecorder } from "./audit.js";
 
-/** The one answer for a skill that does not exist and for a hidden one that the caller may not use. */
+/** The error for both an unknown skill and a hidden skill that the caller may not use, so that they look the same. */
 export function unknownSkill(): WardenError {
   return invalidField("message.metadata.skillId", "must name one of this agent's skills");
 }
@@ -20,7 +20,7 @@ export async function refuse(
   result: Extract<GateResult, { outcome: "deny" | "invalid" }>,
   recorder: DecisionRecorder,
 ): Promise<never> {
-  // A message that was taken before gets its task, so this is no refusal.
+  // If this message was accepted before, do not refuse it. `Conflict` makes `submit` return the existing task.
   if (messageKey && (await store.tasks.taskOfMessage(messageKey))) throw new Conflict();
   const isNew = record.state === State.submitted;
   const about = isNew ? { skill: skill.id, contextId: record.firstMessage.contextId || undefined } : aboutTask(record);

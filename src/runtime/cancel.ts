@@ -7,7 +7,7 @@ import { changeState } from "../task/lifecycle.js";
 import type { TaskRecord } from "../task/record.js";
 import type { Runtime } from "./runtime.js";
 
-/** Cancels a task wherever it runs, and whether or not its skill listens. */
+/** Cancels a task on whichever replica runs it, even if its skill ignores the abort signal. */
 export function cancel(runtime: Runtime, taskId: string, audit: AuditRecord, cause: Context): Promise<TaskRecord> {
   const { store } = runtime.host;
   let audited = false;
@@ -24,18 +24,19 @@ export function cancel(runtime: Runtime, taskId: string, audit: AuditRecord, cau
       const run = runtime.runs.get(taskId);
       if (run) {
         run.cancel(audited ? undefined : audit);
-        const left = await run.outcome();
-        if (left?.state === State.canceled) return left;
+        const settled = await run.outcome();
+        if (settled?.state === State.canceled) return settled;
         throw new Conflict();
       }
 
-      const elsewhere = record.state === State.working;
-      if (elsewhere && !audited) {
-        // A run that streams can win every race against this write, so its replica is asked to cancel too.
+      const runsElsewhere = record.state === State.working;
+      if (runsElsewhere && !audited) {
+        // A run that streams commits so often that this write could conflict on every attempt. So the replica that runs
+        // the task is also asked to cancel it, and the audit record is stored first.
         await store.commit({ audit: [audit] });
         audited = true;
       }
-      if (elsewhere) store.replica.tell({ kind: "cancel", taskId });
+      if (runsElsewhere) store.replica.tell({ kind: "cancel", taskId });
       if (!audited) log.audit(audit);
       changeState(log, State.canceled);
       await log.commit();

@@ -1,4 +1,4 @@
-/** Takes in a message: as a new task, as a follow-up, or as one that was taken before. */
+/** Accepts a message as a new task, as a follow-up, or as a duplicate of an earlier message. */
 
 import type { Context } from "@opentelemetry/api";
 import { clock } from "../core/clock.js";
@@ -36,15 +36,15 @@ export interface Submission {
   readonly alongside?: (record: TaskRecord) => readonly Query[];
 }
 
-/** Room for the server's own last words, so that a task within its limit can always be ended. */
+/** Space reserved for the server's final status message, so that a task within its size limit can always be ended. */
 const reserveBytes = 4096;
 
 export function submit(runtime: Runtime, submission: Submission): Promise<Progress> {
   const { message, session } = submission;
   const key = messageKey(session.owner, message.messageId);
-  // Nearly every message is new, so the store is asked about its id only once it has been turned down.
+  // Nearly every message is new, so the store is checked for a duplicate id only after the message has been refused.
   return retryOnConflict(() =>
-    (message.taskId === "" ? open(runtime, submission, key) : followUp(runtime, submission, key)).catch(
+    (message.taskId === "" ? createTask(runtime, submission, key) : followUp(runtime, submission, key)).catch(
       async (error) => {
         if (!(error instanceof Conflict || error instanceof WardenError)) throw error;
         const taskId = await runtime.host.store.tasks.taskOfMessage(key);
@@ -55,7 +55,7 @@ export function submit(runtime: Runtime, submission: Submission): Promise<Progre
   );
 }
 
-async function open(runtime: Runtime, submission: Submission, key: string): Promise<Progress> {
+async function createTask(runtime: Runtime, submission: Submission, key: string): Promise<Progress> {
   const { host } = runtime;
   const { message, session, context, accepts, extensions } = submission;
   const skill = findSkill(host, await skillIdOf(host, message, context));
@@ -64,9 +64,9 @@ async function open(runtime: Runtime, submission: Submission, key: string): Prom
     await host.store.commit({ audit: [traced(host, "skill", context, refusal)] });
     throw unknownSkill();
   }
-  const misfit = mediaMisfit(skill, message, accepts);
-  // Gate 2 speaks first to someone whom it denies.
-  if (misfit && mayUseSkill(host.policies.current, session.caller, skill.id)) throw misfit;
+  const mediaError = mediaTypeError(skill, message, accepts);
+  // A caller whom gate 2 denies must get that denial and learn nothing about the skill's media types.
+  if (mediaError && mayUseSkill(host.policies.current, session.caller, skill.id)) throw mediaError;
   if (runtime.capacity.mayBeFull(session.owner))
     await runtime.capacity.checkParked(session.caller.tenant, session.owner);
 
@@ -108,7 +108,7 @@ function unsupportedMedia(message: string, supported: readonly string[]): Warden
   return new WardenError("CONTENT_TYPE_NOT_SUPPORTED", message, { metadata: { supported: supported.join(", ") } });
 }
 
-function mediaMisfit(
+function mediaTypeError(
   { inputModes, outputModes, takesPart }: Skill,
   { parts }: Message,
   accepts: readonly string[],
@@ -145,7 +145,7 @@ function followUp(runtime: Runtime, submission: Submission, key: string): Promis
       checkRoom(runtime.host, record, 0);
       log.note({ kind: "ignored", messageId: message.messageId, digest: messageFingerprint(message) });
     } else if (message.parts.some(isFile)) {
-      // `targets` sees the first message alone, so a later file would go past gate 3.
+      // `targets` sees only the first message, so a file in a later message would bypass gate 3.
       throw unsupportedMedia("A follow-up takes text or data; files go with the first message", [
         "text/plain",
         "application/json",
@@ -189,10 +189,10 @@ function handleDuplicate(runtime: Runtime, submission: Submission, taskId: strin
     if ((kept ? messageFingerprint(kept) : record.ignored.get(message.messageId)) !== messageFingerprint(message)) {
       throw new WardenError("ALREADY_EXISTS", "This messageId was used for a different message");
     }
-    const helps =
+    const bringsNeededToken =
       record.wait?.freshToken ||
       needsOf(record.wait ?? { pending: [] }).some((proof) => session.caller.proofs.includes(proof));
-    if (!helps) return { record };
+    if (!bringsNeededToken) return { record };
     checkRoom(runtime.host, record, 0);
     log.note({ kind: "claims", owner: session.caller, at: clock.now() });
     return advance(runtime, log, submission);

@@ -7,7 +7,10 @@ const minEvents = 32;
 /** What an event takes in a record beyond its content. */
 const bytesPerEvent = 200;
 
-/** The records of long tasks that have parked here, so that a turn does not load every turn before it. */
+/**
+ * Caches the records of long tasks that parked on this replica, so that each follow-up need not load the whole log
+ * again.
+ */
 export class ParkedRecords {
   readonly #store: Store;
   readonly #records: LRUCache<string, TaskRecord>;
@@ -18,12 +21,15 @@ export class ParkedRecords {
     this.#records = new LRUCache({ maxSize: Math.ceil(maxBytes), sizeCalculation });
   }
 
-  /** `record` must be committed. Its caller is answered from it in this turn of the event loop, so it is kept after that. */
+  /**
+   * Caches a record, which must be committed. The response is built from the record in this turn of the event loop, so
+   * it is cached only afterwards, when it is safe for another call to change it.
+   */
   keep(record: TaskRecord): void {
     if (record.seq >= minEvents) setImmediate(() => this.#records.set(record.id, record));
   }
 
-  /** Hands a record over to be changed, if the log still ends where it does. */
+  /** Removes a record from the cache and returns it, unless the stored log has changed since it was cached. */
   async take(taskId: string): Promise<TaskRecord | undefined> {
     const record = this.#records.get(taskId);
     if (!record) return undefined;

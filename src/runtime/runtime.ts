@@ -1,4 +1,4 @@
-/** Moves tasks on: through the gates, into a run, and from one state to the next. */
+/** Advances tasks: through the gates, into a run, and from one state to the next. */
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Context, ROOT_CONTEXT } from "@opentelemetry/api";
@@ -34,7 +34,7 @@ import { Run } from "./run/run.js";
 import { Runs } from "./run/runs.js";
 import { perform } from "./run/task-api.js";
 
-/** Why a task is being moved on. */
+/** Why a task is being advanced. */
 export interface ResumeTrigger {
   readonly cause: ResumeCause;
   readonly context: Context;
@@ -42,7 +42,10 @@ export interface ResumeTrigger {
   readonly session?: Session;
 }
 
-/** A committed task. Its run, if it has one, begins on the next turn of the event loop: until then the record stands still. */
+/**
+ * A committed task. Its run, if it has one, begins on the next turn of the event loop, so the record does not change
+ * until then.
+ */
 export interface Progress {
   readonly record: TaskRecord;
   readonly run?: Run;
@@ -50,8 +53,8 @@ export interface Progress {
 
 type Start = Omit<ResumeTrigger, "cause"> & { readonly memory: Reservation };
 
-const waitMs = 100;
-const maxWaits = 600;
+const memoryWaitMs = 100;
+const maxMemoryWaits = 600;
 
 export class Runtime {
   readonly host: Host;
@@ -62,7 +65,7 @@ export class Runtime {
   draining = false;
   readonly #parked: ParkedRecords;
   readonly #lostWrites: LostWrites;
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #changeQueues = new Map<string, Promise<unknown>>();
 
   constructor(host: Host) {
     this.host = host;
@@ -78,7 +81,10 @@ export class Runtime {
     return this.runs.has(taskId) || this.delegations.holds(taskId);
   }
 
-  /** Loads a task for `work` to change. Changes to one task take turns, so that this process does not race itself. */
+  /**
+   * Loads a task for `work` to change. Changes to one task run one at a time, so that they do not conflict within this
+   * process.
+   */
   change<T>(taskId: string, cause: Context, work: (log: TaskLog) => Promise<T>): Promise<T> {
     const attempt = async (): Promise<T> => {
       const record = (await this.#parked.take(taskId)) ?? (await loadTask(this.host, taskId, fullDetail));
@@ -91,14 +97,14 @@ export class Runtime {
         this.delegations.settle(record, placeInTrace(this.host.telemetry, record.opened.trace, cause).parent);
       return result;
     };
-    const turn = this.#turns.get(taskId)?.then(attempt, attempt) ?? attempt();
-    const done = (): unknown => this.#turns.get(taskId) === turn && this.#turns.delete(taskId);
-    this.#turns.set(taskId, turn);
+    const turn = this.#changeQueues.get(taskId)?.then(attempt, attempt) ?? attempt();
+    const done = (): unknown => this.#changeQueues.get(taskId) === turn && this.#changeQueues.delete(taskId);
+    this.#changeQueues.set(taskId, turn);
     turn.then(done, done);
     return turn;
   }
 
-  /** Asks the gates about the task as `log` has it, and commits the log with their answer. */
+  /** Runs the gates on the task in `log`, and commits the log with their decision. */
   async advance(log: TaskLog, trigger: ResumeTrigger): Promise<Progress> {
     const { record, owner } = log;
     const { session } = trigger;
@@ -106,7 +112,7 @@ export class Runtime {
     if (session) this.capacity.check(holder);
     const memory = this.capacity.memory.open(holder);
     memory.resize(record.heldBytes + record.unloadedBytes);
-    const leavePlace = this.capacity.enter(holder);
+    const releaseCapacity = this.capacity.enter(holder);
     const resumed = record.state === State.submitted ? undefined : log.trace.resume(trigger.cause);
     const context = resumed?.context ?? trigger.context;
     const recorder = new DecisionRecorder(this.host, context);
@@ -122,9 +128,9 @@ export class Runtime {
     } finally {
       log.trace.setActive(undefined);
       resumed?.span.end();
-      if (run) void run.settled.then((left) => this.#retire(run as Run, left, leavePlace));
+      if (run) void run.settled.then((finalRecord) => this.#retire(run as Run, finalRecord, releaseCapacity));
       else {
-        leavePlace();
+        releaseCapacity();
         memory.close();
       }
     }
@@ -139,16 +145,20 @@ export class Runtime {
   }
 
   /**
-   * A burst of small requests is admitted before any of them has written its output. So a run that holds next to nothing
-   * waits while its tenant's memory is full, for a minute at most. One that holds more would only keep it full by waiting.
+   * Begins a run, but first waits for up to a minute while the tenant's memory is full. This is needed because a burst
+   * of small requests is admitted before any of them has written output. A run that already holds counted memory does
+   * not wait, because waiting would only keep the memory full.
    */
   #begin(run: Run, holder: Holder, memory: Reservation, waits = 0): void {
-    const mustWait = !this.capacity.memory.hasRoom(holder) && waits < maxWaits && !memory.isCounted;
-    if (mustWait && !run.isOver) setTimeout(() => this.#begin(run, holder, memory, waits + 1), waitMs);
+    const mustWait = !this.capacity.memory.hasRoom(holder) && waits < maxMemoryWaits && !memory.isCounted;
+    if (mustWait && !run.isOver) setTimeout(() => this.#begin(run, holder, memory, waits + 1), memoryWaitMs);
     else run.begin((each) => perform(each, this.delegations));
   }
 
-  /** Only this replica knows how far its runs got, so it must not wait until one of those tasks comes to it again. */
+  /**
+   * Repairs the tasks that lost writes, right after a reconnect. Only this replica knows how far its runs got, and it
+   * may never load those tasks again otherwise.
+   */
   async #repairLostWrites(): Promise<void> {
     const repair = (id: string): Promise<void> =>
       this.change(id, ROOT_CONTEXT, async () => {}).catch((error) => {
@@ -176,15 +186,16 @@ export class Runtime {
     for (const run of this.runs.values()) run.abandon();
   }
 
-  #retire(run: Run, left: TaskRecord | undefined, leavePlace: () => void): void {
+  #retire(run: Run, finalRecord: TaskRecord | undefined, releaseCapacity: () => void): void {
     this.runs.remove(run);
     if (isParked(run.log.record.state)) this.capacity.parked(run.log.owner);
-    leavePlace();
+    releaseCapacity();
     this.#lostWrites.remember(run.log);
-    if (left && isParked(left.state)) this.#parked.keep(left);
-    if (left) this.delegations.settle(left, run.context);
+    if (finalRecord && isParked(finalRecord.state)) this.#parked.keep(finalRecord);
+    if (finalRecord) this.delegations.settle(finalRecord, run.context);
     else if (run.hasBegun) {
-      // Another replica may have canceled it, and the user's token is here. Or a failover has set it back.
+      // The run lost its task. If another replica canceled the task, the callees must be canceled from here, because
+      // this replica has the user's token. If a failover lost events, `change` repairs the task.
       this.change(run.log.record.id, run.context, async ({ record }) =>
         this.delegations.settle(record, run.context),
       ).catch(() => {});
@@ -269,7 +280,10 @@ export class Runtime {
   }
 }
 
-/** Input that is short or wrong is no gate's doing: gate 2 has allowed, and gate 3 is yet to be asked. */
+/**
+ * Missing or invalid input is audited as `allow`, because no gate refused: gate 2 has passed and gate 3 has not run
+ * yet.
+ */
 function outcomeOf({ outcome }: GateResult): "allow" | "needs" | "deny" {
   return outcome === "missing" || outcome === "invalid" ? "allow" : outcome;
 }

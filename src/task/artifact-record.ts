@@ -11,7 +11,7 @@ export interface WrittenArtifact {
   /** How many chunks it came in. */
   chunks: number;
   bytes: number;
-  /** What it takes in memory beyond `bytes`. */
+  /** The memory that it uses in addition to `bytes`. */
   overhead: number;
 }
 
@@ -20,16 +20,21 @@ export function measureChunk({ artifact, append }: Chunk): number {
   return measureParts(parts, "data") + (append ? 0 : 32 + measureJson([artifactId, name, description], "artifact"));
 }
 
-/** A task's artifacts, as its chunks leave them. */
+/** The current state of a task's artifacts, built by applying its chunks in order. */
 export class ArtifactRecord {
   readonly byName = new Map<string, WrittenArtifact>();
-  /** For each, the numbers of the events that finished it outside a step. A replay leaves out that many writes. */
+  /**
+   * For each artifact name, the numbers of the events that finished it outside a step. A replay skips that many writes.
+   */
   readonly writes = new Map<string, number[]>();
   /** The streamed artifacts whose source a replay runs again, although it writes nothing. */
   readonly rerun = new Set<string>();
   bytes = 0;
   overhead = 0;
-  /** The names that each step has written. Most tasks write none in a step, so it is made on demand. */
+  /**
+   * The artifact names that each step has written. The map is created on demand, because most tasks write none in a
+   * step.
+   */
   #byStep: Map<string, Set<string>> | undefined;
 
   apply(chunk: Chunk, bytes: number, chunks: number, seq: number): void {
@@ -65,7 +70,7 @@ export class ArtifactRecord {
     for (const written of names.map((name) => this.byName.get(name))) if (written) written.whole = true;
   }
 
-  /** A step that runs again starts without what it had written. */
+  /** Removes the artifacts that a step wrote, so that the step can run again from a clean state. */
   forget(step: string): void {
     for (const name of this.#byStep?.get(step) ?? []) {
       const written = this.byName.get(name);

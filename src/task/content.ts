@@ -1,4 +1,4 @@
-/** Between what a skill reads and writes, and the protocol's parts. */
+/** Converts between the values that a skill reads and writes and the protocol's parts. */
 /// <reference lib="es2024.string" />
 
 import { toJsonData } from "../core/plain-data.js";
@@ -16,7 +16,7 @@ function plainPart(content: unknown): Part {
   return dataPart(toJsonData(content));
 }
 
-/** A copy, so that the skill cannot change it on its way to the store. */
+/** Makes a part from a copy of `content`, so that the skill cannot change it before it is stored. */
 export function partOf(content: unknown, options: ArtifactOptions = {}): Part {
   const part = plainPart(content);
   part.mediaType = String(options.mediaType ?? part.mediaType);

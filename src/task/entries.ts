@@ -1,4 +1,7 @@
-/** The part of a task's log that callers never see. It is stored as JSON: add to it, but change no meaning. */
+/**
+ * The entries of a task's log, which callers never see. They are stored as JSON, so you may add kinds and fields, but
+ * must not rename one or change its meaning.
+ */
 
 import type { Caller } from "../core/caller.js";
 import type { Target } from "../core/decision.js";
@@ -20,36 +23,41 @@ export interface ApprovalContent {
   readonly passedOn?: JsonObject;
 }
 
-/** What a schema made of the owner's messages: the skill's input, or the answer to a question. */
+/** The value that a schema produced from the owner's messages: the skill's input, or the answer to a question. */
 export interface KeptValue {
-  /** As an approver is shown it. */
+  /** The value as an approver sees it. */
   readonly value: Json;
-  /** Whether that is the very value, and not a description of something that JSON cannot hold. */
+  /** True if `value` is the exact value, and false if it only describes something that JSON cannot represent. */
   readonly exact: boolean;
-  /** If it is not: the very value in the format of the devalue library, where that can hold it. */
+  /** When `exact` is false, the exact value in the format of the devalue library, if devalue can represent it. */
   readonly encoded?: string;
   /** The fingerprint of the skill whose schema made it. */
   readonly code: string;
 }
 
-/** A step finished after a request for these targets had begun to park the task. Its result may rest on that interruption. */
+/**
+ * Records that a step finished after a request for these targets had begun to park the task. The step's result may have
+ * been affected by that interruption.
+ */
 export interface Overlap {
   readonly kind: "overlap";
   readonly step: string;
   readonly targets: readonly Target[];
 }
 
-/** A request to one gate that was short of proofs. */
+/** A request to one gate for which proofs were missing. */
 export interface Pending {
   readonly gate: "skill" | "data";
   readonly targets: readonly Target[];
   readonly shown: ApprovalContent;
-  /** A digest of all that is shown and of the call that asked. An approval serves one binding. */
+  /**
+   * A digest of everything shown to the approver and of the call that asked. An approval is valid for one binding only.
+   */
   readonly binding: string;
-  /** The same for requests of a run that together allow one action. */
+  /** Requests of a run that together allow one action share this value. */
   readonly action?: string;
   readonly needs: readonly string[];
-  /** Set when the skill asked while it ran; the gates find all others again by themselves. */
+  /** Set if the skill made the request while it ran. The gates recompute all other requests when the task resumes. */
   readonly byRun?: true;
 }
 
@@ -74,7 +82,7 @@ export interface Relayed {
   readonly agent: string;
   readonly needs: readonly string[];
   readonly approvals: readonly { readonly id: string; readonly role: string }[];
-  /** What it said, where it names no proof. */
+  /** The callee's status text. It is set only if the callee names no proof. */
   readonly words?: string;
 }
 
@@ -84,11 +92,11 @@ export interface CallState {
   /** Absent in format 1, which did not record the classification of what a call returned. */
   readonly skill?: string;
   readonly taskId?: string;
-  /** Messages that are known to have arrived. The next one's id derives from this count. */
+  /** How many messages are known to have arrived. The next message's id is derived from this count. */
   readonly sent: number;
-  /** The next one may have arrived too. */
+  /** Set if the next message may have arrived too, but the callee has not confirmed it. */
   readonly unconfirmed?: true;
-  /** Those that the callee has needed so far. */
+  /** The OAuth scopes that the callee has needed so far. */
   readonly scopes: readonly string[];
   readonly ended?: true;
 }
@@ -98,14 +106,16 @@ export interface Wait {
   readonly until: number;
   /** The question that the next message answers; `inputQuestion` for the skill's own input. */
   readonly question?: string;
-  /** Why the last answer was not taken. */
+  /** Why the last answer was refused. */
   readonly refused?: readonly FieldViolation[];
   readonly pending: readonly Pending[];
   readonly requests: readonly ApprovalRequest[];
-  /** The owner's recorded claims are too old to go on with, or a call needs their token. */
+  /** Set if the owner's recorded claims are too old to use, or if a call to another agent needs the owner's token. */
   readonly freshToken?: true;
   readonly relayed?: readonly Relayed[];
-  /** Its worker watches a callee's task, and so keeps the task although it is parked. */
+  /**
+   * True if the worker is watching a callee's task. The worker then stays assigned to this task although it is parked.
+   */
   readonly watching?: boolean;
 }
 
@@ -127,11 +137,11 @@ export interface Opened {
   readonly at: number;
   /** A digest of the skill's code, to notice that it has changed. */
   readonly code: string;
-  /** The skill replies with a message, so the task stays out of sight unless it waits or fails. */
+  /** True if the skill replies with a message. Callers then do not see a task unless it waits or fails. */
   readonly direct: boolean;
   readonly accepts: readonly string[];
   readonly extensions: readonly string[];
-  /** Another agent's task made it, and needs to be told how its content is guarded. */
+  /** Set if another agent's task created this one. That agent must be told how this task's content is protected. */
   readonly delegated?: true;
   /** The span of the call that made it, as a `traceparent`. */
   readonly trace?: string;
@@ -142,7 +152,7 @@ export type UsageEntry =
   | { readonly kind: "usage"; readonly step?: string; readonly used: ModelUsage }
   | { readonly kind: "usage"; readonly call: string; readonly models: readonly ModelUsage[] };
 
-/** The same for a report and its replay. */
+/** Returns a key that is equal for a usage report and its replay. */
 export function reportKey({ step, used }: Extract<UsageEntry, { used: unknown }>): string {
   return `${used.model} ${used.inputTokens} ${used.outputTokens} ${step ?? ""}`;
 }
@@ -157,14 +167,16 @@ export type Entry =
   | { readonly kind: "ignored"; readonly messageId: string; readonly digest: string }
   /** The gates allowed, and a worker runs the skill. */
   | { readonly kind: "run"; readonly worker: string; readonly targets: readonly Target[] }
-  /** A worker begins to recover it. Should the gates' own code end the process, that is a crash like any other. */
+  /**
+   * A worker begins to recover the task. If code that the gates run then ends the process, that counts as a crash too.
+   */
   | { readonly kind: "taken"; readonly worker: string }
-  /** A worker let go of it, or was found dead. */
+  /** A worker released the task, or was found dead. */
   | { readonly kind: "released"; readonly crashed: boolean }
   | { readonly kind: "granted"; readonly grants: readonly Grant[] }
   /** The task holds what these agents returned: `read` on `agents/<name>/<skill>`, at the level of the content. */
   | { readonly kind: "received"; readonly targets: readonly Target[] }
-  /** The task took in another's content, whose readers other than the owner need these. */
+  /** The task read another task's content. Readers other than the owner must be allowed these targets. */
   | { readonly kind: "quoted"; readonly targets: readonly Target[] }
   /** The task took in content that was made with these `scope:` and `acr:` proofs, so its readers need them too. */
   | { readonly kind: "inherited"; readonly proofs: readonly string[] }
@@ -185,7 +197,7 @@ export type Entry =
   | { readonly kind: "call"; readonly name: string; readonly state: CallState }
   /** These artifacts came from a callee that has completed, whether or not it marked their last chunks. */
   | { readonly kind: "whole"; readonly names: readonly string[] }
-  /** Stands in for an event that a failover lost, so that its number is not given to another. */
+  /** A placeholder for an event that a failover lost, so that its number is not reused. */
   | { readonly kind: "lost" }
   /** The skill has taken the answer to this question. */
   | { readonly kind: "answered"; readonly name: string }

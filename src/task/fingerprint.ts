@@ -5,7 +5,7 @@ import type { Message, Part } from "../gen/lf/a2a/v1/a2a.js";
 import type { Agent } from "../skill/agent.js";
 import type { Skill } from "../skill/skill.js";
 
-/** The same for equal JSON, whatever the order of its keys. */
+/** Returns a digest that is equal for equal JSON values, whatever the order of their keys. */
 export function fingerprint(value: unknown): string {
   return digest(canonicalize(value) ?? "");
 }
@@ -22,7 +22,9 @@ export function messageFingerprint({ parts, ...rest }: Message): string {
 
 const codeDigests = new WeakMap<Skill, { readonly version: string; readonly digest: string }>();
 
-/** Changes with the skill's own function, and with the agent's version for all that it calls. */
+/**
+ * Returns a digest of the skill's `run` function and the agent's version. The version covers the code that `run` calls.
+ */
 export function codeFingerprint({ version }: Agent, skill: Skill): string {
   let known = codeDigests.get(skill);
   if (known?.version !== version) {

@@ -5,7 +5,7 @@ export function targetKey({ resource, action, classification }: Target): string 
   return `${resource}\n${action}\n${classification}`;
 }
 
-/** A copy that holds nothing else, and that its author cannot change after it was judged. */
+/** Returns a frozen copy with only a target's fields, so that the skill cannot change it after it was checked. */
 export function plainTarget({ resource, action, classification }: Target): Target {
   return Object.freeze({ resource, action, classification });
 }
@@ -14,7 +14,7 @@ export function grantOf({ resource, action, classification }: Target, proofs: re
   return { resource, action, classification, proofs };
 }
 
-/** The targets whose data a task may hold. They only ever grow. */
+/** The targets whose data a task may hold. Grants are added but never removed. */
 export class Grants implements Iterable<Grant> {
   readonly #byTarget = new Map<string, Grant>();
 

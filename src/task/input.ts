@@ -14,13 +14,19 @@ import { jsonSchemaOf } from "../skill/json-schema.js";
 
 export type Reading =
   | { readonly kind: "value"; readonly value: unknown }
-  /** `unread`: the caller's words were not taken as input. It names every field that they may have been meant for. */
+  /**
+   * `unread` is set if the caller's text was not used as input. It lists every field that the text may have been meant
+   * for.
+   */
   | { readonly kind: "missing"; readonly fields: readonly string[]; readonly unread?: readonly string[] }
   | { readonly kind: "invalid"; readonly violations: readonly FieldViolation[] };
 
 const maxFieldsNamed = 20;
 
-/** Later data adds to earlier data, field by field. The result shares nothing with either. */
+/**
+ * Merges `later` into `earlier`, field by field. It modifies `earlier` if both are objects, and copies whatever it
+ * takes from `later`.
+ */
 function merge(earlier: Json | undefined, later: Json): Json {
   if (Array.isArray(later)) return later.map((item) => merge(undefined, item));
   if (!isJsonObject(later)) return later;
@@ -37,8 +43,11 @@ function isAbsent(data: unknown, issue: StandardSchemaV1.Issue): boolean {
   return keysOf(issue).reduce(member, data) === undefined;
 }
 
-/** Zod reports a union as one issue that holds each choice's. One choice that only lacks fields speaks for it. */
-function unfolded(data: unknown, issue: StandardSchemaV1.Issue): readonly StandardSchemaV1.Issue[] {
+/**
+ * Zod reports a failed union as one issue that contains the issues of each option. If one option failed only because
+ * fields are missing, returns that option's issues instead.
+ */
+function expandUnionIssue(data: unknown, issue: StandardSchemaV1.Issue): readonly StandardSchemaV1.Issue[] {
   const { errors = [] } = issue as { errors?: StandardSchemaV1.Issue[][] };
   const choices = errors.map((issues) =>
     issues.map((each) => ({ ...each, path: [...keysOf(issue), ...keysOf(each)] })),
@@ -46,16 +55,16 @@ function unfolded(data: unknown, issue: StandardSchemaV1.Issue): readonly Standa
   return choices.find((issues) => issues.length > 0 && issues.every((each) => isAbsent(data, each))) ?? [issue];
 }
 
-function validate(schema: Schema, data: unknown, whole: string): MaybePromise<Reading> {
-  return andThen(schema["~standard"].validate(data), (result) => readingOf(result, data, whole));
+function validate(schema: Schema, data: unknown, rootName: string): MaybePromise<Reading> {
+  return andThen(schema["~standard"].validate(data), (result) => readingOf(result, data, rootName));
 }
 
-function readingOf(result: StandardSchemaV1.Result<unknown>, data: unknown, whole: string): Reading {
+function readingOf(result: StandardSchemaV1.Result<unknown>, data: unknown, rootName: string): Reading {
   if (!result.issues) return { kind: "value", value: result.value };
-  const issues = result.issues.flatMap((issue) => unfolded(data, issue));
+  const issues = result.issues.flatMap((issue) => expandUnionIssue(data, issue));
   const wrong = issues.filter((issue) => !isAbsent(data, issue));
-  if (wrong.length > 0) return { kind: "invalid", violations: violationsOf(wrong, whole, []) };
-  return { kind: "missing", fields: [...new Set(violationsOf(issues, whole, []).map(({ field }) => field))] };
+  if (wrong.length > 0) return { kind: "invalid", violations: violationsOf(wrong, rootName, []) };
+  return { kind: "missing", fields: [...new Set(violationsOf(issues, rootName, []).map(({ field }) => field))] };
 }
 
 function dataIn(messages: readonly Message[]): Json | undefined {
@@ -71,13 +80,19 @@ export function givenIn(messages: readonly Message[] = []): Json | undefined {
 }
 
 export interface ReadOptions {
-  /** For the answer to a question: words that the schema does not take are refused, and not asked about. */
+  /**
+   * True for the answer to a question. Text that the schema does not accept is then refused, with no request for
+   * fields.
+   */
   readonly isAnswer?: boolean;
-  /** The skill has run on these messages before, so it is too late to ask what their words meant. */
+  /** True if the skill has already run on these messages. It is then too late to ask what their text meant. */
   readonly wasTaken?: boolean;
 }
 
-/** Without a schema the value is the last message's text. With one, defaults never stand in for words that were not read. */
+/**
+ * Reads a value from the messages. Without a schema, the value is the last message's text. With a schema, text that was
+ * not used leads to a request for the fields, so that defaults never silently replace what the caller wrote.
+ */
 export function readInput(
   schema: Schema | undefined,
   messages: readonly Message[],
@@ -86,55 +101,58 @@ export function readInput(
   const text = textIn(messages);
   if (!schema) return { kind: "value", value: text ?? "" };
   const data = dataIn(messages);
-  const hasWords = !options.wasTaken && text !== undefined && text.trim() !== "";
-  if (data === undefined) return readWithoutData(schema, text, hasWords, options);
+  const hasText = !options.wasTaken && text !== undefined && text.trim() !== "";
+  if (data === undefined) return readWithoutData(schema, text, hasText, options);
   const reading = validate(schema, data, "data");
-  if (!hasWords) return reading;
-  // A skill can read the words of its first message by itself, but those of a later one reach nobody.
+  if (!hasText) return reading;
+  // A skill can read the text of its first message itself, but it never sees the text of a later message.
   const reachesSkill = messages.length === 1 && !options.isAnswer;
   return andThen(reading, (result) =>
-    reachesSkill && usesAny(result, data) ? result : unlessDefaulted(result, schema, data),
+    reachesSkill && usesCallerData(result, data) ? result : requestDefaultedFields(result, schema, data),
   );
 }
 
-/** The schema is offered the text. If it wants fields instead, it says which. */
+/** Validates the text against the schema. If the schema expects an object instead, reports which fields are missing. */
 async function readWithoutData(
   schema: Schema,
   text: string | undefined,
-  hasWords: boolean,
+  hasText: boolean,
   { isAnswer }: ReadOptions,
 ): Promise<Reading> {
-  const worded = text === undefined ? undefined : await validate(schema, text, "text");
-  if (worded?.kind === "value") return worded;
+  const fromText = text === undefined ? undefined : await validate(schema, text, "text");
+  if (fromText?.kind === "value") return fromText;
   const empty = await validate(schema, {}, "data");
   const takesFields =
-    empty.kind === "missing" || (empty.kind === "value" && typeof empty.value === "object" && !(worded && isAnswer));
-  if (!takesFields) return worded ?? { kind: "missing", fields: ["data"] };
+    empty.kind === "missing" || (empty.kind === "value" && typeof empty.value === "object" && !(fromText && isAnswer));
+  if (!takesFields) return fromText ?? { kind: "missing", fields: ["data"] };
   const known = fieldsOf(schema);
-  // Words cannot have been meant for a schema that has no field at all.
-  if (!hasWords || (empty.kind === "value" && known?.length === 0)) return empty;
+  // If the schema has no fields, the text cannot have been meant for one.
+  if (!hasText || (empty.kind === "value" && known?.length === 0)) return empty;
   const required = empty.kind === "missing" ? empty.fields : [];
   const all = [
-    ...new Set([...required, ...(known ?? []), ...(empty.kind === "value" ? filledIn({}, empty.value) : [])]),
+    ...new Set([...required, ...(known ?? []), ...(empty.kind === "value" ? addedFields({}, empty.value) : [])]),
   ];
   const unread = all.length > 0 ? all : ["data"];
   return { kind: "missing", fields: required.length > 0 ? required : unread, unread };
 }
 
 /** Whether the caller's data gave any of the value's fields, so that it is not made of defaults alone. */
-function usesAny(reading: Reading, data: Json): boolean {
+function usesCallerData(reading: Reading, data: Json): boolean {
   if (reading.kind !== "value" || !isJsonObject(data)) return true;
   return Object.keys(data).some((field) => Object.hasOwn(Object(reading.value), field));
 }
 
-/** Asks about the fields that the schema filled in, since the caller's words may have been meant for one of them. */
-function unlessDefaulted(reading: Reading, schema: Schema, data: Json): Reading {
+/**
+ * Reports the fields that the schema filled with defaults as missing, because the caller's text may have been meant for
+ * one of them.
+ */
+function requestDefaultedFields(reading: Reading, schema: Schema, data: Json): Reading {
   if (reading.kind === "missing") {
     const open = (fieldsOf(schema) ?? []).filter((field) => !Object.hasOwn(Object(data), field));
     return { ...reading, unread: [...new Set([...reading.fields, ...open])].slice(0, maxFieldsNamed) };
   }
   if (reading.kind !== "value") return reading;
-  const filled = filledIn(data, reading.value);
+  const filled = addedFields(data, reading.value);
   const known = filled.length > 0 ? fieldsOf(schema) : undefined;
   // A transform may add fields that no caller could have given.
   const fields = filled.filter((field) => known?.includes(field.replace(/\..*/s, "")) ?? true);
@@ -142,7 +160,7 @@ function unlessDefaulted(reading: Reading, schema: Schema, data: Json): Reading 
   return named.length > 0 ? { kind: "missing", fields: named, unread: named } : reading;
 }
 
-/** The fields that a schema takes. Undefined if it does not say, or takes any. */
+/** Returns the names of a schema's fields, or undefined if the schema does not list them or accepts any field. */
 function fieldsOf(schema: Schema): string[] | undefined {
   const { type, properties = {}, additionalProperties } = jsonSchemaOf(schema, "input") ?? {};
   const fields = Object.keys(properties ?? {});
@@ -150,10 +168,10 @@ function fieldsOf(schema: Schema): string[] | undefined {
 }
 
 /** The paths of the fields that `value` has and `given` did not. */
-function filledIn(given: unknown, value: unknown, path = ""): string[] {
+function addedFields(given: unknown, value: unknown, path = ""): string[] {
   if (typeof given !== "object" || given === null || typeof value !== "object" || value === null) return [];
   return Object.entries(value).flatMap(([key, member]) => {
-    if (Object.hasOwn(given, key)) return filledIn((given as JsonObject)[key], member, `${path}${key}.`);
+    if (Object.hasOwn(given, key)) return addedFields((given as JsonObject)[key], member, `${path}${key}.`);
     return member === undefined ? [] : [path + key];
   });
 }

@@ -34,7 +34,10 @@ export function changeState(log: TaskLog, state: TaskState, message?: Message): 
   log.trace.noteStatus();
 }
 
-/** The caller gets `summary` and an error id. The error's own words go to the server's log alone, under that id. */
+/**
+ * Fails the task. The caller gets `summary` and an error id. The error itself goes only to the server's log, under that
+ * id.
+ */
 export function failTask(log: TaskLog, summary: string, error?: unknown, handOff?: HandOff): void {
   const errorId = newId();
   log.trace.logError(summary, { errorId, err: error });
@@ -55,14 +58,14 @@ export function parkForInput(log: TaskLog, limits: Limits, request: InputRequest
 export interface Shortfall {
   readonly decisionId: string;
   readonly pending: readonly Pending[];
-  /** Nobody is asked to approve an input that may still change. */
+  /** Approval requests are opened only if this is true, because an incomplete input may still change. */
   readonly inputComplete: boolean;
   readonly freshToken?: true;
   readonly relayed?: readonly Relayed[];
   readonly watching?: boolean;
 }
 
-/** Combines the needs of requests that a skill made side by side. */
+/** Combines the needs of requests that a skill made concurrently. */
 export function joinShortfalls(one: Shortfall, other: Shortfall): Shortfall {
   return {
     ...one,

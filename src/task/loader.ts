@@ -23,7 +23,10 @@ export interface LoaderHost {
 /** The rows that a reader needs. */
 export type Detail = readonly RowKind[];
 
-/** What shows a task: its state and who may see it, with or without its artifacts and its history. */
+/**
+ * Returns the row kinds needed to show a task: those for its state and access, and optionally its artifacts and
+ * history.
+ */
 export function shownDetail({
   artifacts = true,
   historyLength,
@@ -34,26 +37,26 @@ export function shownDetail({
   return [RowKind.core, ...(artifacts ? [RowKind.artifacts] : []), ...(historyLength === 0 ? [] : [RowKind.history])];
 }
 
-/** For a reader that shows nothing of the content. */
+/** The row kinds for a reader that shows none of the content. */
 export const accessDetail: Detail = shownDetail({ artifacts: false, historyLength: 0 });
-/** For a writer. */
+/** All row kinds. Code that changes a task needs them all. */
 export const fullDetail: Detail = Object.values(RowKind);
 
 export interface LoadOptions {
-  /** Told of each task before it is loaded. It may throw, to refuse one that is too large for now. */
+  /** Called before each task is loaded. It may throw to refuse a task that is too large to load now. */
   readonly admit?: (head: TaskHead) => void;
 }
 
 const headsAtOnce = 100;
-/** A load of more than this waits its turn among its tenant's, so that a burst of them does not fill the memory. */
+/** Loads larger than this are queued for each tenant, so that a burst of them does not fill the memory. */
 const largeBytes = 64 * 1024;
 const largeLoads = new Lanes(2);
 
-function inTurn<T>(tenant: string, bytes: number, load: () => Promise<T>): Promise<T> {
+function queueIfLarge<T>(tenant: string, bytes: number, load: () => Promise<T>): Promise<T> {
   return bytes > largeBytes ? largeLoads.run(tenant, load) : load();
 }
 
-/** `after`: the number of the last event that the record has had. */
+/** Applies a row's events to the record. `after` is the number of the last event that was already applied. */
 function foldRow(record: TaskRecord, { follows, seq, writer, body }: PagedRow, after = follows): void {
   record.seq = Math.max(follows, after);
   const events = !body ? [] : after > follows ? decodeEvents(body).slice(after - follows) : decodeJoined(body);
@@ -87,10 +90,14 @@ function tryFold(fold: () => void): boolean {
 }
 
 /**
- * Takes a task whose log is damaged out of every queue, and lists it as failed. Without its first event nothing says who may
- * see it, so then it is not listed at all. Returns what can be shown of it.
+ * Marks a task with a damaged log as failed, and removes it from every queue. If its first event is lost, the owner is
+ * unknown, so the task is not listed at all. Returns the part of the task that can still be shown.
  */
-async function writeOff(host: LoaderHost, head: TaskHead, readable: TaskRecord): Promise<TaskRecord | undefined> {
+async function failDamagedTask(
+  host: LoaderHost,
+  head: TaskHead,
+  readable: TaskRecord,
+): Promise<TaskRecord | undefined> {
   const { store, telemetry } = host;
   const { id, seq, writer, status_at } = head;
   const isShown = readable.opened !== undefined;
@@ -130,17 +137,20 @@ async function loadPaged(
   upTo: number,
   detail: Detail,
 ): Promise<TaskRecord | undefined> {
-  const record = await inTurn(head.tenant, head.bytes, () => foldPages(host, head.id, upTo, detail));
+  const record = await queueIfLarge(head.tenant, head.bytes, () => foldPages(host, head.id, upTo, detail));
   if (record.seq >= upTo && record.opened) return record;
   // The task may have been deleted, or set back by a failover, since its head was read.
   const [now] = await host.store.tasks.ends([head.id]);
   if (!now) return undefined;
   if (now.seq !== head.seq || now.writer !== head.writer)
     throw unavailable("The task changed while it was read; try again");
-  return writeOff(host, head, record);
+  return failDamagedTask(host, head, record);
 }
 
-/** Undefined if the rows are not those that the head promised. */
+/**
+ * Builds a record from rows that are already loaded. Returns undefined if a row cannot be decoded or the first event is
+ * missing.
+ */
 function foldSmall(head: TaskHead, upTo: number, rows: readonly PagedRow[]): TaskRecord | undefined {
   const record = new TaskRecord(head.id);
   const folded = rows.every((row) => row.follows >= upTo || tryFold(() => foldRow(record, row)));
@@ -151,7 +161,7 @@ function foldSmall(head: TaskHead, upTo: number, rows: readonly PagedRow[]): Tas
 
 const isSmall = ({ events, seq, bytes }: TaskHead): boolean => events === seq && bytes <= pageBytes;
 
-/** Groups of tasks that one query may read together. A task that is large or damaged is alone. */
+/** Splits tasks into groups that one query can read. A large or damaged task gets a group of its own. */
 function groupsOf(heads: readonly TaskHead[]): TaskHead[][] {
   const groups: TaskHead[][] = [];
   let room = -1;
@@ -167,7 +177,7 @@ function groupsOf(heads: readonly TaskHead[]): TaskHead[][] {
   return groups;
 }
 
-/** The tasks that still exist, in order. One that is given with a `seq` is loaded as it was then. */
+/** Yields the tasks that still exist, in order. A task that is given with a `seq` is loaded only up to that event. */
 export async function* loadTasks(
   host: LoaderHost,
   wanted: readonly { readonly id: string; readonly seq?: number }[],
@@ -193,7 +203,7 @@ export async function* loadTasks(
       const ids = group.filter(isSmall).map(({ id }) => id);
       const bytes = group.reduce((sum, head) => sum + head.bytes, 0);
       const rows = groupBy(
-        ids.length > 0 ? await inTurn(group[0]?.tenant ?? "", bytes, () => tasks.rowsOf(ids, detail)) : [],
+        ids.length > 0 ? await queueIfLarge(group[0]?.tenant ?? "", bytes, () => tasks.rowsOf(ids, detail)) : [],
         ({ task_id }) => task_id,
       );
       for (const head of group) {
@@ -216,12 +226,12 @@ export async function loadTask(
   return undefined;
 }
 
-/** The `stepped` entries that the record has left in the store, by their numbers. */
+/** Loads the `stepped` entries that were too large to keep in the record, keyed by event number. */
 export function loadStepResults({ store }: LoaderHost, record: TaskRecord): Promise<Map<number, string>> {
   const wanted = new Set(
     [...record.steps.values()].flatMap(({ result }) => (result && !result.json ? [result.seq] : [])),
   );
-  return inTurn(record.owner.tenant, record.unloadedBytes, async () => {
+  return queueIfLarge(record.owner.tenant, record.unloadedBytes, async () => {
     const results = new Map<number, string>();
     for await (const { follows, events } of store.tasks.eventsAfter(record.id, { seq: 0, writer: 0 }, [
       RowKind.core,

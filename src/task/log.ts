@@ -20,7 +20,10 @@ function listedState({ direct, state, seq }: TaskRecord): number {
   return direct || seq === 0 ? 0 : taskStateToNumber(state);
 }
 
-/** Changes to one task. The record shows them at once, so nobody but their writer may see it until they are committed. */
+/**
+ * Collects changes to one task and commits them. Each change is applied to `record` at once, so only the writer may see
+ * the record until the changes are committed.
+ */
 export class TaskLog {
   readonly record: TaskRecord;
   readonly trace: TaskTrace;
@@ -28,7 +31,7 @@ export class TaskLog {
   #owner: string | undefined;
   /** The number of the last event that is known to be stored. */
   committedSeq: number;
-  /** The record's `storedBytes` as of that event, and as of the write that was taken last. */
+  /** The record's `storedBytes` at `committedSeq`. `#takenBytes` is the same figure at the last call to `take`. */
   #committedBytes: number;
   #takenBytes = 0;
   readonly #writer = randomInt(1, 2 ** 31);
@@ -58,12 +61,12 @@ export class TaskLog {
     return this.#owner;
   }
 
-  /** Of the message that the next commit accepts. */
+  /** The key of the message that the next commit accepts. */
   get messageKey(): string | undefined {
     return this.#messageKey;
   }
 
-  /** How many events are not yet on their way to the store. */
+  /** How many events have been added since the last call to `take`. */
   get waiting(): number {
     return this.#events.length;
   }
@@ -79,7 +82,7 @@ export class TaskLog {
     this.#events.push(event);
   }
 
-  /** Ignores whatever is added from now on. The record may go on to another run, which a late write must not disturb. */
+  /** Ignores all events added from now on. Another run may reuse the record, and a late write must not change it. */
   seal(): void {
     this.#sealed = true;
   }
@@ -89,26 +92,26 @@ export class TaskLog {
   }
 
   grant(grants: readonly Grant[]): void {
-    const fresh = grants.filter((grant) => !this.record.grants.covers(grant));
-    if (fresh.length > 0) this.note({ kind: "granted", grants: fresh });
+    const added = grants.filter((grant) => !this.record.grants.covers(grant));
+    if (added.length > 0) this.note({ kind: "granted", grants: added });
   }
 
-  /** The task is about to hold what these agents returned. */
+  /** Records that the task is about to hold what these agents returned. */
   receive(targets: readonly Target[]): void {
-    const fresh = targets.filter((target) => !this.record.has({ how: "received", target }));
-    if (fresh.length > 0) this.note({ kind: "received", targets: fresh });
+    const added = targets.filter((target) => !this.record.has({ how: "received", target }));
+    if (added.length > 0) this.note({ kind: "received", targets: added });
   }
 
-  /** The task is about to quote another, whose readers need these. */
+  /** Records that the task is about to quote another task, whose readers must be allowed these targets. */
   quote(targets: readonly Target[]): void {
-    const fresh = targets.filter((target) => !this.record.has({ how: "asked", target }));
-    if (fresh.length > 0) this.note({ kind: "quoted", targets: fresh });
+    const added = targets.filter((target) => !this.record.has({ how: "asked", target }));
+    if (added.length > 0) this.note({ kind: "quoted", targets: added });
   }
 
-  /** The task is about to hold content that was made with these proofs. */
+  /** Records that the task is about to hold content that was made with these proofs. */
   inherit(proofs: readonly string[]): void {
-    const fresh = proofs.filter((proof) => !this.record.inheritedProofs.includes(proof));
-    if (fresh.length > 0) this.note({ kind: "inherited", proofs: fresh });
+    const added = proofs.filter((proof) => !this.record.inheritedProofs.includes(proof));
+    if (added.length > 0) this.note({ kind: "inherited", proofs: added });
   }
 
   audit(record: AuditRecord): void {
@@ -135,13 +138,13 @@ export class TaskLog {
     report();
   }
 
-  /** Says that the write which was taken last is stored. */
+  /** Records that the write last returned by `take` is stored. */
   markCommitted({ task }: Write): void {
     this.committedSeq = task?.seq ?? this.committedSeq;
     this.#committedBytes = this.#takenBytes;
   }
 
-  /** What has gathered since the last time, as one write. */
+  /** Returns all changes since the last call as one write, or undefined if there are none. */
   take(): Write | undefined {
     const events = this.#events;
     if (events.length === 0 && this.#audit.length === 0) return undefined;
@@ -173,8 +176,9 @@ export class TaskLog {
 
   #row(): TaskRow {
     const { id, owner, skill, contextId, status, seq, worker, wait } = this.record;
-    // Whoever ends a task keeps it until its callees are canceled, so that a crash in between is noticed.
-    const ender = this.record.strayCalls.length > 0 ? this.#store.replica.worker : null;
+    // The worker that ends a task stays assigned to it until its callees are canceled. If the worker crashes in
+    // between, recovery finds the task and cancels them.
+    const cancelingWorker = this.record.strayCalls.length > 0 ? this.#store.replica.worker : null;
     return {
       id,
       tenant: owner.tenant,
@@ -184,7 +188,7 @@ export class TaskLog {
       state: listedState(this.record),
       status_at: status.timestamp?.getTime() ?? 0,
       seq,
-      worker: status.state === State.working || wait?.watching ? worker : ender,
+      worker: status.state === State.working || wait?.watching ? worker : cancelingWorker,
       wake_at: wait?.until ?? null,
     };
   }

@@ -22,10 +22,13 @@ export interface Notice {
   readonly handOff?: HandOff;
 }
 
-/** Who has to take up a task whose callee did not answer. */
+/** The team that must take over a task whose callee did not answer. */
 export type HandOff = { readonly agent: string; readonly team: string; readonly contact: string };
 
-/** Undefined for a status whose message, if it has one, comes from the skill. */
+/**
+ * Returns the facts in a status that the server wrote. Returns undefined if the status has no message or the skill
+ * wrote it.
+ */
 export function noticeIn({ state, message }: TaskStatus): Notice | undefined {
   if (state !== State.authRequired && state !== State.rejected && state !== State.failed) return undefined;
   // A skill that declines the work gives only text.
@@ -38,9 +41,9 @@ export interface InputRequest {
   readonly prompt?: string;
   readonly fields: readonly string[];
   readonly schema?: JsonObject;
-  /** Why the last answer was not taken. */
+  /** Why the last answer was refused. */
   readonly refused?: readonly FieldViolation[];
-  /** The fields that the caller's words may have been meant for, if the words were not read. */
+  /** If the caller's text was not used, the fields that it may have been meant for. */
   readonly unread?: readonly string[];
 }
 
@@ -107,7 +110,10 @@ export function failureNotice(summary: string, errorId: string, handOff?: HandOf
   return notice(`${summary} (error id ${errorId})`, { errorId, ...(handOff && { handOff }) });
 }
 
-/** A notice for a reader whose content is withheld. An approver's reason and a callee's words may quote that content. */
+/**
+ * Returns a notice for a reader who may not see the task's content. It omits an approver's reason and a callee's text,
+ * because they may quote that content.
+ */
 export function withoutContent(message: Message, { reason, decisionId = "" }: Notice, wait: Wait | undefined): Message {
   if (reason) return { ...message, parts: notice("An approver rejected the request", { decisionId }).parts };
   if (!wait?.relayed?.some(({ words }) => words)) return message;

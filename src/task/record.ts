@@ -23,7 +23,7 @@ import { increment } from "./usage-record.js";
 export interface RequestedAction {
   readonly request: ApprovalRequest;
   readonly targets: readonly Target[];
-  /** The same for requests that together allow one action. */
+  /** Requests that together allow one action share this value. */
   readonly action: string;
 }
 
@@ -34,7 +34,7 @@ export interface StoredResult {
   /** The entry's number in the log. */
   readonly seq: number;
   readonly bytes: number;
-  /** Absent for a large one, which stays in the store until a replay needs it. */
+  /** Absent for a large result, which stays in the store until a replay needs it. */
   readonly json?: string;
 }
 
@@ -45,24 +45,30 @@ export interface StepRecord {
   readonly within?: string;
   /** The number of the event that began it. */
   readonly began: number;
-  /** Absent while it runs, and for ever if it was cut off. */
+  /** Absent while the step runs. It stays absent if the step was interrupted. */
   readonly result?: StoredResult;
 }
 
-/** All that is known of a task: its events, folded. */
+/** The full state of a task, built by applying its events in order. */
 export class TaskRecord extends TaskSummary {
   seq = 0;
   /** Who wrote the event numbered `seq`. */
   writer = 0;
-  /** Events are missing from its log. It holds what comes before them, and is shown as failed. */
+  /**
+   * True if events are missing from the log. The record then has only the events before the gap, and is shown as
+   * failed.
+   */
   damaged = false;
   readonly history: Message[] = [];
   readonly artifacts = new ArtifactRecord();
-  /** The finished ones are in the order in which they finished. */
+  /** The steps by name. Finished steps are in the order in which they finished. */
   readonly steps = new Map<string, StepRecord>();
   /** The owner's messages, by the question that they answer. */
   readonly answers = new Map<string, Message[]>();
-  /** What the schemas made of those messages, by question. The input is kept once an approver is to see it. */
+  /**
+   * The values that the schemas produced from `answers`, by question. The input is kept only once an approver needs to
+   * see it.
+   */
   readonly values = new Map<string, KeptValue>();
   /** How often one of `values` has been replaced by another. */
   valueChanges = 0;
@@ -78,7 +84,7 @@ export class TaskRecord extends TaskSummary {
   readonly answered = new Set<string>();
   readonly overlaps: Overlap[] = [];
   worker = "";
-  /** Crashes since it last got any further. */
+  /** The number of crashes since the task last finished a step or parked. */
   crashes = 0;
   progress = 0;
   storedBytes = 0;
@@ -93,13 +99,13 @@ export class TaskRecord extends TaskSummary {
     return this.history[0] as Message;
   }
 
-  /** Once it has ended: its calls whose callees may still be working. */
+  /** For a task that has ended, the calls whose callees may still be working. Empty for any other task. */
   get strayCalls(): [string, CallState][] {
     if (this.calls.size === 0 || !isTerminal(this.state)) return [];
     return [...this.calls].filter(([, { ended, taskId, unconfirmed }]) => !ended && (taskId || unconfirmed));
   }
 
-  /** At least the size of the task on the wire. A status message counts twice: it is in the history too. */
+  /** An upper bound on the task's size on the wire. A status message counts twice, because it is in the history too. */
   get shownBytes(): number {
     return this.#historyBytes + this.#progressBytes + this.artifacts.bytes;
   }
@@ -109,7 +115,7 @@ export class TaskRecord extends TaskSummary {
     return this.#historyOverhead + this.artifacts.overhead;
   }
 
-  /** About what the record takes in memory. */
+  /** The approximate size of the record in memory. */
   get heldBytes(): number {
     return this.shownBytes + this.overheadBytes + this.#entryBytes - this.unloadedBytes;
   }
@@ -162,7 +168,8 @@ export class TaskRecord extends TaskSummary {
   #applyStatus({ state, message }: TaskStatus): void {
     this.#progressBytes = message ? measureMessage(message) : 0;
     this.storedBytes += this.#progressBytes;
-    // Progress reports come and go; questions and last words are part of the conversation.
+    // Each progress report replaces the last, so it stays out of the history. Questions and final messages are added to
+    // it.
     if (!message || state === State.working) return;
     this.#historyBytes += this.#progressBytes;
     this.history.push(message);

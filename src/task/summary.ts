@@ -1,6 +1,7 @@
 /**
- * The one fold of what decides who sees a task, and how its events are shown. Reads, lists, streams and webhooks all
- * use it, so they cannot disagree. It keeps no artifact, history or step result: `TaskRecord` adds those.
+ * Builds, from a task's events, the state that decides who may see the task and how its events are shown. Reads, lists,
+ * streams and webhooks all use it, so they cannot disagree. It keeps no artifacts, history or step results:
+ * `TaskRecord` adds those.
  */
 
 import type { Caller } from "../core/caller.js";
@@ -16,14 +17,14 @@ import { UsageRecord } from "./usage-record.js";
 /** Data that may be in a task's content. */
 export interface Holding {
   /**
-   * `granted`: the gates allowed it. `received`: a callee returned it. `asked`: only the owner's own words may tell of it,
-   * as when the input names a target that the task waited for.
+   * `granted`: the gates allowed the target. `received`: a callee returned the data. `asked`: the task has no grant for
+   * the target, but its content may mention it, for example when the input names a target that the task waited for.
    */
   readonly how: "granted" | "asked" | "received";
   readonly target: Target;
 }
 
-/** Stands for the level of what a call returned, where the store does not have it. */
+/** The placeholder classification for a call's result when the store has no record of the real one. */
 export const unrecordedLevel = "";
 
 /** An event keeps its parsed entry, so that it is parsed once however many streams follow its task. */
@@ -43,10 +44,10 @@ const holdingKey = ({ how, target }: Holding): string => `${how} ${targetKey(tar
 export class TaskSummary {
   readonly id: string;
   opened!: Opened;
-  /** With the claims of their latest call. */
+  /** The task's owner, with the claims of their latest call. */
   owner!: Caller;
   claimsAt = 0;
-  /** The skill replies with a message, and the task has so far stayed out of sight. */
+  /** True while the skill replies with a message and callers have not been shown a task. */
   direct = false;
   status: TaskStatus = { state: State.submitted };
   /** The facts behind the status, if the server itself wrote its message. */
@@ -55,7 +56,7 @@ export class TaskSummary {
   /** What the skill declared when it last ran; undefined until it first does. */
   targets: readonly Target[] | undefined;
   grants = new Grants();
-  /** In the order in which they came. The list only grows, so a reader need only check its new end. */
+  /** The holdings, oldest first. The list only grows, so a reader needs to check only the new items at its end. */
   holdings: Holding[] = [];
   /** The `scope:` and `acr:` proofs that came with content from other tasks. */
   inheritedProofs: readonly string[] = [];
@@ -85,7 +86,9 @@ export class TaskSummary {
     return this.#holdingKeys.has(holdingKey(holding));
   }
 
-  /** A summary that goes on from here by itself, and keeps none of this task's content alive. */
+  /**
+   * Returns an independent copy that can apply later events. It holds no reference to the task's artifacts or history.
+   */
   copySummary(): TaskSummary {
     const { opened, owner, claimsAt, direct, status, notice, wait, targets, inheritedProofs } = this;
     return Object.assign(new TaskSummary(this.id), {
@@ -158,7 +161,7 @@ export class TaskSummary {
     this.accessVersion++;
   }
 
-  /** In format 1, a call left only its grant to say which skill was called. */
+  /** Store format 1 did not record which skill a call used, so the skill is taken from the call's grant. */
   #holdUnrecorded(agent: string): void {
     const called = [...this.grants].filter(({ resource }) => resource.startsWith(`agents/${agent}/`));
     this.#hold(

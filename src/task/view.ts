@@ -9,7 +9,7 @@ import { type Notice, withoutContent } from "./notices.js";
 import type { TaskRecord } from "./record.js";
 import type { TaskSummary } from "./summary.js";
 
-/** What a reader of the content is told beside it. Undefined when there is nothing to tell. */
+/** Returns the metadata for a reader who may see the content, or undefined if there is none. */
 function metadataOf(usage: Usage | undefined, { guarding }: Sight): object | undefined {
   if (!usage && !guarding) return undefined;
   const proofs = guarding?.proofs.length ? { proofs: guarding.proofs } : undefined;
@@ -25,18 +25,18 @@ export interface ViewOptions {
 export interface Guarding {
   /** The highest classification that the task holds. */
   readonly classification: string;
-  /** The `scope:` and `acr:` proofs that reading it takes. */
+  /** The `scope:` and `acr:` proofs needed to read the content. */
   readonly proofs: readonly string[];
 }
 
 /** How much of a task one reader may see. `gates/access.ts` decides it. */
 export interface Sight {
-  /** `none`: as if it did not exist. `state`: its content is withheld. */
+  /** `none`: the task appears not to exist. `state`: the reader sees the task's state, but not its content. */
   readonly sees: "none" | "state" | "all";
   readonly owns: boolean;
-  /** For an owner whose content is withheld: the proofs that would open it, if a better token is all that it takes. */
+  /** The proofs that the owner lacks to see the content. Set only if a token with these proofs would be enough. */
   readonly needs?: readonly string[];
-  /** For the owner of a task that another agent's call made. */
+  /** Set only for the owner of a task that another agent's call created. */
   readonly guarding?: Guarding;
 }
 
@@ -44,22 +44,23 @@ function withheld({ needs }: Sight): object {
   return needs ? { withheld: true, needs } : { withheld: true };
 }
 
-function placed(message: Message, { id, contextId }: TaskSummary): Message {
+function withTaskIds(message: Message, { id, contextId }: TaskSummary): Message {
   return { ...message, taskId: id, contextId };
 }
 
 /** Whether a notice is shown although the task's content is withheld. */
 function isShownAnyway({ decisionId, handOff }: Notice, { owns }: Sight): boolean {
-  // The owner cannot go on without what a gate said. A hand-off is for operators, who seldom may read the content.
+  // The owner needs a gate's notice to continue the task. A hand-off is for operators, who are rarely allowed to read
+  // the content.
   return (owns && decisionId !== undefined) || handOff !== undefined;
 }
 
 function statusView(task: TaskSummary, sight: Sight): TaskStatus {
   const { status, notice, wait } = task;
   const { message } = status;
-  if (message && sight.sees === "all") return { ...status, message: placed(message, task) };
+  if (message && sight.sees === "all") return { ...status, message: withTaskIds(message, task) };
   const isShown = message && notice && isShownAnyway(notice, sight);
-  return { ...status, message: isShown ? placed(withoutContent(message, notice, wait), task) : undefined };
+  return { ...status, message: isShown ? withTaskIds(withoutContent(message, notice, wait), task) : undefined };
 }
 
 function artifactViews(record: TaskRecord): Artifact[] {
@@ -84,7 +85,7 @@ export function taskView(
     contextId,
     status,
     artifacts: artifacts ? artifactViews(record) : [],
-    history: recent.map((message) => placed(message, record)),
+    history: recent.map((message) => withTaskIds(message, record)),
     metadata: metadataOf(record.usage.total, sight),
   };
 }
@@ -106,7 +107,9 @@ export function statusUpdate(task: TaskSummary, sight: Sight): StreamResponse {
   return { payload: { $case: "statusUpdate", value } };
 }
 
-/** The event that `task` has just applied. Undefined if this reader does not get it. */
+/**
+ * Returns the stream response for the event that `task` has just applied, or undefined if this reader does not get one.
+ */
 export function eventView(event: LogEvent, task: TaskSummary, sight: Sight): StreamResponse | undefined {
   if (event.$case === "status") return statusUpdate(task, sight);
   if (event.$case !== "chunk" || sight.sees !== "all") return undefined;

@@ -15,7 +15,10 @@ export class Capacity {
   readonly memory: Memory;
   readonly #host: Parts;
   readonly #running: Shares;
-  /** For owners whose tasks have parked here: how many more may before the store has to be asked. */
+  /**
+   * For each owner whose tasks have parked on this replica: how many more tasks may park before the store is counted
+   * again.
+   */
   readonly #parkingRoom = recentEntries<number>(100_000);
 
   constructor(host: Parts) {
@@ -47,7 +50,7 @@ export class Capacity {
     return this.#running.room(holder) > 0 && this.memory.hasRoom(holder);
   }
 
-  /** Takes a place. Returns the function that gives it back. */
+  /** Counts one more running task for the holder. Returns the function that undoes this. */
   enter(holder: Holder): () => void {
     this.#running.add(holder, 1);
     return () => this.#running.add(holder, -1);
@@ -57,7 +60,9 @@ export class Capacity {
     this.#parkingRoom.set(owner, (this.#parkingRoom.get(owner) ?? 0) - 1);
   }
 
-  /** Most owners have room to park, and need no look at the store. */
+  /**
+   * Whether the owner may have reached the limit of parked tasks. For most owners this is false, which saves a query.
+   */
   mayBeFull(owner: string): boolean {
     return (this.#parkingRoom.get(owner) ?? 1) <= 0;
   }
@@ -66,7 +71,7 @@ export class Capacity {
   async checkParked(tenant: string, owner: string): Promise<void> {
     const { store, limits } = this.#host;
     const parked = await store.lists.total({ tenant, owner, skills: [] }, { states: parkedStates });
-    // Other replicas park this owner's tasks too, so the count is trusted for a short way only.
+    // Other replicas park this owner's tasks too, so count again after at most 50 more have parked here.
     this.#parkingRoom.set(owner, Math.min(limits.parkedTasks - parked, 50));
     if (parked >= limits.parkedTasks)
       throw exhausted(`This caller already has ${parked} tasks waiting`, "parkedTasks", 10_000);

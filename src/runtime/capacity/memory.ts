@@ -7,13 +7,19 @@
 import { exhausted, type Limits, memoryBytesOf } from "../../core/limits.js";
 import { type Holder, Shares } from "./shares.js";
 
-/** Less than this is not counted. The limits on the numbers of calls and tasks bound it, and most calls are spared the work. */
+/**
+ * Reservations up to this size are not counted, which saves work on most calls. The limits on the numbers of calls and
+ * tasks already bound their total.
+ */
 const uncountedBytes = 4096;
 /** A task this small never fails for want of memory, whatever its tenant's other tasks have taken. */
 const smallTaskBytes = 32 * 1024;
-/** Work up to this size begins while there is any room at all, so that a low limit makes no ordinary call impossible. */
+/**
+ * Work up to this size may begin if there is any room at all, so that a low limit never makes an ordinary call
+ * impossible.
+ */
 const ordinaryBytes = 8 * 1024 * 1024;
-const newWork = 0.5;
+const newWorkFraction = 0.5;
 
 export class Memory {
   readonly #shares: Shares;
@@ -28,7 +34,7 @@ export class Memory {
 
   /** Whether the holder may begin more work. */
   hasRoom(holder: Holder): boolean {
-    return this.#shares.total === 0 || this.#shares.room(holder, newWork) > 0;
+    return this.#shares.total === 0 || this.#shares.room(holder, newWorkFraction) > 0;
   }
 
   open(holder: Holder): Reservation {
@@ -60,7 +66,7 @@ export class Reservation {
   /** Whether new work of this size may begin. */
   fits(bytes: number): boolean {
     if (bytes <= 0 || this.#bytes + bytes <= uncountedBytes) return true;
-    const room = this.#shares.room(this.#holder, newWork) + this.#counted;
+    const room = this.#shares.room(this.#holder, newWorkFraction) + this.#counted;
     return room > (bytes > ordinaryBytes ? bytes : 0);
   }
 
@@ -70,7 +76,10 @@ export class Reservation {
     this.resize(this.#bytes + bytes);
   }
 
-  /** For work that has begun. Returns false, and changes nothing, if the tenant's whole share is used. */
+  /**
+   * Resizes the reservation of work that has already begun. Returns false, and changes nothing, if the tenant's share
+   * has no room.
+   */
   grow(size: number): boolean {
     const fits =
       size <= Math.max(smallTaskBytes, this.#bytes) || size - this.#counted <= this.#shares.roomToGrow(this.#holder);

@@ -1,4 +1,4 @@
-/** Whose use something counts towards. */
+/** The tenant and owner that a resource is counted against. */
 export interface Holder {
   readonly tenant: string;
   /** The caller's `ownerKey`. */
@@ -13,8 +13,9 @@ export function addToCount(counts: Map<string, number>, key: string, change: num
 }
 
 /**
- * A limit that tenants share. Each may take a fixed part of what the others leave, so that some is always left for the next
- * one, and nobody has to say how many tenants there are. The last tenth of that is for callers who hold nothing yet.
+ * A limit that tenants share. Each tenant may use a fixed fraction of what the other tenants leave free. So some is
+ * always left for the next tenant, and the number of tenants need not be configured. The last tenth of a tenant's share
+ * is reserved for callers who hold nothing yet.
  */
 export class Shares {
   total = 0;
@@ -32,14 +33,19 @@ export class Shares {
     return this.#byOwner.get(owner) ?? 0;
   }
 
-  /** How much more the holder may take, if only `part` of the tenant's share is to be used. It is negative past that. */
+  /**
+   * Returns how much more the holder may take if only the fraction `part` of the tenant's share may be used. The result
+   * is negative if the tenant is already over that.
+   */
   room({ tenant, owner }: Holder, part = 1): number {
     const held = this.#byTenant.get(tenant) ?? 0;
     const share = part * this.#tenantShare * (this.#limit - (this.total - held));
     return Math.ceil(this.#byOwner.has(owner) ? 0.9 * share : share) - held;
   }
 
-  /** The same for work that has begun. Other tenants cannot shrink its tenant's share below an equal part. */
+  /**
+   * Like `room`, for work that has already begun. Other tenants cannot shrink the tenant's share below an equal part.
+   */
   roomToGrow(holder: Holder): number {
     const held = this.#byTenant.get(holder.tenant) ?? 0;
     const tenants = this.#byTenant.size + Number(held === 0);

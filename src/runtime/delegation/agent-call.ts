@@ -1,6 +1,6 @@
 /**
- * One call to another agent, from wherever the record left it. Each message is recorded as unconfirmed
- * before it is sent, so that after a crash it is sent again only where that cannot double the work.
+ * Makes one call to another agent, or continues it from its recorded state. Each message is recorded as unconfirmed
+ * before it is sent. After a crash, such a message is sent again only if that cannot make the callee do the work twice.
  */
 
 import { hasReason, isLasting, Undelivered } from "../../client/call-error.js";
@@ -29,8 +29,8 @@ import type { Relay } from "./relay.js";
 
 type Answer = NonNullable<SendMessageResponse["payload"]>;
 
-/** How long a first message may still take to name its task, once there is nothing left to do but cancel it. */
-const lastWordMs = 5000;
+/** After the run is over, how long to keep waiting for the callee's task id, which is needed to cancel that task. */
+const taskIdWaitMs = 5000;
 
 export interface CallPlan {
   /** The name of the call's step. */
@@ -53,8 +53,8 @@ export class AgentCall {
   readonly #callee: RegisteredAgent;
   readonly #remote: RemoteTask;
   #state: CallState;
-  /** The scopes that the last message of this run went with. */
-  #presented: string | undefined;
+  /** The scopes of the token that was sent with this run's last message. */
+  #lastSentScopes: string | undefined;
 
   constructor(parts: CallParts, plan: CallPlan) {
     const { name, callee, skill } = plan;
@@ -78,12 +78,15 @@ export class AgentCall {
       for (let { task } = this.#remote; task; task = this.#remote.task) {
         if (this.#addScopes(withheldNeeds(task).scopes)) await this.#watch();
         else if (isTerminal(task.status.state)) break;
-        else await (task.status.state === State.inputRequired ? this.#answer(task) : this.#prove(task));
+        else
+          await (task.status.state === State.inputRequired
+            ? this.#handleInputRequired(task)
+            : this.#handleAuthRequired(task));
       }
     } catch (error) {
       throw this.#errorForSkill(error);
     }
-    this.#note({ ended: true });
+    this.#updateState({ ended: true });
     return this.#conclude();
   }
 
@@ -104,7 +107,7 @@ export class AgentCall {
   }
 
   /** The callee's question becomes this task's, and the owner's answer is passed down. */
-  async #answer(task: KnownTask): Promise<void> {
+  async #handleInputRequired(task: KnownTask): Promise<void> {
     const { run, steps, output } = this.#parts;
     const ask = (refused?: readonly FieldViolation[]): Interrupted => {
       const { prompt, fields, schema = this.#plan.answers?.schema } = questionOf(task);
@@ -133,15 +136,20 @@ export class AgentCall {
     });
   }
 
-  /** Brings the callee a better token if the user has one. Otherwise its needs become this task's. */
-  async #prove(task: KnownTask): Promise<void> {
+  /**
+   * Handles a callee that needs more permission. Sends it a token with more scopes if that could help. Otherwise parks
+   * this task with the callee's needs.
+   */
+  async #handleAuthRequired(task: KnownTask): Promise<void> {
     const { run, delegations, steps, output } = this.#parts;
     const { proofs, scopes: wanted, approvals, freshToken } = statusNeeds(task);
     const scopes = this.#scopesWith(wanted);
     const couldHelp =
-      this.#presented === undefined ? run.session !== undefined || freshToken : this.#presented !== scopes.join(" ");
+      this.#lastSentScopes === undefined
+        ? run.session !== undefined || freshToken
+        : this.#lastSentScopes !== scopes.join(" ");
     if (couldHelp && !awaitsApproval(task)) {
-      this.#note({ scopes });
+      this.#updateState({ scopes });
       return this.#send(userMessage([textPart("continue")]), true);
     }
     const words = proofs.length > 0 || freshToken ? undefined : statusText(task).slice(0, 2000);
@@ -152,9 +160,10 @@ export class AgentCall {
       words,
     };
     output.checked(notice(JSON.stringify(relayed)));
-    // An approval, or whatever another kind of server waits for, can come without the owner.
+    // An approval, or whatever another kind of server waits for, can arrive without a call from the owner, so watch the
+    // callee.
     const watching = approvals.length > 0 || words !== undefined;
-    if (watching) delegations.watch(run.record.id, this.#callee, task.id, task.status, this.#options());
+    if (watching) delegations.watch(run.record.id, this.#callee, task.id, task.status, this.#requireCredentials());
     const shortfall = {
       decisionId: this.#auditShortfall(`the agent ${relayed.agent} needs more permission`),
       pending: [],
@@ -166,7 +175,10 @@ export class AgentCall {
     throw steps.park({ kind: "proofs", shortfall });
   }
 
-  /** Never a scope that the user does not hold, whatever the issuer would let this server ask for. */
+  /**
+   * Returns the call's scopes plus the `wanted` scopes that the registry allows and the user holds. A scope that the
+   * user lacks is never requested, even if the issuer would grant it.
+   */
   #scopesWith(wanted: readonly string[]): string[] {
     const { proofs } = this.#parts.run.record.owner;
     const held = wanted.filter(
@@ -179,7 +191,7 @@ export class AgentCall {
   #addScopes(wanted: readonly string[]): boolean {
     const scopes = this.#scopesWith(wanted);
     const grew = scopes.length > this.#state.scopes.length;
-    if (grew) this.#note({ scopes });
+    if (grew) this.#updateState({ scopes });
     return grew;
   }
 
@@ -187,13 +199,16 @@ export class AgentCall {
     return this.#follow((options) => this.#remote.watch(options));
   }
 
-  /** Classifies all that the callee has returned so far. Only an a2a-warden server is believed about its own content. */
+  /**
+   * Records the classification of all that the callee has returned so far. Only an a2a-warden callee is trusted to
+   * report its own.
+   */
   #classify(): void {
     const { run } = this.#parts;
     const { task, reply, followsConventions } = this.#remote;
     const metadata = followsConventions ? (reply ?? task)?.metadata : undefined;
     const policy = run.policies.current;
-    // A task that is withheld reports no level, since it shows nothing. The entry's `returns` holds all the same.
+    // A withheld task shows no content, so it reports no level. The registry entry's `returns` still applies.
     const report = metadata?.withheld === true ? { classification: policy.highest([]) } : metadata;
     noteReturned(run.log, policy, this.#callee.entry, this.#plan.target, report);
   }
@@ -206,22 +221,26 @@ export class AgentCall {
     return `${this.#name}#${sent}`;
   }
 
-  /** `harmless`: it only carries a token, so it needs no record and may arrive any number of times. */
-  async #send(message: Message, harmless = false): Promise<void> {
+  /**
+   * Sends a message and follows the callee's events. If `tokenOnly` is true, the message only delivers a token, so it
+   * is not recorded and may safely arrive more than once.
+   */
+  async #send(message: Message, tokenOnly = false): Promise<void> {
     const { run, delegations } = this.#parts;
     const { connection } = this.#callee;
-    this.#options();
-    this.#presented = this.#state.scopes.join(" ");
-    if (harmless) return this.#follow((options) => this.#remote.send(message, options));
+    this.#requireCredentials();
+    this.#lastSentScopes = this.#state.scopes.join(" ");
+    if (tokenOnly) return this.#follow((options) => this.#remote.send(message, options));
 
     const messageId = digest(`${run.record.id} ${this.#question}`);
-    const doubtful = this.#state.unconfirmed === true;
-    if (doubtful && this.#remote.task?.history.some((sent) => sent.messageId === messageId)) return this.#confirm();
-    if (doubtful && !(await connection.describe(run.control.signal)).onceOnly)
+    const mayHaveArrived = this.#state.unconfirmed === true;
+    if (mayHaveArrived && this.#remote.task?.history.some((sent) => sent.messageId === messageId))
+      return this.#confirm();
+    if (mayHaveArrived && !(await connection.describe(run.control.signal)).onceOnly)
       throw run.control.fail(unknownOutcome(this.#name));
     const settled = delegations.sending(run.record.id, this.#name);
     const before = this.#state;
-    this.#note({ unconfirmed: true });
+    this.#updateState({ unconfirmed: true });
     await run.journal.commit().catch((error) => {
       settled(before);
       throw error;
@@ -237,8 +256,8 @@ export class AgentCall {
     } catch (error) {
       const refused =
         error instanceof Undelivered || !hasReason(error, "UNAVAILABLE", "INTERNAL", "INVALID_AGENT_RESPONSE");
-      if (refused && !doubtful && this.#state.unconfirmed && error instanceof WardenError)
-        this.#note({ unconfirmed: undefined });
+      if (refused && !mayHaveArrived && this.#state.unconfirmed && error instanceof WardenError)
+        this.#updateState({ unconfirmed: undefined });
       throw error;
     } finally {
       settled({ ...this.#state, taskId: this.#remote.id });
@@ -246,19 +265,19 @@ export class AgentCall {
   }
 
   #confirm(): void {
-    this.#note({ taskId: this.#remote.id, sent: this.#state.sent + 1, unconfirmed: undefined });
+    this.#updateState({ taskId: this.#remote.id, sent: this.#state.sent + 1, unconfirmed: undefined });
   }
 
   async #follow(open: (options: CallOptions) => AsyncIterable<TaskEvent>, received?: () => void): Promise<void> {
     const { run } = this.#parts;
     const stop = new AbortController();
     const abort = (): unknown =>
-      setTimeout(() => stop.abort(new Interrupted()), this.#remote.id ? 0 : lastWordMs).unref();
+      setTimeout(() => stop.abort(new Interrupted()), this.#remote.id ? 0 : taskIdWaitMs).unref();
     const { signal } = run.control;
     signal.addEventListener("abort", abort);
     let first = true;
     try {
-      for await (const event of open({ ...this.#options(), signal: stop.signal })) {
+      for await (const event of open({ ...this.#requireCredentials(), signal: stop.signal })) {
         if (first) received?.();
         first = false;
         run.control.throwIfOver();
@@ -276,7 +295,7 @@ export class AgentCall {
     }
   }
 
-  /** What the callee has used counts however it ends. */
+  /** Records the callee's usage, whether or not the call succeeded. */
   #countUsage(): void {
     const { steps, usage } = this.#parts;
     const { id, task, reply } = this.#remote;
@@ -284,8 +303,10 @@ export class AgentCall {
     usage.ofCallee(this.#name, usageIn((reply ?? task)?.metadata));
   }
 
-  /** Parks the task for a token if the user's is not at hand. */
-  #options(): CallOptions {
+  /**
+   * Returns the credentials for the call. If the user's token is needed but not available, parks the task and throws.
+   */
+  #requireCredentials(): CallOptions {
     const { run, delegations, steps } = this.#parts;
     const credentials = run.callees?.credentials(
       this.#callee,
@@ -310,8 +331,8 @@ export class AgentCall {
   #errorForSkill(error: unknown): unknown {
     const { run } = this.#parts;
     if (!(error instanceof WardenError) || run.control.isOver) return error;
-    // It may be the user's token that ran out on the way.
-    if (error.reason === "UNAUTHENTICATED") this.#options();
+    // The user's token may have expired during the call. If so, this parks the task to wait for a new one.
+    if (error.reason === "UNAUTHENTICATED") this.#requireCredentials();
     const { reason, message, details } = error;
     const { agent } = this.#state;
     if (reason === "UNAVAILABLE" && details.metadata?.cause === "issuer")
@@ -324,12 +345,12 @@ export class AgentCall {
         contact,
       });
     }
-    // The words of a refusal reach the skill, and another kind of server may put anything in them.
+    // The error message reaches the skill, and another kind of server may put any data in it, so classify it.
     if (!this.#remote.followsConventions && !(error instanceof Undelivered)) this.#classify();
     return Object.assign(new Error(`${agent} refused the call: ${message}`), { name: "CallError", code: reason });
   }
 
-  #note(change: Partial<CallState>): void {
+  #updateState(change: Partial<CallState>): void {
     const { run } = this.#parts;
     this.#state = { ...this.#state, ...change };
     if (run.control.isOver) return;

@@ -1,4 +1,4 @@
-/** What of the owner's answer to a callee's question is passed down. */
+/** Checks the owner's answer to a callee's question, and decides which parts of it are passed to the callee. */
 import { inputPart } from "../../client/messages.js";
 import type { FieldViolation } from "../../core/errors.js";
 import type { Json, JsonObject } from "../../core/json.js";
@@ -28,6 +28,7 @@ export function vetAnswer(sent: readonly [Message, ...Message[]], answer: Messag
     return { refused: [{ field: "text", description: "cannot stand beside data" }] };
   const value = givenIn([answer]) ?? null;
   const refused = check(value, givenIn([...sent, answer]) ?? null);
-  // Only what was checked goes on: not the parts' names and metadata, nor a value that a later part replaced.
+  // Pass on only the checked value. The parts' names and metadata are dropped, and so is a value that a later part
+  // replaced.
   return refused.length > 0 ? { refused } : { parts: [inputPart(value)] };
 }

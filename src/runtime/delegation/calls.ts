@@ -1,4 +1,4 @@
-/** `task.call`: what must hold before a task calls another agent, and what the skill gets back. */
+/** Implements `task.call`: the checks before a task calls another agent, and the result that the skill gets. */
 
 import { isDeepStrictEqual } from "node:util";
 import { artifactValues, inputPart, userMessage } from "../../client/messages.js";
@@ -17,7 +17,10 @@ import type { CallParts } from "./parts.js";
 import type { RegisteredAgent } from "./registered-agents.js";
 import { Relay } from "./relay.js";
 
-/** A guard's call. It gives no `artifacts`: what comes back is held to those that the skill promises. */
+/**
+ * A call that may come from a guard. A guard passes no `artifacts`, because the result is validated against the
+ * artifacts that its skill declares.
+ */
 export interface GuardCall extends CallRequest<ArtifactSchemas> {
   /** Says what the owner may answer the callee with. */
   readonly guard?: { readonly answers: AnswerRule };
@@ -37,7 +40,8 @@ export async function call(parts: CallParts, name: string, request: GuardCall): 
   if (!record.steps.get(name)?.result) await permissions.require(target, details, name);
 
   const converse = async (): Promise<string> => {
-    // Once the callee has the first message, only the owner's own answers follow it.
+    // Check the classification only before the first message. After that, the callee is sent only the owner's own
+    // answers.
     if (record.calls.get(name)?.taskId === undefined) {
       const objection = objectionToSending(
         policies.current,
@@ -71,11 +75,11 @@ export async function call(parts: CallParts, name: string, request: GuardCall): 
     .filter(({ step }) => step === name)
     // The skill may change what it is given, and the record must stay as it was stored.
     .map(({ artifact }) => ({ ...artifact, parts: artifact.parts.map(copyPart) }));
-  const words = payload?.$case === "message" ? payload.value : task?.status?.message;
+  const replyMessage = payload?.$case === "message" ? payload.value : task?.status?.message;
   return {
     taskId: task?.id,
     artifacts: await artifactValues(request.relay ? relayed : (task?.artifacts ?? []), request.artifacts),
-    reply: words && contentOf(words.parts),
+    reply: replyMessage && contentOf(replyMessage.parts),
   };
 }
 
@@ -93,10 +97,11 @@ function detailsOf({ admission, record }: CallParts["run"], message: Message, gi
 }
 
 /**
- * Callers choose their context ids. An agent that gets no token cannot tell one owner from another, so it is given
- * an id for each, or a caller could join someone else's conversation there.
+ * Returns the context id to send to the callee. Callers choose their own context ids, and a callee that gets no token
+ * cannot tell owners apart. Such a callee gets a separate id for each owner, so that one caller cannot join another's
+ * conversation.
  */
-function contextAt({ entry }: RegisteredAgent, { record }: CallParts["run"]): string {
+function contextIdFor({ entry }: RegisteredAgent, { record }: CallParts["run"]): string {
   return entry.audience === undefined ? digest(`${ownerKey(record.owner)} ${record.contextId}`) : record.contextId;
 }
 
@@ -106,12 +111,12 @@ function firstMessage(
   { skill, input, files = [] }: CallRequest<ArtifactSchemas>,
 ): Message {
   const { record, limits } = run;
-  const told: unknown = record.firstMessage.metadata?.[depthKey];
-  // A caller can leave the count out, but not the actors in its token.
-  const depth = Math.max(typeof told === "number" ? told : 0, record.owner.actors.length) + 1;
+  const claimedDepth: unknown = record.firstMessage.metadata?.[depthKey];
+  // A caller can omit the depth from the metadata, but cannot remove the actors from its token.
+  const depth = Math.max(typeof claimedDepth === "number" ? claimedDepth : 0, record.owner.actors.length) + 1;
   if (depth > limits.callDepth)
     throw run.control.fail(`The chain of calls is past limits.callDepth (${limits.callDepth}); it may be a loop`);
   const attached = files.map(attachmentPart);
-  const message = userMessage([inputPart(input), ...attached], { skill, contextId: contextAt(callee, run) });
+  const message = userMessage([inputPart(input), ...attached], { skill, contextId: contextIdFor(callee, run) });
   return { ...message, metadata: { ...message.metadata, [depthKey]: depth } };
 }

@@ -1,4 +1,6 @@
-/** What this process holds for tasks that call other agents. None of it is stored: it is tokens and open streams. */
+/**
+ * Holds this process's in-memory state for tasks that call other agents: tokens and open streams. None of it is stored.
+ */
 
 import { type Context, ROOT_CONTEXT } from "@opentelemetry/api";
 import { hasReason } from "../../client/call-error.js";
@@ -21,17 +23,26 @@ import type { RegisteredAgent } from "./registered-agents.js";
 
 type Parts = Pick<Host, "callees" | "store" | "telemetry">;
 
-/** Longer than a commit or a sweep takes, either of which may still be looking for what has just finished. */
+/**
+ * How long a finished send or cancel is remembered. A commit or a sweep may still look for it, so this is longer than
+ * either takes.
+ */
 const lingerMs = 10_000;
 
 export class Delegations {
   readonly #host: Parts;
-  /** The owner's latest call, for a task that goes on with none: after an approval, say. */
+  /**
+   * The owner's latest call for each task. Its token is used when the task resumes without a call, for example after an
+   * approval.
+   */
   readonly #sessions = recentEntries<Session>(100_000);
   readonly #watches = new Map<string, AbortController>();
-  /** Messages on their way. What becomes of one after its task has ended is not in the record. */
+  /**
+   * Messages that are being sent. If a task ends during a send, the outcome is not in its record and is found only
+   * here.
+   */
   readonly #sending = new Map<string, Promise<CallState>>();
-  /** By the id of the task that has ended. */
+  /** The cancellations of callees that are in progress, by the id of the task that has ended. */
   readonly #canceling = new Map<string, Promise<void>>();
 
   constructor(host: Parts) {
@@ -46,7 +57,10 @@ export class Delegations {
     return this.#sessions.get(taskId);
   }
 
-  /** Returns the function to call with the call's state, once a message's fate is as clear as it will get. */
+  /**
+   * Registers a message that is being sent. Call the returned function with the call's state once the send has
+   * succeeded or failed.
+   */
   sending(taskId: string, call: string): (state: CallState) => void {
     const key = `${taskId} ${call}`;
     let settle!: (state: CallState) => void;
@@ -54,7 +68,7 @@ export class Delegations {
       settle = resolve;
     });
     this.#sending.set(key, sent);
-    // The task's end may be committed a moment after this, and still has to find it.
+    // The task's end may be committed just after the send settles, and `#cancelAll` then still needs this entry.
     void sent.then(() =>
       setTimeout(() => this.#sending.get(key) === sent && this.#sending.delete(key), lingerMs).unref(),
     );
@@ -83,8 +97,8 @@ export class Delegations {
         if (!now || !sameStatus(now, status)) return;
       }
     };
-    const over = (): unknown => this.#watches.get(taskId) === watch && this.unwatch(taskId);
-    follow().then(over, over);
+    const stopWatching = (): unknown => this.#watches.get(taskId) === watch && this.unwatch(taskId);
+    follow().then(stopWatching, stopWatching);
   }
 
   unwatch(taskId: string): void {
@@ -92,7 +106,10 @@ export class Delegations {
     this.#watches.delete(taskId);
   }
 
-  /** Told of a task after each commit that may have ended it. What it left running elsewhere is canceled. */
+  /**
+   * Called after each commit that may have ended a task. If the task has ended, cancels what it left running at other
+   * agents.
+   */
   settle(record: TaskRecord, context: Context = ROOT_CONTEXT): void {
     if (!isTerminal(record.state) || (!this.#host.callees && record.calls.size === 0)) return;
     const session = this.#sessions.get(record.id);
@@ -100,7 +117,7 @@ export class Delegations {
     this.unwatch(record.id);
     if (record.strayCalls.length === 0 || this.#canceling.has(record.id)) return;
     const forget = (): void => void setTimeout(() => this.#canceling.delete(record.id), lingerMs).unref();
-    // If the store is away, the task stays this worker's and a later sweep tries again.
+    // If the store is unavailable, the task stays assigned to this worker, and a later sweep tries again.
     this.#canceling.set(record.id, this.#cancelAll(record, session, context).then(forget, forget));
   }
 
@@ -113,13 +130,13 @@ export class Delegations {
   async #cancelAll(record: TaskRecord, session: Session | undefined, context: Context): Promise<void> {
     const { store } = this.#host;
     const audit: AuditRecord[] = [];
-    const one = async ([name, recorded]: [string, CallState]): Promise<void> => {
+    const cancelOne = async ([name, recorded]: [string, CallState]): Promise<void> => {
       const call = recorded.taskId ? recorded : ((await this.#sending.get(`${record.id} ${name}`)) ?? recorded);
       await this.#cancel(call, session, context).catch((error) =>
-        audit.push(this.#report(record, call, error, context)),
+        audit.push(this.#reportFailedCancel(record, call, error, context)),
       );
     };
-    await Promise.all(record.strayCalls.map(one));
+    await Promise.all(record.strayCalls.map(cancelOne));
     await store.commit({ audit, queries: [store.tasks.letGo(record.id)] });
   }
 
@@ -138,7 +155,7 @@ export class Delegations {
     });
   }
 
-  #report(record: TaskRecord, call: CallState, error: unknown, context: Context): AuditRecord {
+  #reportFailedCancel(record: TaskRecord, call: CallState, error: unknown, context: Context): AuditRecord {
     const { telemetry, callees } = this.#host;
     const { team, contact } = callees?.find(call.agent)?.entry ?? {};
     const reason = `the cancel did not reach ${call.agent}${call.taskId ? `, where task ${call.taskId} may still be running` : ""}`;

@@ -29,8 +29,8 @@ export class RegisteredAgents {
   }
 
   /**
-   * What to present to `callee` for the user of `session`. Their own token goes to their issuer alone.
-   * Undefined when one is needed, and theirs is not at hand or has expired.
+   * Returns the credentials for calling the agent on behalf of the user of `session`. The user's own token is sent only
+   * to its issuer, for exchange. Returns undefined if a token is needed but the user's is missing or expired.
    */
   credentials(
     { entry }: RegisteredAgent,

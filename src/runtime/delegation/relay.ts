@@ -17,8 +17,15 @@ import type { Steps } from "../run/steps.js";
 
 type Parts = Pick<RunParts, "control" | "log" | "record" | "skill">;
 
-/** For a schema that every text fits once it is long enough, that length. Such a text can be shown as it comes. */
-function lengthThatFits({ artifacts, artifactSchemas }: Skill, name: string, isGuard: boolean): number | undefined {
+/**
+ * If the artifact's schema accepts any text of some minimum length, returns that length. Such a text can be streamed
+ * before it is complete.
+ */
+function streamableMinLength(
+  { artifacts, artifactSchemas }: Skill,
+  name: string,
+  isGuard: boolean,
+): number | undefined {
   const { type, minLength = 0, $schema, title, description, ...constraints } = artifactSchemas[name] ?? {};
   const schema = artifacts[name];
   // The JSON Schema of a schema that was written as code leaves out its refinements.
@@ -26,7 +33,7 @@ function lengthThatFits({ artifacts, artifactSchemas }: Skill, name: string, isG
   return isComplete && type === "string" && Object.keys(constraints).length === 0 ? Number(minLength) : undefined;
 }
 
-/** A promised text that is shown as it comes. */
+/** A declared text artifact that is streamed as it arrives. */
 interface TextStream {
   /** Its id at the callee. */
   readonly artifactId: string;
@@ -35,7 +42,10 @@ interface TextStream {
   characters: number;
 }
 
-/** A part with nothing that no schema covers: no metadata, no name unless it is a file, and only a well-known media type. */
+/**
+ * Returns the part without the fields that no schema validates. It drops the metadata, drops the name unless the part
+ * is a file, and replaces an unknown media type.
+ */
 function checkedFieldsOf(part: Part): Part {
   const type = mediaTypeOf(part);
   const usual = part.content?.$case === "text" ? mediaType.text : mediaType.bytes;
@@ -46,20 +56,23 @@ function checkedFieldsOf(part: Part): Part {
   };
 }
 
-/** The parts that show `value`, which is what `schema` made of `parts`. It may be less than what came. */
+/**
+ * Returns the parts that show `value`, which is the schema's output for `parts`. The schema may have removed some
+ * content.
+ */
 function partsShowing(value: unknown, parts: readonly Part[], schema: JsonObject | undefined): Part[] {
   const takesFile = schema?.type !== "string" || schema.format === "uri";
-  const isAsItCame =
+  const isUnchanged =
     dataOf(parts).length === 0 &&
     !Array.isArray(value) &&
     (takesFile || !parts.some(isFile)) &&
     isDeepStrictEqual(value, contentOf(parts));
-  return isAsItCame ? parts.map(checkedFieldsOf) : [partOf(value)];
+  return isUnchanged ? parts.map(checkedFieldsOf) : [partOf(value)];
 }
 
 /**
- * Shows a callee's progress and artifacts as this task's own. What is shown cannot be taken back, so an artifact that
- * the skill promises is held until it has met its schema.
+ * Shows a callee's progress and artifacts as this task's own. Output cannot be withdrawn once it is shown, so an
+ * artifact that the skill declares is held back until it has passed its schema.
  */
 export class Relay {
   readonly #run: Parts;
@@ -71,7 +84,7 @@ export class Relay {
   readonly #showsOthers: boolean;
   /** This task's name for each of the callee's artifacts, by its id there. */
   readonly #names = new Map<string, string>();
-  /** By name. Null for a promised artifact that is held to the end. */
+  /** The text streams by artifact name. Null marks a declared artifact that is held back until the callee completes. */
   readonly #streams = new Map<string, TextStream | null>();
   readonly #shown = new Set<string>();
 
@@ -95,12 +108,15 @@ export class Relay {
     }
   }
 
-  /** The callee has completed with these artifacts. Many agents never mark a last chunk, and some answer in a message alone. */
+  /**
+   * Finishes the relay after the callee has completed with these artifacts. This step is needed because many agents
+   * never mark a last chunk, and some answer only with a message.
+   */
   async finish(given: readonly Artifact[], words: Message | undefined): Promise<void> {
     const reply = words &&
       given.length === 0 && { artifactId: "reply", name: "", description: "", parts: words.parts, extensions: [] };
     if (reply) await this.#take(reply, false, true);
-    const checked = await this.#checkPromised(reply ? [reply] : given);
+    const checked = await this.#checkDeclared(reply ? [reply] : given);
     for (const [name, parts] of checked) await this.#write(name, { description: "", parts }, false, true);
     this.#run.log.note({ kind: "whole", names: [...this.#shown] });
   }
@@ -109,11 +125,14 @@ export class Relay {
     return this.#steps.deny(this.#output.checked(notice(words || "The agent declined the work")));
   }
 
-  /** The parts of each promised artifact that has yet to be shown. Fails the task if any of them breaks its schema. */
-  async #checkPromised(artifacts: readonly Artifact[]): Promise<Map<string, Part[]>> {
+  /**
+   * Returns the parts of each declared artifact that has not been shown yet. Fails the task if any of them breaks its
+   * schema.
+   */
+  async #checkDeclared(artifacts: readonly Artifact[]): Promise<Map<string, Part[]>> {
     const checked = new Map<string, Part[]>();
     for (const [name, schema] of Object.entries(this.#run.skill.artifacts)) {
-      // One that is missing is found when the run ends.
+      // A missing artifact is reported when the run ends.
       const artifact = artifacts.findLast((each) => artifactName(each) === name);
       if (!artifact) continue;
       const value = await checkedContent(name, artifact, schema).catch((error) => {
@@ -131,7 +150,7 @@ export class Relay {
     const name = known ?? this.#nameFor(artifact);
     this.#names.set(artifact.artifactId, name);
     const continues = append && known !== undefined;
-    if (Object.hasOwn(this.#run.skill.artifacts, name)) return this.#takePromised(name, artifact, continues, last);
+    if (Object.hasOwn(this.#run.skill.artifacts, name)) return this.#takeDeclared(name, artifact, continues, last);
     return this.#showsOthers ? this.#write(name, artifact, continues, last) : undefined;
   }
 
@@ -142,13 +161,13 @@ export class Relay {
     return isTaken ? `${wanted} (${this.#names.size + 1})` : wanted;
   }
 
-  #takePromised(
+  #takeDeclared(
     name: string,
     { artifactId, parts }: Artifact,
     append: boolean,
     last: boolean,
   ): Promise<void> | undefined {
-    const enough = lengthThatFits(this.#run.skill, name, this.#isGuard);
+    const enough = streamableMinLength(this.#run.skill, name, this.#isGuard);
     const before = this.#streams.get(name);
     const isText = parts.every(({ content }) => content?.$case === "text");
     if (enough === undefined || !isText || (before !== undefined && before?.artifactId !== artifactId)) {

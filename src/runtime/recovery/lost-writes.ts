@@ -1,6 +1,7 @@
 /**
- * A failover to a standby that is behind loses the last commits, and the store cannot say so. The replica that made them
- * can. It remembers how far its recent runs got, and compares that with each task that it loads to change.
+ * Detects commits that were lost in a failover to a standby that was behind. The store cannot detect this, but the
+ * replica that made the commits can. It remembers how far its recent runs got, and compares that with each task that it
+ * loads to change.
  */
 
 import { recentEntries } from "../../core/latest.js";
@@ -17,7 +18,7 @@ interface Reached {
   readonly step: { readonly name: string; readonly began: number } | undefined;
 }
 
-/** A run with no such step and no more events than this loses nothing by running again. */
+/** A run with no steps and at most this many events is not remembered, because running it again loses nothing. */
 const maxPlainEvents = 8;
 
 export class LostWrites {
@@ -37,13 +38,16 @@ export class LostWrites {
     this.#reached.set(record.id, { seq, step });
   }
 
-  /** The tasks of which the store has less than this replica has written. */
+  /** Returns the ids of the tasks for which the store has fewer events than this replica committed. */
   async tasksSetBack(): Promise<string[]> {
     const ends = await this.#host.store.tasks.ends([...this.#reached.keys()]);
     return ends.filter(({ id, seq }) => seq < (this.#reached.peek(id)?.seq ?? 0)).map(({ id }) => id);
   }
 
-  /** Brings a task that has lost events back in step with what its callers have seen, and commits that. */
+  /**
+   * Repairs a task that has lost events, and commits the repair. It fills the lost event numbers, and fails the task if
+   * a step that is not repeatable was lost.
+   */
   async repair(log: TaskLog): Promise<void> {
     const { record } = log;
     const reached = this.#reached.get(record.id);

@@ -7,15 +7,16 @@ interface Suspect extends Position {
 }
 
 /**
- * The order turns round with each crash. The task that ended the process was the last to be tried, so
- * next time it is the first, and uses up its attempts before those that ran beside it lose another.
+ * Tasks with more crashes go first. Among equals, the order reverses with each crash. The task that ended the process
+ * was the last one tried, so next time it is the first. It then uses up its attempts before the innocent tasks lose
+ * another one.
  */
 function isBefore(one: Suspect, other: Suspect): boolean {
   if (one.crashes !== other.crashes) return one.crashes > other.crashes;
   return one.id < other.id === (one.crashes % 2 === 1);
 }
 
-/** The tasks that keep being there when a process dies. They are recovered one at a time. */
+/** Tasks that were running in repeated crashes, and so may be the cause. They are recovered one at a time. */
 export class Suspects {
   #held = new Map<string, Suspect>();
 
@@ -23,7 +24,7 @@ export class Suspects {
     this.#held.set(id, { id, seq, crashes, notBefore: clock.now() + waitMs });
   }
 
-  /** Splits tasks that nobody runs into the suspect to try next and those that are no suspects. */
+  /** Splits tasks that have no worker into the suspect to try next and the tasks that are not suspects. */
   separate(orphans: readonly OwnedPosition[]): { others: OwnedPosition[]; next: OwnedPosition | undefined } {
     const before = this.#held;
     this.#held = new Map();

@@ -1,4 +1,4 @@
-/** Turns the pieces that a skill streams into parts, held to the artifact's schema if it has one. */
+/** Turns the pieces that a skill streams into parts, and validates them against the artifact's schema if it has one. */
 
 import { toJsonData } from "../../core/plain-data.js";
 import type { Schema } from "../../core/schemas.js";
@@ -7,11 +7,11 @@ import { contentOf, dataPart } from "../../protocol/parts.js";
 import type { ArtifactOptions } from "../../skill/task.js";
 import { partOf } from "../../task/content.js";
 
-export interface Promised {
+export interface DeclaredArtifact {
   readonly schema: Schema;
-  /** Whether it is a list, where its JSON Schema says. */
+  /** Whether the artifact is a list. Undefined if its JSON Schema does not say. */
   readonly isList: boolean | undefined;
-  /** Gives what the schema makes of the whole artifact, or fails the task. */
+  /** Validates the whole artifact and returns the schema's output. Fails the task if the artifact is invalid. */
   check(whole: unknown): Promise<unknown>;
 }
 
@@ -21,48 +21,56 @@ export type Parts = AsyncGenerator<Part, Part[]>;
 export async function partsOf(
   pieces: AsyncIterable<unknown>,
   options: ArtifactOptions,
-  promised?: Promised,
+  declared?: DeclaredArtifact,
 ): Promise<Parts> {
-  if (!promised) return loose(pieces, options);
-  const takes = async (value: unknown): Promise<boolean> =>
-    !(await promised.schema["~standard"].validate(value)).issues;
-  const isList = promised.isList ?? ((await takes([])) && !(await takes("")));
-  return isList ? items(pieces, options, promised) : loose(pieces, options, promised);
+  if (!declared) return streamPieces(pieces, options);
+  const accepts = async (value: unknown): Promise<boolean> =>
+    !(await declared.schema["~standard"].validate(value)).issues;
+  const isList = declared.isList ?? ((await accepts([])) && !(await accepts("")));
+  return isList ? streamListItems(pieces, options, declared) : streamPieces(pieces, options, declared);
 }
 
-async function* loose(pieces: AsyncIterable<unknown>, options: ArtifactOptions, promised?: Promised): Parts {
+async function* streamPieces(
+  pieces: AsyncIterable<unknown>,
+  options: ArtifactOptions,
+  declared?: DeclaredArtifact,
+): Parts {
   const sent: Part[] = [];
   const held: unknown[] = [];
   let last: Part | undefined;
-  /** Half a character, which cannot be sent alone. */
-  let half = "";
+  /** The first half of a UTF-16 surrogate pair, which cannot be sent alone. */
+  let highSurrogate = "";
   for await (const piece of pieces) {
-    const text = typeof piece === "string" ? half + piece : undefined;
-    half = text !== undefined && /[\ud800-\udbff]/.test(text.slice(-1)) ? text.slice(-1) : "";
-    last = partOf(text?.slice(0, text.length - half.length) ?? piece, options);
-    // What is shown cannot be taken back, so data waits until the schema has seen all of it.
-    if (promised && (held.length > 0 || last.content?.$case === "data")) {
+    const text = typeof piece === "string" ? highSurrogate + piece : undefined;
+    highSurrogate = text !== undefined && /[\ud800-\udbff]/.test(text.slice(-1)) ? text.slice(-1) : "";
+    last = partOf(text?.slice(0, text.length - highSurrogate.length) ?? piece, options);
+    // A part that was sent cannot be withdrawn, so data is held back until the schema has validated all of it.
+    if (declared && (held.length > 0 || last.content?.$case === "data")) {
       held.push(piece);
       continue;
     }
-    if (promised) sent.push(last);
+    if (declared) sent.push(last);
     yield last;
   }
-  if (promised && held.length > 0) {
+  if (declared && held.length > 0) {
     const whole = [...sent.map(({ content }) => content?.value), ...held];
-    return [await promised.check(whole)]
+    return [await declared.check(whole)]
       .flat()
       .slice(sent.length)
       .map((item) => partOf(item, options));
   }
-  await promised?.check(last ? contentOf(sent) : "");
-  // Only now is it known to be whole, and a chunk should have a part: an empty one of its kind closes it.
+  await declared?.check(last ? contentOf(sent) : "");
+  // The end of the stream is known only now. The last chunk should have a part, so send an empty part of the same kind.
   const kind = last?.content?.$case ?? "text";
-  return kind === "text" || kind === "raw" ? [partOf(kind === "raw" ? new Uint8Array() : half, options)] : [];
+  return kind === "text" || kind === "raw" ? [partOf(kind === "raw" ? new Uint8Array() : highSurrogate, options)] : [];
 }
 
-/** Each item goes out as the schema gives it, so that a key which it strips is never sent. */
-async function* items(pieces: AsyncIterable<unknown>, options: ArtifactOptions, { schema, check }: Promised): Parts {
+/** Streams a list. Each item is sent as the schema outputs it, so a key that the schema strips is never sent. */
+async function* streamListItems(
+  pieces: AsyncIterable<unknown>,
+  options: ArtifactOptions,
+  { schema, check }: DeclaredArtifact,
+): Parts {
   const itemPart = (item: unknown): Part => ({
     ...partOf(null, options),
     content: dataPart(toJsonData(item)).content,
@@ -70,7 +78,8 @@ async function* items(pieces: AsyncIterable<unknown>, options: ArtifactOptions, 
   const all: unknown[] = [];
   let sent = 0;
   for await (const piece of pieces) {
-    // An item that cannot be judged alone, as in a list with a least length, holds back itself and the rest.
+    // If an item cannot be validated alone (the list may have a minimum length), it and all later items wait for the
+    // end.
     if (all.push(piece) > sent + 1) continue;
     const alone = await schema["~standard"].validate([piece]);
     if (alone.issues || !Array.isArray(alone.value) || alone.value.length !== 1) continue;

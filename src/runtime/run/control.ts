@@ -1,9 +1,9 @@
 /**
- * Settles how a run ends, whatever the skill then catches or returns.
+ * Decides how a run ends, no matter what the skill catches or returns afterwards.
  *
- * A *pause* waits for the steps that have begun, and records them. The skill may have finished, or the run may be
- * *stopping*: it parks, is denied or is handed over. A run that is stopping begins and records nothing outside those
- * steps. An *end* (a failure, a cancel, `task.reject`) waits for nothing.
+ * A *pause* waits for the steps that have begun, and records them. A run pauses when the skill has finished, or when
+ * the run is *stopping*: it parks, is denied or is handed over. A run that is stopping begins and records nothing
+ * outside those steps. An *end* (a failure, a cancel, `task.reject`) waits for nothing.
  */
 import type { Message, TaskState } from "../../gen/lf/a2a/v1/a2a.js";
 import { Interrupted } from "../../skill/scope.js";
@@ -23,9 +23,12 @@ const pauseOrder: readonly Pause["kind"][] = ["finish", "handover", "question", 
 
 /** The step that some code runs in. */
 export interface StepState {
-  /** It parked the task or was denied, so the run no longer waits for it and whatever it returns is not its result. */
+  /**
+   * True if the step parked the task or was denied. The run no longer waits for it, and does not record what it
+   * returns.
+   */
   readonly interrupted: boolean;
-  /** Its function has returned. Code that it left running is no longer part of it. */
+  /** True once the step's function has returned. Code that it left running is no longer part of the step. */
   readonly returned: boolean;
 }
 
@@ -37,9 +40,9 @@ interface Work {
 const isRunning = (step: StepState | undefined): boolean => step !== undefined && !step.interrupted && !step.returned;
 
 export interface ControlListener {
-  /** All that the pause had to wait for is done. */
+  /** Called when all the work that the pause waits for is done. */
   paused(pause: Pause): void;
-  /** The task's final state is in the log. */
+  /** Called when the task's final state has been added to the log. */
   ended(): void;
 }
 
@@ -69,8 +72,9 @@ export class RunControl {
   }
 
   /**
-   * Whether requests for proofs may still join the pause, so that those made side by side are all named at once.
-   * The skill is told nothing until this is over, so a request that it makes after catching the exception cannot join.
+   * Whether more requests for proofs may still join the pause, so that concurrent requests are all reported at once.
+   * The skill gets the exception only after this period, so a request that it makes after catching the exception cannot
+   * join.
    */
   get isGathering(): boolean {
     return this.#gathering !== undefined && this.#pause?.kind === "proofs";
@@ -89,8 +93,8 @@ export class RunControl {
   }
 
   /**
-   * The signal for code in `step`, or outside any. One that was handed out before the run began to stop may be in use in
-   * a step, so it aborts only when the running steps have finished.
+   * Returns the abort signal for code in `step`, or outside any step. A signal that was handed out before the run began
+   * to stop may be in use in a step, so it aborts only when the running steps have finished.
    */
   signalFor(step: StepState | undefined): AbortSignal {
     return this.isStopping && !isRunning(step) ? AbortSignal.abort(new Interrupted()) : this.signal;
@@ -100,7 +104,7 @@ export class RunControl {
     if (this.#isOver) throw new Interrupted();
   }
 
-  /** Throws unless code in `step`, or outside any, may begin something. */
+  /** Throws unless code in `step` (or outside any step, if undefined) may begin new work. */
   checkMayBegin(step: StepState | undefined): void {
     this.throwIfOver();
     if (!this.#pause || isRunning(step)) return;
@@ -108,7 +112,7 @@ export class RunControl {
     if (this.isStopping || ![...this.#work].some((work) => !work.step)) throw new Interrupted();
   }
 
-  /** Whether what was begun in `step`, or outside any, is still recorded. */
+  /** Whether work that was begun in `step` (or outside any step, if undefined) is still recorded. */
   mayContinue(step: StepState | undefined): boolean {
     return !this.#isOver && (!this.isStopping || (step !== undefined && !step.interrupted));
   }

@@ -19,13 +19,17 @@ class Watched<T> extends Promise<T> {
 const ignore = (): void => {};
 
 /**
- * The failures of what a skill has started. It may start several things before it awaits one, so none
- * may end the process. But one that it never awaits must not let the task complete either.
+ * Tracks the failures of operations that a skill has started. A skill may start several before it awaits any, so a
+ * rejection must not end the process as an unhandled one. But a failure that the skill never awaits must keep the task
+ * from completing.
  */
 export class Failures {
   readonly #all: { readonly promise: Watched<unknown>; readonly error: unknown }[] = [];
 
-  /** A failure reaches the skill only once `held` has resolved. */
+  /**
+   * Returns a tracked promise for `work`. If `work` fails, the rejection is delayed until the promise from `held`
+   * resolves.
+   */
   watch(work: Promise<unknown>, held: () => Promise<void> | undefined): Promise<unknown> {
     const promise: Watched<unknown> = new Watched((resolve, reject) => {
       work.then(resolve, (error) => {

@@ -52,7 +52,7 @@ export class Journal {
     return undefined;
   }
 
-  /** Waits through an outage of the store, as the run's writes do. */
+  /** Runs `query`, and retries it for as long as the store is unavailable and the run is not over. */
   async read<T>(query: () => Promise<T>): Promise<T> {
     for (;;) {
       try {

@@ -26,14 +26,17 @@ export function brokenSchema(artifact: string): string {
 export class Output {
   readonly #run: Parts;
   readonly #steps: Steps;
-  /** The writes of each artifact, by earlier runs and outside steps, that are still to be left out. The next one is last. */
-  readonly #written: Map<string, number[]>;
+  /**
+   * For each artifact, the event numbers of the writes that earlier runs finished outside steps. This run skips those
+   * writes. Each list is reversed, so the next write to skip is last.
+   */
+  readonly #writesToSkip: Map<string, number[]>;
   readonly #streaming = new Set<string>();
 
   constructor(run: Parts, steps: Steps) {
     this.#run = run;
     this.#steps = steps;
-    this.#written = new Map(Array.from(run.record.artifacts.writes, ([name, ends]) => [name, ends.toReversed()]));
+    this.#writesToSkip = new Map(Array.from(run.record.artifacts.writes, ([name, ends]) => [name, ends.toReversed()]));
   }
 
   async status(text: string): Promise<void> {
@@ -51,7 +54,10 @@ export class Output {
     return message;
   }
 
-  /** A task that had to wait was seen as a task, so its caller looks for an artifact. */
+  /**
+   * Builds the reply message. If the task had to wait, its caller has seen a task and expects an artifact, so the reply
+   * is written as an artifact too.
+   */
   reply(content: unknown): Message | undefined {
     this.#run.control.checkMayBegin(undefined);
     const parts = [this.#part("reply", content, {})];
@@ -72,7 +78,7 @@ export class Output {
     run.control.checkMayBegin(frame);
     if (typeof name !== "string" || name === "") throw run.control.fail("An artifact needs a name");
     if (this.#streaming.has(name)) throw run.control.fail(`The artifact "${name}" is written twice at once`);
-    const writtenAt = step === "" ? this.#written.get(name)?.pop() : undefined;
+    const writtenAt = step === "" ? this.#writesToSkip.get(name)?.pop() : undefined;
     if (writtenAt !== undefined) return this.#skip(name, content, writtenAt);
     const chunk = (parts: Part[], append: boolean, last: boolean): Chunk => ({
       artifact: {
@@ -96,9 +102,9 @@ export class Output {
     return this.#run.journal.keepUp();
   }
 
-  /** Writes a chunk that is made already. */
+  /** Writes a chunk that is already built, after checking its media types. */
   chunk(chunk: Chunk): Promise<void> | undefined {
-    for (const part of chunk.artifact?.parts ?? []) this.#inModes(chunk.artifact?.name ?? "", part);
+    for (const part of chunk.artifact?.parts ?? []) this.#checkMediaType(chunk.artifact?.name ?? "", part);
     this.#add(chunk);
     return this.#run.journal.keepUp();
   }
@@ -112,13 +118,13 @@ export class Output {
     const { artifacts, artifactSchemas } = this.#run.skill;
     const schema = Object.hasOwn(artifacts, name) ? artifacts[name] : undefined;
     const type = artifactSchemas[name]?.type;
-    const promised = schema && {
+    const declared = schema && {
       schema,
       isList: type === undefined ? undefined : type === "array",
       check: async (whole: unknown) => (await this.#validated(name, whole)).value,
     };
     this.#streaming.add(name);
-    const parts = await partsOf(pieces, options, promised);
+    const parts = await partsOf(pieces, options, declared);
     try {
       for (let append = false; ; append = true) {
         const { done = false, value } = await parts.next().catch((error) => {
@@ -134,7 +140,10 @@ export class Output {
     }
   }
 
-  /** Says that an approval is being used, perhaps by the source of an artifact that is being streamed. */
+  /**
+   * Records that an approval is being used. The source of any artifact that is being streamed may be what uses it, so a
+   * replay must run those sources again (see `#skip`).
+   */
   noteApprovalUsed(): void {
     const { log, record } = this.#run;
     if (this.#steps.frame) return;
@@ -143,8 +152,9 @@ export class Output {
   }
 
   /**
-   * Leaves out a write that an earlier run finished. Requests for the same thing are told apart by their order, so a source
-   * that used an approval is run again. Otherwise the skill's next request would take its place, and its approval.
+   * Skips a write that an earlier run finished. If the stream's source used an approval, the source is run again and
+   * its output is discarded. Identical requests are distinguished only by their order, so without this the skill's next
+   * request would take the position of the source's request and reuse its approval.
    */
   async #skip(name: string, content: unknown, writtenAt: number): Promise<void> {
     const run = this.#run;
@@ -168,19 +178,22 @@ export class Output {
 
   #part(name: string, content: unknown, options: ArtifactOptions): Part {
     try {
-      return this.#inModes(name, partOf(content, options));
+      return this.#checkMediaType(name, partOf(content, options));
     } catch (error) {
       throw this.#unsendable(name, error);
     }
   }
 
-  /** A value that JSON cannot hold fails the task by name. Any other error is returned as it is. */
+  /**
+   * For a value that JSON cannot represent, fails the task with a message that names the artifact. Returns any other
+   * error unchanged.
+   */
   #unsendable(name: string, error: unknown): unknown {
     if (!(error instanceof UnsupportedValue) || !this.#run.control.mayContinue(this.#steps.frame)) return error;
     return this.#run.control.fail(`The artifact "${name}" holds ${error.kind}, which JSON cannot hold`, error);
   }
 
-  #inModes(name: string, part: Part): Part {
+  #checkMediaType(name: string, part: Part): Part {
     const { skill, record } = this.#run;
     const { accepts } = record.opened;
     const type = mediaTypeOf(part);

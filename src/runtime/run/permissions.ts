@@ -1,4 +1,6 @@
-/** Gate 3 for what a skill comes across while it runs. Each answer is committed before the skill gets it. */
+/**
+ * Runs gate 3 for targets that a skill discovers while it runs. Each decision is committed before the skill gets it.
+ */
 
 import { context } from "@opentelemetry/api";
 import { type Check, deniedBecause, type Outcome, outcomeOf, type Target } from "../../core/decision.js";
@@ -38,7 +40,7 @@ type Parts = Pick<
 >;
 
 const maxContextTasks = 100;
-/** Each approval has the gates asked about all the rest again. */
+/** The number is limited because every approval makes the gates check all the other open requests again. */
 const maxOpenRequests = 100;
 const maxDetailsBytes = 256 * 1024;
 
@@ -46,10 +48,10 @@ export class Permissions {
   readonly #run: Parts;
   readonly #steps: Steps;
   readonly #questions: Questions;
-  /** How often this run has needed proofs for the same thing. Each time takes its own approval. */
+  /** How often this run has needed proofs for each identical request. Each repeat needs its own approval. */
   readonly #repeats = new Map<string, number>();
   readonly #output: Output;
-  #short = 0;
+  #openRequests = 0;
 
   constructor(run: Parts, steps: Steps, questions: Questions, output: Output) {
     this.#run = run;
@@ -59,29 +61,31 @@ export class Permissions {
   }
 
   async authorize(given: Target, { details }: { details?: unknown } = {}): Promise<Authorization> {
-    this.#begin();
+    this.#checkMayRequest();
     const target = plainTarget(given);
     const refused = refuseReserved([target]);
-    if (refused.length > 0) throw this.#deny(this.#decide("deny", refused, []));
+    if (refused.length > 0) throw this.#deny(this.#recordDecision("deny", refused, []));
     return this.require(target, () => details, this.#steps.frame?.name ?? "");
   }
 
   /** Rejects the task for a cause that no rule states, and returns what to throw. */
   refuse(target: Target, cause: string): Interrupted {
-    this.#begin();
-    return this.#deny(this.#decide("deny", [{ gate: "data", target, ...deniedBecause(cause) }], []));
+    this.#checkMayRequest();
+    return this.#deny(this.#recordDecision("deny", [{ gate: "data", target, ...deniedBecause(cause) }], []));
   }
 
-  /** Like `authorize`, and open to the server's own resources. `step` is the one that an approval would serve. */
+  /** Like `authorize`, but it also accepts the server's reserved resources. An approval is valid only for `step`. */
   require(target: Target, details: () => unknown, step: string): Promise<Authorization> {
     return this.#ask([{ gate: "data", targets: [target], bind: () => this.#bind(target, details(), step) }]);
   }
 
-  /** Before an answer is passed on to another agent, has it approved by the roles that approved this task. */
+  /**
+   * Requires approval of an answer before it is passed to another agent, from the same roles that approved this task.
+   */
   async requireForAnswer(call: Target, question: string, passedOn: JsonObject, details: () => unknown): Promise<void> {
     const { record, admission, policies } = this.#run;
     const { skill, targets } = toApproveAgain(policies.current, record, [...admission.targets, call]);
-    const shown = (): ApprovalContent => ({ ...this.#shown(details()), passedOn });
+    const shown = (): ApprovalContent => ({ ...this.#approvalContent(details()), passedOn });
     const request = (gate: GateRequest["gate"], asked: readonly Target[]): GateRequest => ({
       gate,
       targets: asked,
@@ -94,8 +98,11 @@ export class Permissions {
     if (requests.length > 0) await this.#ask(requests);
   }
 
-  /** Throws unless the skill may make a request now. One that is made beside another that has just parked the task may. */
-  #begin(): void {
+  /**
+   * Throws unless the skill may make a request now. A request is still accepted if it is concurrent with one that has
+   * just parked the task.
+   */
+  #checkMayRequest(): void {
     if (this.#run.control.isGathering) this.#run.control.throwIfOver();
     else this.#run.control.checkMayBegin(this.#steps.frame);
   }
@@ -103,13 +110,13 @@ export class Permissions {
   async #ask(requests: readonly GateRequest[]): Promise<Authorization> {
     const run = this.#run;
     const { frame } = this.#steps;
-    this.#begin();
+    this.#checkMayRequest();
     const verdicts = requests.map((request) => judge(run.policies.current, run.record, request));
     const outcome = outcomeOf(verdicts);
-    // Beside a request that has parked the task, one that is allowed must not let its work begin.
+    // If a concurrent request has parked the task, an allowed request must not let its work begin.
     if (outcome === "allow") run.control.checkMayBegin(frame);
     const grants = outcome === "allow" ? verdicts.flatMap((verdict) => verdict.grants) : [];
-    const decisionId = this.#decide(
+    const decisionId = this.#recordDecision(
       outcome,
       verdicts.flatMap(({ checks }) => checks),
       grants,
@@ -128,7 +135,7 @@ export class Permissions {
 
   #park(decisionId: string, pending: readonly Pending[]): Interrupted {
     const run = this.#run;
-    if (++this.#short > maxOpenRequests)
+    if (++this.#openRequests > maxOpenRequests)
       return run.control.fail(`More than ${maxOpenRequests} requests wait for proofs at once`);
     const problem = prepareForApprovers(run, run.log, run.skill, run.admission.input, pending);
     if (problem) return run.control.fail(problem);
@@ -146,7 +153,7 @@ export class Permissions {
     run.control.checkMayBegin(this.#steps.frame);
     const { checks, grants } = checkEach(run.policies.current, run.record, given);
     const allowed = given.filter((_target, index) => checks[index]?.outcome === "allow");
-    this.#decide(allowed.length > 0 || given.length === 0 ? "allow" : "deny", checks, grants);
+    this.#recordDecision(allowed.length > 0 || given.length === 0 ? "allow" : "deny", checks, grants);
     await this.#commit();
     return allowed;
   }
@@ -162,7 +169,10 @@ export class Permissions {
     return this.#takeIn(await this.#run.journal.read(earlier));
   }
 
-  /** The content of other tasks comes with their grants, so that it is guarded here as it was there. */
+  /**
+   * Loads the tasks that the owner may read. Their grants are copied to this task, so their content stays equally
+   * protected.
+   */
   async #takeIn(ids: readonly string[]): Promise<A2aTask[]> {
     const run = this.#run;
     const others = await run.journal.read(() => this.#load(ids));
@@ -172,7 +182,7 @@ export class Permissions {
     const checks = decided.flatMap(({ access }) => access.checks);
     const grants = decided.flatMap((each) => each.grants);
     if (ids.length === 0) return tasks;
-    this.#decide(
+    this.#recordDecision(
       tasks.length > 0 ? "allow" : "deny",
       checks,
       grants,
@@ -182,7 +192,7 @@ export class Permissions {
     return tasks;
   }
 
-  /** The last of these tasks that together fit `limits.recordBytes`, in order. */
+  /** Loads as many tasks from the end of `ids` as fit in `limits.recordBytes`, and returns them in order. */
   async #load(ids: readonly string[]): Promise<TaskRecord[]> {
     const run = this.#run;
     const loaded: TaskRecord[] = [];
@@ -201,7 +211,7 @@ export class Permissions {
     return loaded.reverse();
   }
 
-  #shown(details: unknown): ApprovalContent {
+  #approvalContent(details: unknown): ApprovalContent {
     const shown = { answered: this.#questions.answered.toSorted(), details: this.#detailsAsJson(details) };
     if (measureJson(shown.details, "details") > maxDetailsBytes)
       throw this.#run.control.fail(`The details of a request are past ${maxDetailsBytes} bytes`);
@@ -209,7 +219,7 @@ export class Permissions {
   }
 
   #bind(target: Target, details: unknown, step: string): ReturnType<GateRequest["bind"]> {
-    const shown = this.#shown(details);
+    const shown = this.#approvalContent(details);
     const { binding } = bindTo(this.#run.record, step, [target], shown);
     const nth = (this.#repeats.get(binding) ?? 0) + 1;
     this.#repeats.set(binding, nth);
@@ -225,7 +235,7 @@ export class Permissions {
     }
   }
 
-  #decide(outcome: Outcome, checks: readonly Check[], grants: readonly Grant[], reason?: string): string {
+  #recordDecision(outcome: Outcome, checks: readonly Check[], grants: readonly Grant[], reason?: string): string {
     const { policies, log, record } = this.#run;
     this.#run.control.throwIfOver();
     const recorder = new DecisionRecorder(this.#run, context.active());

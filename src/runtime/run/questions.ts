@@ -12,7 +12,7 @@ type Parts = Pick<RunParts, "agent" | "control" | "log" | "record" | "skill">;
 
 /** A run's questions: each parks the task once, and replays its answer after that. */
 export class Questions {
-  /** Those that this run has had the answers to. An approval is bound to them. */
+  /** The names of the questions whose answers this run has received. An approval is bound to them. */
   readonly answered: string[] = [];
   readonly #run: Parts;
   readonly #steps: Steps;
@@ -39,7 +39,7 @@ export class Questions {
     run.control.checkMayBegin(undefined);
     if (reading.kind === "value") {
       this.answered.push(name);
-      return this.#take(name, reading.value);
+      return this.#acceptAnswer(name, reading.value);
     }
     if (run.record.answered.has(name)) {
       throw run.control.fail(`The skill has changed, and no longer takes this task's answer to "${name}"`);
@@ -55,7 +55,7 @@ export class Questions {
     });
   }
 
-  #take(name: string, answer: unknown): unknown {
+  #acceptAnswer(name: string, answer: unknown): unknown {
     const { log, record, agent, skill } = this.#run;
     const code = codeFingerprint(agent, skill);
     if (!record.values.has(name)) {
@@ -78,7 +78,7 @@ export class Questions {
       isAnswer: true,
       wasTaken: this.#run.record.answered.has(name),
     });
-    // A schema that requires nothing is no reason not to ask.
+    // The question must be asked at least once, even if its schema accepts an empty answer.
     return latest || reading.kind === "missing" ? reading : { kind: "missing", fields: [] };
   }
 }

@@ -2,10 +2,13 @@ import type { TaskRecord } from "../../task/record.js";
 
 /** Gives replayed steps their results in the order in which they first finished, so that a race has the same winner. */
 export class ReplayOrder {
-  /** The finished steps that have not had their turn, each with its place. */
+  /** The finished steps that have not been replayed yet, each with its position in the original order. */
   readonly #places = new Map<string, number>();
   readonly #names: readonly string[];
-  /** Kept here, because a map is slow to find its first key after many deletions. */
+  /**
+   * The position of the earliest step not yet replayed. It is cached because a Map is slow to find its first key after
+   * many deletions.
+   */
   #earliest = 0;
   #waiting: { readonly place: number; resolve(): void }[] = [];
 
@@ -15,7 +18,10 @@ export class ReplayOrder {
     this.#names = [...this.#places.keys()];
   }
 
-  /** The earliest goes at once. Any other lets this turn of the event loop bring those before it. */
+  /**
+   * Returns undefined if the step may get its result at once, as the earliest step may. Any other step waits until the
+   * end of this turn of the event loop, so that earlier steps can be requested and resolved first.
+   */
   turnOf(name: string): Promise<void> | undefined {
     const place = this.#places.get(name);
     if (place === undefined) return undefined;

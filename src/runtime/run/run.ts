@@ -1,6 +1,6 @@
 /**
- * One run of a skill from the top, as the runtime sees it: it is claimed, begins, and settles once its last write is
- * stored. `RunControl` decides when it stops, and this class turns that into the task's next state.
+ * One run of a skill from its beginning. The runtime claims the run and begins it, and the run settles once its last
+ * write is stored. `RunControl` decides when the run stops, and this class turns that into the task's next state.
  */
 import { type Context, context } from "@opentelemetry/api";
 import type { AuditRecord } from "../../core/audit-record.js";
@@ -25,7 +25,10 @@ export interface RunStart extends Pick<RunParts, "log" | "skill" | "admission" |
   readonly memory: Reservation;
 }
 
-/** A skill may go on after its run is over, and then keeps the record alive. This notices when it is collected instead. */
+/**
+ * A skill may keep running after its run is over, and so keep the record in memory. If the skill never returns, this
+ * registry releases the memory reservation when the run is garbage-collected.
+ */
 const abandonedRuns = new FinalizationRegistry<Reservation>((memory) => memory.close());
 
 export class Run {
@@ -52,7 +55,7 @@ export class Run {
     this.log = log;
     this.#start = start;
     this.#context = start.context;
-    this.#control = new RunControl(log, { paused: (pause) => this.#act(pause), ended: () => this.#close() });
+    this.#control = new RunControl(log, { paused: (pause) => this.#handlePause(pause), ended: () => this.#close() });
     this.#writer = new RunWriter(host.store, log, {
       stalled: (error) => {
         for (const reject of this.#onStall.splice(0)) reject(error);
@@ -77,7 +80,10 @@ export class Run {
     return this.#control.isOver;
   }
 
-  /** Commits the write that makes the task this run's. It rejects with `Conflict` if someone else was first. */
+  /**
+   * Commits the write that assigns the task to this run. Rejects with `Conflict` if another writer changed the task
+   * first.
+   */
   claim(): Promise<void> {
     return this.#writer.claim();
   }
@@ -119,7 +125,7 @@ export class Run {
       );
   }
 
-  /** Like `settled`, for a caller who is waiting. It rejects when the store is away, and the run goes on. */
+  /** Like `settled`, for a caller who is waiting. It rejects if the store is unavailable, but the run continues. */
   outcome(): Promise<TaskRecord | undefined> {
     return new Promise((resolve, reject) => {
       this.#onStall.push(reject);
@@ -138,7 +144,7 @@ export class Run {
     this.#control.isDraining = true;
   }
 
-  /** Lets go of the task as it is, for any worker to take up. */
+  /** Releases the task in its current state, so that any worker can resume it. */
   handOver(): void {
     if (this.isOver) return;
     this.log.note({ kind: "released", crashed: hasHadOrphanException() });
@@ -149,17 +155,20 @@ export class Run {
   abandon(): void {
     this.#writer.abandon();
     this.#stop();
-    this.#leave(undefined);
+    this.#release(undefined);
   }
 
-  /** An exception from the skill's code that nothing caught. Once the run is stopping, libraries may throw what they like. */
+  /**
+   * Handles an uncaught exception from the skill's code by failing the task. If that code was already interrupted, the
+   * exception is only logged, because libraries may throw anything when they are aborted.
+   */
   uncaught(error: unknown, step: StepState | undefined): void {
     const { log } = this.#start.host.telemetry;
     if (this.#control.mayContinue(step)) this.#control.fail("The skill threw an exception that nothing caught", error);
     else log.debug({ ...this.log.trace.ids, err: error }, "A run that had stopped threw an exception");
   }
 
-  #act(pause: Pause): void {
+  #handlePause(pause: Pause): void {
     if (pause.kind === "finish") this.#finish(pause.reply);
     else if (pause.kind === "handover") this.handOver();
     else if (pause.kind === "denial") this.#control.end(State.rejected, pause.message);
@@ -183,12 +192,12 @@ export class Run {
     const control = this.#control;
     const { overlaps, grants, artifacts } = this.log.record;
     const unawaited = this.#failures.unawaited();
-    const doubtful = overlaps.find(({ targets }) => targets.some((target) => !grants.find(target)));
+    const unresolvedOverlap = overlaps.find(({ targets }) => targets.some((target) => !grants.find(target)));
     const missing = Object.keys(this.#start.skill.artifacts).find((name) => !artifacts.byName.get(name)?.whole);
     if (unawaited) {
       control.fail("Something that the skill did not await failed", unawaited.error);
-    } else if (doubtful) {
-      const cause = `the step "${doubtful.step}" may have recorded the interruption as its result`;
+    } else if (unresolvedOverlap) {
+      const cause = `the step "${unresolvedOverlap.step}" may have recorded the interruption as its result`;
       control.fail(`The skill finished without coming back to a request that it had waited for, so ${cause}`);
     } else if (missing !== undefined) {
       control.fail(`The skill did not write the artifact "${missing}" that it promises`);
@@ -200,8 +209,8 @@ export class Run {
   #close(): void {
     this.#stop();
     this.#writer.flush().then(
-      () => this.#leave(this.log.record),
-      () => this.#leave(undefined),
+      () => this.#release(this.log.record),
+      () => this.#release(undefined),
     );
   }
 
@@ -209,11 +218,12 @@ export class Run {
     if (this.isOver) return;
     this.#cancelDeadline?.();
     this.#scope.owner.current = onlyLogged(this.#start.host.telemetry.log, { taskId: this.log.record.id });
-    // The signal's listeners are the skill's code, whoever it is that ends the run.
+    // The abort signal's listeners are the skill's code, so they must run in the skill's scope, no matter who ends the
+    // run.
     scopes.run(this.#scope, () => this.#control.markOver());
   }
 
-  #leave(committed: TaskRecord | undefined): void {
+  #release(committed: TaskRecord | undefined): void {
     if (committed) this.log.trace.take()();
     this.#span?.end(!committed || committed.state === State.working);
     this.#span = undefined;

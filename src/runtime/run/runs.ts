@@ -1,8 +1,9 @@
 import type { Run } from "./run.js";
 
 /**
- * The runs of this process, by task id. Each sits in a slot that is emptied when it goes: a busy Map leaves
- * old tables behind, and until a full collection they would keep every run alive.
+ * The runs of this process, by task id. Each run is held in a slot that is emptied on removal. V8 leaves old hash
+ * tables behind when a Map changes often, and direct references from them would keep every run alive until a full
+ * garbage collection.
  */
 export class Runs {
   readonly #slots = new Map<string, { run: Run | undefined }>();

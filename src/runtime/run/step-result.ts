@@ -42,7 +42,10 @@ export function recordError(error: unknown): StepResult {
   };
 }
 
-/** Returns the value or throws the error. The first run gets this too, so that the skill cannot come to depend on more. */
+/**
+ * Returns the recorded value or throws the recorded error. The first run also gets its result this way, so the skill
+ * cannot depend on anything that a replay would lack.
+ */
 export function replayResult(result: StepResult, cause?: unknown): unknown {
   if ("encoded" in result) return parse(result.encoded, { Buffer: ([text]) => Buffer.from(text, "base64") });
   if (!("error" in result)) return result.value;

@@ -69,13 +69,16 @@ export class Steps {
     this.fit = run.record.steps.size > 0 ? new ReplayFit(run) : undefined;
   }
 
-  /** The step that the code asking is in. */
+  /** The step that the calling code runs in, if any. */
   get frame(): Frame | undefined {
     const scope = scopes.getStore();
     return scope?.owner === this.#run.scope.owner ? (scope.step as Frame | undefined) : undefined;
   }
 
-  /** Fetches the large results before the skill starts, so that every replay is at hand in its turn. */
+  /**
+   * Loads the large step results before the skill starts, so that no replayed step has to wait for the store and lose
+   * its order.
+   */
   async loadResults(): Promise<void> {
     const run = this.#run;
     try {
@@ -123,7 +126,7 @@ export class Steps {
     run.control.checkMayBegin(outer);
     if (typeof name !== "string" || name === "") throw run.control.fail("A step needs a name");
     const recorded = run.record.steps.get(name);
-    // The steps inside a finished one are not seen again, but their names stay taken.
+    // The steps nested in a finished step are not replayed, but their names still may not be reused.
     if (this.#seen.has(name) || (recorded && recorded.within !== outer?.name))
       throw run.control.fail(`The step name "${name}" is used twice`);
     this.#seen.add(name);
@@ -160,7 +163,7 @@ export class Steps {
       };
     } catch (error) {
       outcome = { error };
-      // It waited on something that stopped the run, which is no result of its own.
+      // The step awaited something that stopped the run. That interruption must not be recorded as the step's result.
       if (run.control.isStopping && isInterruption(error)) frame.interrupted = true;
       else if (!frame.interrupted && !isInterruption(error)) span.threw(error);
     }
@@ -172,13 +175,13 @@ export class Steps {
     const result = "error" in outcome ? recordError(outcome.error) : this.#recordValue(name, outcome.value);
     const { stepBytes } = run.limits;
     const json = JSON.stringify(result);
-    // The step waited on code outside it, which caught the interruption and took it for an answer.
+    // The step awaited outside code that caught the interruption and returned it as a value. Do not record that value.
     if (run.control.isStopping && repeatable && json.includes(interruptionMessage)) throw new Interrupted();
     const bytes = Buffer.byteLength(json);
     if (bytes > stepBytes)
       throw run.control.fail(`The result of the step "${name}" is past limits.stepBytes (${stepBytes})`);
     run.journal.checkRecordRoom(bytes);
-    // Until it is committed, the result is there as a value, as text and as bytes.
+    // Until it is committed, the result is in memory three times: as a value, as text and as bytes.
     run.journal.checkMemory(3 * bytes);
     run.log.note({ kind: "stepped", name, result });
     if (run.control.isStopping && !run.control.isGathering) run.journal.lateStep = name;
@@ -186,7 +189,11 @@ export class Steps {
     return replayResult(result, "error" in outcome ? outcome.error : undefined);
   }
 
-  /** A task that a failover or a restore has lost is made again from the same message, and must get the same keys. */
+  /**
+   * Returns the prefix of the steps' idempotency keys. It is derived from the first message, because a task that was
+   * lost in a failover or a restore is created again from that message, and must get the same keys. Format 1 tasks use
+   * their id.
+   */
   #keyPrefix(): string {
     const { id, opened, owner, skill, firstMessage } = this.#run.record;
     this.#prefix ??=
@@ -214,7 +221,10 @@ export class Steps {
     if (objection) throw this.#run.control.fail(objection);
   }
 
-  /** Hands the task over to be judged afresh or, inside a step that could not run again, rejects it. */
+  /**
+   * Hands the task over, so that the gates check it under the new policy. Inside a step that is not repeatable, rejects
+   * the task instead.
+   */
   #stopForPolicy(checks: readonly Check[]): Interrupted {
     const run = this.#run;
     let { frame } = this;
@@ -228,7 +238,7 @@ export class Steps {
     };
     const refusal = auditRecord("resume", "deny", run.record.owner, context.active(), facts);
     run.log.audit(refusal);
-    // A proof cannot be waited for here, so the rule that asks for one denies.
+    // The task cannot park here to wait for a proof, so a rule that requires one counts as a denial.
     const denials = checks.map((check): Check => ({ ...check, outcome: "deny" }));
     traced(run, checks[0]?.gate ?? "data", context.active(), { ...refusal, checks: denials });
     return this.deny(denialNotice(refusal.id));

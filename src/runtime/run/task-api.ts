@@ -1,4 +1,4 @@
-/** Hands a skill its task. */
+/** Builds the `task` object that a skill receives, and calls the skill with it. */
 
 import type { Message } from "../../gen/lf/a2a/v1/a2a.js";
 import { fitsModes, notice } from "../../protocol/parts.js";
@@ -16,7 +16,10 @@ import { Questions } from "./questions.js";
 import { Steps } from "./steps.js";
 import { UsageReports } from "./usage.js";
 
-/** A class, because V8 keeps an object literal's getter, and all that it can reach, until a full collection. */
+/**
+ * This is a class because V8 keeps an object literal's getter, and everything that the getter references, until a full
+ * garbage collection.
+ */
 class WithSignal {
   readonly #control: RunControl;
   readonly #steps: Steps;

@@ -8,7 +8,9 @@ import type { Steps } from "./steps.js";
 
 type Parts = Pick<RunParts, "control" | "journal" | "log" | "metrics" | "record" | "span">;
 
-/** A run's reports of what it used. One that an earlier run made too is a replay, and is not counted again. */
+/**
+ * Records a run's reports of model usage. A report that an earlier run also made is a replay, and is not counted again.
+ */
 export class UsageReports {
   readonly #run: Parts;
   readonly #steps: Steps;
@@ -35,7 +37,10 @@ export class UsageReports {
     this.#note(entry);
   }
 
-  /** The total that a callee shows so far, for the call that is running. Its tokens are in its own metrics. */
+  /**
+   * Records the total usage that a callee has reported so far. It is not added to the metrics, because the callee
+   * counts it in its own.
+   */
   ofCallee(call: string, usage: Usage | undefined): void {
     const before = this.#run.record.usage.ofCallee(call);
     if (!usage || isDeepStrictEqual(usage.models, before)) return;

@@ -13,12 +13,12 @@ import { entryOf } from "../../task/summary.js";
 
 const tasksAtOnce = 100;
 const tickMs = 50;
-/** Without a local commit to say so, the store is asked every this many ticks. */
-const ticksPerLook = 40;
+/** The store is polled once in this many ticks, unless a local commit signals that there is work. */
+const ticksPerPoll = 40;
 /** In format 1, a step's result shared its row with what readers need. Below this size that costs nothing. */
 const smallBytes = 16 * 1024;
 
-/** Rows of one writer that follow each other. Only those can be joined. */
+/** Groups consecutive rows that have the same writer. Only such rows can be merged. */
 function byWriter(rows: readonly PagedRow[]): PagedRow[][] {
   const groups: PagedRow[][] = [];
   for (const [index, row] of rows.entries()) {
@@ -35,7 +35,7 @@ function compactRows(rows: readonly PagedRow[], begun: Set<string> | undefined):
     const kinds: RowKind[] = [];
     for (const row of group) {
       for (const event of decodeEvents(row.body as Uint8Array)) {
-        // The task is at rest, so a later status has replaced every progress report.
+        // The task has ended or parked, so a later status has replaced every progress report.
         const isProgress = event.$case === "status" && event.value.state === State.working && event.value.message;
         kinds.push(
           isProgress ? RowKind.progress : rowKindOf(event, (step) => begun?.has(step) ?? row.kind !== RowKind.replay),
@@ -54,7 +54,7 @@ async function compact({ store }: LoaderHost, head: TaskHead): Promise<void> {
   const begun = head.compacted === 0 ? new Set<string>() : undefined;
   const start = { seq: head.compacted, writer: (await store.tasks.writerAt(head.id, head.compacted)) ?? 0 };
   for await (const { rows, after } of store.tasks.rowsAfter(head.id, start, fullDetail)) {
-    // Another replica has been through these rows, or the task has moved on.
+    // Another replica has already compacted these rows, or the task has changed.
     if (rows[0]?.follows !== after) return;
     if (!(await store.compaction.replace({ ...head, compacted: after }, compactRows(rows, begun)))) return;
     await nextTurn();
@@ -70,7 +70,7 @@ async function compactSome(host: LoaderHost, stopped: () => boolean): Promise<bo
     seq >= eventsWorthCompacting || bytes > smallBytes || events !== seq;
   const isRunning = ({ worker, wake_at }: TaskHead): boolean => worker !== null && wake_at === null;
   await store.compaction.skip(heads.filter((head) => !isWorthIt(head)));
-  // A running task is marked again when it comes to rest.
+  // A running task is marked for compaction again when it ends or parks.
   await store.compaction.postpone(heads.filter((head) => isWorthIt(head) && isRunning(head)));
   for (const head of heads.filter((each) => isWorthIt(each) && !isRunning(each))) {
     if (stopped()) break;
@@ -88,7 +88,7 @@ async function compactSome(host: LoaderHost, stopped: () => boolean): Promise<bo
   return ids.length === tasksAtOnce;
 }
 
-/** Returns the function that stops it. */
+/** Starts the compactor, and returns the function that stops it. */
 export function startCompactor(host: LoaderHost): () => Promise<void> {
   let ticksLeft = 0;
   let stopped = false;
@@ -97,7 +97,7 @@ export function startCompactor(host: LoaderHost): () => Promise<void> {
   });
   const tick = async (): Promise<void> => {
     if (ticksLeft-- > 0) return;
-    ticksLeft = ticksPerLook;
+    ticksLeft = ticksPerPoll;
     if (await compactSome(host, () => stopped)) ticksLeft = 0;
   };
   const stop = repeat(tickMs, tick, (error) =>

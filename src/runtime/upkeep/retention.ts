@@ -10,7 +10,7 @@ import type { Host } from "../host.js";
 
 type Parts = Pick<Host, "store" | "telemetry">;
 
-/** Few, because calls wait behind the transaction that deletes them. */
+/** The batch is small because other writes wait for the transaction that deletes it. */
 const tasksAtOnce = 100;
 
 function messageKeysOf({ owner, history, ignored }: TaskRecord): string[] {
@@ -24,7 +24,7 @@ async function remove(host: Parts, tasks: readonly Position[]): Promise<void> {
   const ids = tasks.map(({ id }) => id);
   const keys: string[] = [];
   const unread = new Set(ids);
-  // The keys are worked out again here, which spares every call an index from tasks to their messages.
+  // The message keys are recomputed here, so that calls need not maintain an index from tasks to their messages.
   for await (const record of loadTasks(host, tasks, shownDetail({ artifacts: false }))) {
     for (const key of messageKeysOf(record)) keys.push(key);
     if (!record.damaged) unread.delete(record.id);
@@ -33,7 +33,7 @@ async function remove(host: Parts, tasks: readonly Position[]): Promise<void> {
   await store.commit({ queries: [...store.expiry.remove(ids, keys, store.replica.slot), ...damaged] });
 }
 
-/** Returns the function that stops it. */
+/** Starts deleting expired tasks periodically, and returns the function that stops doing so. */
 export function enforceRetention(host: Parts, days: number): () => Promise<void> {
   const { store, telemetry } = host;
   const keepMs = Math.round(days * 86_400_000);
