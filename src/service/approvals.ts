@@ -1,4 +1,4 @@
-/** `warden.v1.ApprovalService`. */
+/** Implements `warden.v1.ApprovalService`: listing, approving and rejecting approval requests. */
 
 import canonicalize from "canonicalize";
 import type { AuditRecord } from "../core/audit-record.js";
@@ -40,7 +40,10 @@ const pageSize = 100;
 const maxReasonLength = 2000;
 const approvalCodec = jsonCodec<Approval>("warden.v1.Approval");
 
-/** The input that the skill will run on. A request that was stored in format 1 has none kept, so its schema is run. */
+/**
+ * Returns the input that the skill will run on. Store format 1 did not keep the input, so for such a task the schema is
+ * run again.
+ */
 async function inputOf(host: Parts, { context }: Call, record: TaskRecord): Promise<Json> {
   const kept = record.values.get(inputQuestion);
   if (kept) return kept.value;
@@ -49,7 +52,8 @@ async function inputOf(host: Parts, { context }: Call, record: TaskRecord): Prom
     const reading = await readInput(findSkill(host, record.skill)?.input, messages, { wasTaken: true });
     return reading.kind === "value" ? describeData(reading.value) : undefined;
   };
-  // Where the schema fails, the skill will not run either, and one such request must not hide the others.
+  // If the schema fails, show the raw input. The skill will not run in that case, and one such request must not make
+  // the whole list fail.
   const value = await Promise.resolve(runAuthorCode(host, "The skill's input schema", context, read)).catch(
     () => undefined,
   );
@@ -120,7 +124,7 @@ export async function decideApproval(
     call.span.aboutDecision(refusal.id);
     await host.store.commit({ audit: [refusal] });
     if (needs.length > 0) throw permissionDenied(refusal.id, needs);
-    // One answer for every other cause, so that nobody learns of a request that is not theirs to decide.
+    // Every other cause gets the same error, so that a caller cannot discover a request that they may not decide.
     throw new WardenError("NOT_FOUND", "There is no open approval request with this id that the caller may decide");
   };
   if (!open) return refuse({ reason: "there is no such request" });
@@ -139,7 +143,7 @@ export async function decideApproval(
       if (outcome === "allow") runtime.capacity.checkMemory({ tenant: record.owner.tenant, owner: log.owner });
       const verdict = outcome === "allow" ? "approved" : "rejected";
       const { user, workload, actors } = record.owner;
-      const evidence = audit(outcome, {
+      const decisionRecord = audit(outcome, {
         ...aboutTask(record),
         verdict,
         reason: reason || verdict,
@@ -147,8 +151,8 @@ export async function decideApproval(
         requester: { user, workload, actors },
         shownDigest: sha256(Buffer.from(canonicalize(approvalCodec.toJson(approval)) ?? "")),
       });
-      call.span.aboutDecision(evidence.id);
-      log.audit(evidence);
+      call.span.aboutDecision(decisionRecord.id);
+      log.audit(decisionRecord);
       if (outcome === "allow") {
         log.note({
           kind: "approved",
@@ -156,7 +160,7 @@ export async function decideApproval(
         });
         await runtime.advance(log, { cause: "approval", context });
       } else {
-        changeState(log, State.rejected, rejectionNotice(request.role, caller.user, reason, evidence.id));
+        changeState(log, State.rejected, rejectionNotice(request.role, caller.user, reason, decisionRecord.id));
         await log.commit();
       }
       call.span.aboutState(record.state);

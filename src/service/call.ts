@@ -18,10 +18,13 @@ export interface Incoming {
   onClose(listener: () => void): void;
 }
 
-/** Counts bytes of a request before they are read, or gives some back. It throws if there is no memory for them. */
+/**
+ * Reserves memory for bytes of a request before they are read; a negative number releases some. Throws if there is no
+ * room.
+ */
 export type Reserve = (bytes: number) => void;
 
-/** Where a binding takes a stream's events. */
+/** Receives a stream's events. Each binding implements it. */
 export interface Sink {
   /** Returns false when the reader is behind; nothing more is written until `onDrain` fires. */
   write(event: StreamResponse): boolean;
@@ -38,6 +41,6 @@ export interface Call {
   readonly extensions: readonly string[];
   readonly span: CallSpan;
   readonly context: Context;
-  /** The bytes of its answer, until the caller has read that or gone. */
+  /** The memory reserved for the response. It is held until the caller has read the response or disconnected. */
   readonly memory: Reservation;
 }

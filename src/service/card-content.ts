@@ -38,8 +38,9 @@ function skillEntry({ id, name, description, tags, examples, inputModes, outputM
 }
 
 /**
- * No list is left empty. The official SDKs drop a requirement with an empty list before they verify,
- * so a signature would either fail with them or not cover what a caller must bring.
+ * Builds the card's security schemes and requirements. Every requirement has a non-empty list, because the official
+ * SDKs drop a requirement with an empty list before they verify the signature. The signature would then either fail in
+ * those SDKs or not cover that requirement.
  */
 function security({
   identity,
@@ -81,7 +82,7 @@ function extensionsOf({ extensions = [] }: Agent, skills: readonly Skill[]): Age
   return [...own, conventionsExtension(Object.fromEntries(schemas))];
 }
 
-/** An unsigned card that shows `skills`, and nothing of any other. */
+/** Builds an unsigned card that lists `skills` and reveals nothing about the agent's other skills. */
 export function cardOf(
   agent: Agent,
   skills: readonly Skill[],

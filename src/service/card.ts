@@ -1,4 +1,4 @@
-/** The agent's cards, each signed once, and again whenever the keys change. */
+/** Signs and caches the agent's cards. They are signed again whenever the keys change. */
 
 import { createPublicKey } from "node:crypto";
 import { LRUCache } from "lru-cache";
@@ -39,12 +39,12 @@ function publicJwk({ kid, key }: CardKey): object {
 }
 
 export class Cards {
-  /** All that a call may ask for. */
+  /** All extensions that a call may ask for. */
   readonly extensions: readonly Extension[];
   readonly close: () => void;
   readonly #host: Parts;
   readonly #settings: CardSettings;
-  /** By the ids of the skills that they show. */
+  /** The signed cards, keyed by the ids of the skills that they show. */
   readonly #signed = new LRUCache<string, Promise<AgentCard>>({ max: 256 });
   #addresses: Addresses = { grpc: "", https: "" };
   #keys: readonly CardKey[];
@@ -66,7 +66,7 @@ export class Cards {
   /** Known once the ports are bound. */
   set addresses(addresses: Addresses) {
     this.#addresses = addresses;
-    this.#forget();
+    this.#clearCache();
   }
 
   get publicKeys(): Published {
@@ -82,7 +82,7 @@ export class Cards {
     return this.#public;
   }
 
-  /** With the skills that this caller could invoke, if need be after a proof. */
+  /** Returns the card with the skills that this caller may invoke, either now or after they supply a proof. */
   extended(caller: Caller): Promise<AgentCard> {
     const { agent, policies } = this.#host;
     return this.#card(agent.skills.filter(({ id }) => mayUseSkill(policies.current, caller, id)));
@@ -103,14 +103,14 @@ export class Cards {
     const { log } = this.#host.telemetry;
     try {
       this.#keys = readCardKeys(folder);
-      this.#forget();
+      this.#clearCache();
       log.info({ kids: this.#keys.map(({ kid }) => kid) }, "The card's keys have changed");
     } catch (err) {
       log.error({ err }, "The card's keys cannot be read; the earlier ones stay in use");
     }
   }
 
-  #forget(): void {
+  #clearCache(): void {
     this.#signed.clear();
     this.#public = undefined;
     this.#publicKeys = undefined;

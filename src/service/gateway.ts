@@ -1,4 +1,4 @@
-/** The way in for every call, on every binding: gate 1, the limits, then the operation. */
+/** The entry point for every call on every binding. It runs gate 1, checks the limits, and then runs the operation. */
 
 import type { Context } from "@opentelemetry/api";
 import type { Caller } from "../core/caller.js";
@@ -44,9 +44,9 @@ export class Gateway {
   }
 
   /**
-   * Serves one call. `read` decodes the request, and runs only for a known caller. `sink` is for
-   * streaming operations. It rejects with nothing but a `WardenError`. Where the operation is named
-   * in the request's body, `named` finds it, and it too runs only for a known caller.
+   * Serves one call, and rejects only with a `WardenError`. `read` decodes the request, and `sink` receives the events
+   * of a streaming operation. If the operation's name is in the request's body, `named` is a function that finds it.
+   * Both functions run only after the caller is authenticated.
    */
   async serve<Name extends OperationName>(
     named: Name | ((reserve: Reserve) => Promise<Name>),
@@ -67,7 +67,8 @@ export class Gateway {
       const holder = { tenant: caller.tenant, owner: session.owner };
       const memory = this.#memory.open(holder);
       incoming.onClose(() => memory.close());
-      // The request is held for as long as its operation goes on, even if the caller has gone.
+      // The request has its own reservation, because it stays in memory until the operation ends, even if the caller
+      // disconnects.
       const reserve: Reserve = (bytes) => {
         requestMemory ??= this.#memory.open(holder);
         requestMemory.take(bytes);
@@ -132,14 +133,14 @@ export class Gateway {
   }
 
   #refusal(error: unknown, caller: Caller | undefined, context: Context): WardenError {
-    const refusal = error instanceof WardenError ? error : this.#mask(error, context);
+    const refusal = error instanceof WardenError ? error : this.#maskInternalError(error, context);
     if (refusal.reason === "RESOURCE_EXHAUSTED") {
       this.#limited.note(() => auditRecord("limit", "deny", caller, context, { reason: refusal.message }));
     }
     return refusal;
   }
 
-  #mask(error: unknown, context: Context): WardenError {
+  #maskInternalError(error: unknown, context: Context): WardenError {
     const errorId = newId();
     this.#host.telemetry.log.error({ ...traceIds(context), errorId, err: error }, "A call failed unexpectedly");
     return new WardenError("INTERNAL", `Internal error (error id ${errorId})`, { metadata: { errorId } });

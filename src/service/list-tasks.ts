@@ -40,7 +40,7 @@ export async function listTasks(host: AccessHost, call: Call, request: ListTasks
     if (access.sees === "none") continue;
     const task = taskView(record, access, options);
     const size = sizeOf(task) + (task.artifacts.length > 0 ? record.artifacts.bytes : 0);
-    // A page is cut short rather than grow past what a client accepts.
+    // End the page early if it would grow larger than a client accepts.
     bytes += size;
     if (bytes > host.limits.taskBytes && tasks.length > 0) {
       taken = page.findIndex(({ id }) => id === record.id);

@@ -7,7 +7,8 @@ export const protocolVersion = "1.0";
 
 export function checkVersion(incoming: Incoming): void {
   const version = incoming.header("a2a-version")?.trim();
-  // On gRPC the package's name says 1.0. Elsewhere no version means 0.3.
+  // On gRPC the protobuf package name implies 1.0, so the header is optional. On other bindings a missing header means
+  // 0.3.
   if (version ? /^1\.0(\.\d+)?$/.test(version) : incoming.binding === "GRPC") return;
   const asked = version
     ? `A2A ${version.slice(0, 20)} is not supported`

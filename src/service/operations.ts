@@ -32,7 +32,7 @@ export interface Service {
   readonly webhooks?: Webhooks;
 }
 
-/** What a banned caller's attempt is audited as. For the other operations it is `read`. */
+/** The audit kind for a banned caller's attempt at each operation. Operations that are not listed use `read`. */
 const auditKinds: Partial<Record<OperationName, AuditKind>> = {
   sendMessage: "invoke",
   sendStreamingMessage: "invoke",

@@ -6,7 +6,10 @@ import { measureParts } from "../protocol/parts.js";
 import { outOfMemory, type Reservation } from "../runtime/capacity/memory.js";
 import type { Sink } from "./call.js";
 
-/** Counted as limits.taskBytes counts it, so that a fast skill alone cannot get a healthy reader cut off. */
+/**
+ * Measures an event in the same way as `limits.taskBytes`, so that a fast skill alone cannot get a healthy reader
+ * disconnected.
+ */
 function sizeOf({ payload }: StreamResponse): number {
   if (payload?.$case === "artifactUpdate") return measureParts(payload.value.artifact?.parts ?? []);
   if (payload?.$case !== "task")
@@ -17,7 +20,7 @@ function sizeOf({ payload }: StreamResponse): number {
   );
 }
 
-/** About what a binding buffers before it says that its reader is behind. */
+/** Roughly how much a binding buffers before it reports that its reader is behind. */
 const bufferedBytes = 64 * 1024;
 
 /** Feeds one reader at its own pace, and cuts it off if it stalls or falls too far behind. */
@@ -28,11 +31,11 @@ export class Outlet {
   readonly #ended: (error?: Error) => void;
   #queue: StreamResponse[] = [];
   #head = 0;
-  #bytes = 0;
-  /** What the binding holds that the reader has not taken. */
-  #unread = 0;
-  /** Set while the reader is behind. It cancels the time-out. */
-  #stall: (() => void) | undefined;
+  #queuedBytes = 0;
+  /** The bytes in the binding's buffer that the reader has not read yet. */
+  #unreadBytes = 0;
+  /** Set while the reader is behind. Calling it cancels the stall timeout. */
+  #cancelStallTimer: (() => void) | undefined;
   #finishing = false;
   #over = false;
 
@@ -46,21 +49,23 @@ export class Outlet {
   push(event: StreamResponse): void {
     if (this.#over || this.#finishing) return;
     const bytes = sizeOf(event);
-    // The first event was counted when it was loaded, and a small one for a reader who keeps up costs nothing.
-    const costs = event.payload?.$case !== "task" && (this.#stall !== undefined || bytes > bufferedBytes);
-    if (costs && !this.#memory.grow(this.#unread + this.#bytes + bytes)) {
+    // The first event (the task) was counted when it was loaded. A small event for a reader who keeps up needs no
+    // reservation.
+    const needsMemory =
+      event.payload?.$case !== "task" && (this.#cancelStallTimer !== undefined || bytes > bufferedBytes);
+    if (needsMemory && !this.#memory.grow(this.#unreadBytes + this.#queuedBytes + bytes)) {
       this.cut(outOfMemory());
-    } else if (!this.#stall) {
+    } else if (!this.#cancelStallTimer) {
       this.#write(event, bytes);
     } else {
       this.#queue.push(event);
-      this.#bytes += bytes;
-      if (this.#bytes > this.#limits.streamBufferBytes)
+      this.#queuedBytes += bytes;
+      if (this.#queuedBytes > this.#limits.streamBufferBytes)
         this.cut(exhausted("The reader fell too far behind; subscribe again", "streamBufferBytes"));
     }
   }
 
-  /** Ends once the reader has had what is queued. */
+  /** Ends the stream once all queued events have been written. */
   finish(): void {
     this.#finishing = true;
     if (this.#head === this.#queue.length) this.cut();
@@ -71,32 +76,32 @@ export class Outlet {
     if (this.#over) return;
     this.#over = true;
     this.#queue = [];
-    this.#stall?.();
-    this.#memory.resize(this.#unread);
+    this.#cancelStallTimer?.();
+    this.#memory.resize(this.#unreadBytes);
     this.#ended(error);
   }
 
   #write(event: StreamResponse, bytes: number): void {
     const keepsUp = this.#sink.write(event);
-    this.#unread = keepsUp ? 0 : bytes + bufferedBytes;
-    this.#memory.resize(this.#unread + this.#bytes);
+    this.#unreadBytes = keepsUp ? 0 : bytes + bufferedBytes;
+    this.#memory.resize(this.#unreadBytes + this.#queuedBytes);
     if (keepsUp || this.#over) return;
     const giveUp = (): void => this.cut(exhausted("The reader has stalled; subscribe again", "stallSeconds"));
-    this.#stall = patientTimeout(this.#limits.stallSeconds * 1000, giveUp);
+    this.#cancelStallTimer = patientTimeout(this.#limits.stallSeconds * 1000, giveUp);
     this.#sink.onDrain(() => this.#drain());
   }
 
   #drain(): void {
-    this.#stall?.();
-    this.#stall = undefined;
-    this.#unread = 0;
-    while (!this.#stall && this.#head < this.#queue.length) {
+    this.#cancelStallTimer?.();
+    this.#cancelStallTimer = undefined;
+    this.#unreadBytes = 0;
+    while (!this.#cancelStallTimer && this.#head < this.#queue.length) {
       const event = this.#queue[this.#head++] as StreamResponse;
       const bytes = sizeOf(event);
-      this.#bytes -= bytes;
+      this.#queuedBytes -= bytes;
       this.#write(event, bytes);
     }
-    this.#memory.resize(this.#over ? 0 : this.#unread + this.#bytes);
+    this.#memory.resize(this.#over ? 0 : this.#unreadBytes + this.#queuedBytes);
     if (this.#head > this.#queue.length / 2) {
       this.#queue = this.#queue.slice(this.#head);
       this.#head = 0;

@@ -1,4 +1,4 @@
-/** What a request must be, whatever its binding. */
+/** Validation of requests that is the same on every binding. */
 import { invalidField } from "../core/errors.js";
 import type { Message } from "../gen/lf/a2a/v1/a2a.js";
 import { measureMessage } from "../protocol/parts.js";
@@ -12,7 +12,7 @@ export function required(field: string, value: string): string {
   return value;
 }
 
-/** An id that a caller chose. It goes into indexes, logs and spans. */
+/** Validates an id that a caller chose. It is restricted because it goes into indexes, logs and spans. */
 export function checkId(field: string, id: string): void {
   if (id.length > maxIdLength) throw invalidField(field, `is longer than ${maxIdLength} characters`);
   if (/[\p{Cc}\p{Cs}]/u.test(id)) throw invalidField(field, "holds a control character");

@@ -27,7 +27,8 @@ export async function sendMessage(
   const { runtime, streams } = sending;
   const { configuration } = request;
   const progress = await acceptMessage(sending, call, request);
-  // Whether a reply makes a task is not known until it has been given.
+  // For a skill that replies directly, always wait: until it finishes, it is unknown whether the response is a message
+  // or a task.
   const waits = !configuration?.returnImmediately || progress.record.direct;
   const { record, access } = await authorizeView(
     runtime,
@@ -82,7 +83,11 @@ function acceptMessage(
   });
 }
 
-/** While a read is being audited the run goes on, and its record gets ahead of the store. So then the stored one is shown. */
+/**
+ * Checks what the caller may see of the task. Anything but an owner's full view is audited first. The run continues
+ * during that write, so its record may gain uncommitted events. In that case the task is therefore loaded from the
+ * store.
+ */
 async function authorizeView(
   { host }: Runtime,
   call: Call,
@@ -95,7 +100,7 @@ async function authorizeView(
   return { record, run, access };
 }
 
-/** The task once it has ended or parked, wherever it ran. */
+/** Waits until the task has ended or parked, on any replica, and returns it. */
 async function waitUntilSettled(
   { host }: Runtime,
   streams: Streams,
@@ -109,7 +114,7 @@ async function waitUntilSettled(
   };
   let record = progress.run ? ((await progress.run.outcome()) ?? (await reload())) : progress.record;
   while (record.state === State.working) {
-    // No run of this process accounts for the record that this call holds while it waits.
+    // No run in this process has reserved memory for the record, so this call reserves it while it waits.
     call.memory.resize(0);
     call.memory.take(record.heldBytes, { taskId: record.id });
     await streams.untilRest(call, record);

@@ -1,4 +1,7 @@
-/** The calls that stay open on a task. Each ends with its caller, its credentials, or the server. */
+/**
+ * Tracks the calls that stay open on a task. Each ends when its caller disconnects, its credentials stop being valid,
+ * or the server shuts down.
+ */
 
 import { unavailable } from "../core/errors.js";
 import { exhausted } from "../core/limits.js";
@@ -35,7 +38,8 @@ export class Streams {
 
   constructor(host: Parts) {
     this.#host = host;
-    // A stream checks its access before each event too, so those that come last in this show nothing meanwhile.
+    // Streams are reviewed in batches. The delay leaks nothing, because a stream also checks its access before each
+    // event.
     host.policies.onChange(() => void forEachInSlices([...this.#open.values()], (follower) => follower.review?.()));
   }
 
@@ -52,7 +56,8 @@ export class Streams {
   /** Sends the task as it stands, then each later event, until it ends or asks for input. */
   open(call: Call, { record, run }: Progress, access: Access, sink: Sink, options: ViewOptions): Promise<undefined> {
     const { store } = this.#host;
-    // Calls that came together all found room before their tasks were read. One that starts a run has limits of its own.
+    // Check the limit again: concurrent calls may all have passed the first check before any of them opened a stream. A
+    // call that starts a run is exempt, because the limit on running tasks covers it.
     if (!run) this.checkRoom(call);
     const over = this.#follow(call, record, sink, (outlet) => {
       const stream = new TaskStream(this.#host, call, record, access, outlet);
@@ -95,7 +100,7 @@ export class Streams {
     { id, seq, writer }: LogPosition & { readonly id: string },
     sink: Sink,
     start: (outlet: Outlet) => Follower,
-    mustArrive = false,
+    rejectOnDisconnect = false,
   ): Promise<undefined> {
     if (this.#closed) return Promise.reject(shuttingDown());
     const { owner } = call.session;
@@ -117,7 +122,7 @@ export class Streams {
     const stopWatching = call.session.watch((error) => outlet.cut(error));
     this.#open.set(outlet, follower);
     addToCount(this.#perOwner, owner, 1);
-    call.incoming.onClose(() => outlet.cut(mustArrive ? unavailable("The caller has gone") : undefined));
+    call.incoming.onClose(() => outlet.cut(rejectOnDisconnect ? unavailable("The caller has gone") : undefined));
     return over.finally(() => {
       stopFollowing();
       stopWatching();

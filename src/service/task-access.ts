@@ -1,4 +1,4 @@
-/** Gets a caller to a task, and leaves evidence unless it is simply their own. */
+/** Loads a task and checks that the caller may access it. Every read is audited, except an owner's full read. */
 
 import type { AuditRecord } from "../core/audit-record.js";
 import { permissionDenied, taskNotFound, type WardenError } from "../core/errors.js";
@@ -20,7 +20,7 @@ export function isOwnersFullView({ owns, sees }: Access): boolean {
 
 const bannedReason = "the caller is banned";
 
-/** The refusal of someone who may not know of the task. */
+/** The error for a caller who may not know that the task exists. */
 export function noAccess({ banned }: Access, decisionId: string): WardenError {
   return banned ? permissionDenied(decisionId) : taskNotFound();
 }
@@ -62,7 +62,10 @@ export function accessRecord(
   });
 }
 
-/** Audits the attempt on a task that does not exist too, so that the two take the same time. */
+/**
+ * Refuses access to a task that does not exist. The attempt is audited like one on someone else's task, so that
+ * response times do not reveal which tasks exist.
+ */
 export async function refuseUnknown(
   host: AccessHost,
   { caller, context }: Call,
@@ -83,7 +86,8 @@ export async function authorizeAccess(
   detail: Detail,
   action: TaskAction = "read",
 ): Promise<{ record: TaskRecord; access: Access }> {
-  // Anyone else is refused for want of memory only once they may know that the task exists.
+  // Only the owner reserves memory before the load. For anyone else, an out-of-memory error here would reveal that the
+  // task exists, so they reserve it after the access check.
   const admit = ({ owner, bytes }: TaskHead): void => {
     if (owner === call.session.owner && action === "read")
       call.memory.take(Math.min(bytes, host.limits.taskBytes), { taskId: id });

@@ -11,7 +11,7 @@ import { accessRecord, noAccess } from "./task-access.js";
 
 type Parts = Pick<Host, "policies" | "store">;
 
-/** One reader's view of a task as it goes on. */
+/** Turns a task's committed events into one reader's stream, and checks the reader's access before each event. */
 export class TaskStream {
   readonly #host: Parts;
   readonly #call: Call;
@@ -50,7 +50,7 @@ export class TaskStream {
     if (this.#over) return;
     const access = this.#access.now(this.#host.policies.current, this.#call.caller);
     if (access.sees === this.#sight.sees) this.#sight = access;
-    // A stream that began without the content stays so, because it has missed the start of it.
+    // A stream that began without the content never starts to show it, because the reader has missed the beginning.
     else if (access.sees === "all") this.#sight = { sees: "state", owns: access.owns };
     else this.#cut(access);
   }

@@ -20,11 +20,11 @@ export async function getTask(host: AccessHost, call: Call, { id, historyLength 
 export async function cancelTask(runtime: Runtime, call: Call, { id }: CancelTaskRequest): Promise<Task> {
   const { host } = runtime;
   const { record: before, access } = await authorizeAccess(host, call, required("id", id), accessDetail, "cancel");
-  // The owner's token lets the cancel travel on to the agents that the task has called.
+  // The owner's token is needed to forward the cancel to the agents that the task has called.
   if (access.owns && !isTerminal(before.state)) runtime.delegations.remember(id, call.session);
   const record = await cancel(runtime, id, accessRecord(host, call, before, access, "cancel"), call.context);
   call.span.aboutState(record.state);
-  // It may have been granted more since it was reached.
+  // Check access again, because the task may have been granted more data since the first check.
   const now = accessTo(host.policies.current, call.caller, record, "cancel");
   if (now.sees === "none") throw taskNotFound();
   // The cancel itself is never refused for want of memory, because it is how a caller frees some.
@@ -48,6 +48,7 @@ export async function subscribeToTask(
       `The task is ${stateName(record.state)}, and has no more events; get it instead`,
     );
   }
-  // Not awaited: this function would keep the whole record for as long as the stream is open.
+  // The promise is returned without `await`. Otherwise this function would keep the whole record in memory while the
+  // stream is open.
   return streams.open(call, { record }, access, sink, {});
 }

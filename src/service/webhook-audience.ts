@@ -19,13 +19,16 @@ import { accessRecord } from "./task-access.js";
 
 type Parts = Pick<Host, "limits" | "policies" | "store" | "telemetry">;
 
-/** One webhook's view of its task, for whoever registered it. */
+/** Decides what one webhook is sent about its task, based on the access of the caller who registered it. */
 export class WebhookAudience implements Audience {
   readonly #host: Parts;
   readonly #task: TaskSummary;
   readonly #ongoing: OngoingAccess;
   #withholding = false;
-  /** A registration is decrypted anew for each event. While it names the same caller, the verdict on that one is reused. */
+  /**
+   * A registration is decrypted again for each event, which creates a new caller object. `OngoingAccess` caches by
+   * object identity, so this keeps one object for as long as the claims are equal.
+   */
   #caller: Caller | undefined;
 
   constructor(host: Parts, taskId: string) {
@@ -47,7 +50,7 @@ export class WebhookAudience implements Audience {
     }
     this.#withholding = access.sees === "state";
     if (!this.#task.direct || this.#withholding) return eventView(event, this.#task, access) ?? "nothing";
-    // A skill that replies makes no task, so its reply is all that there is to tell.
+    // A skill that replies directly shows no task, so only its reply is sent.
     const reply = event.$case === "status" && event.value.state === State.completed && event.value.message;
     return reply ? { payload: { $case: "message", value: replyView(this.#task, access) } } : "nothing";
   }
@@ -60,7 +63,10 @@ export class WebhookAudience implements Audience {
     return auditRecord("webhook", "deny", to.caller, this.context(to), { ...aboutTask(this.#task), reason });
   }
 
-  /** Recorded claims serve for as long as they do for a task that resumes with no call. */
+  /**
+   * Returns the registrant's access. Recorded claims are valid for `limits.claimsSeconds`, as for a task that resumes
+   * without a call. After that, an owner sees only the state and anyone else sees nothing.
+   */
   #access(to: Registration): Access {
     const { policies, limits } = this.#host;
     const { caller, at } = this.#claimsOf(to);
@@ -70,7 +76,10 @@ export class WebhookAudience implements Audience {
     return { ...access, sees: access.owns ? "state" : "none" };
   }
 
-  /** The registrant's latest claims. A weaker token must not be able to listen in on what a step-up opens. */
+  /**
+   * Returns the registrant's latest claims. Unless `followsStepUp` is set, the webhook keeps the proofs that it was
+   * registered with, so that a weaker token cannot receive content that a later step-up unlocks.
+   */
   #claimsOf(to: Registration): { caller: Caller; at: number } {
     const { owner, claimsAt } = this.#task;
     if (!sameOwner(to.caller, owner) || claimsAt <= to.at) return to;

@@ -1,4 +1,4 @@
-/** What a push notification config must be. No refusal repeats any of it, since all of it may be secret. */
+/** Validates a push notification config. Errors never quote its values, because any of them may be secret. */
 import { invalidField } from "../core/errors.js";
 import type { TaskPushNotificationConfig } from "../gen/lf/a2a/v1/a2a.js";
 import { isAllowed, type PushSettings } from "../push/origins.js";
@@ -17,7 +17,7 @@ function checkHeaderValue(field: string, value: string): void {
 
 function checkUrl(field: string, text: string, settings: PushSettings): void {
   checkLength(field, required(field, text));
-  // A parser would quietly drop or reinterpret these, and another reader of the URL might not.
+  // The URL parser would silently drop or reinterpret these characters, while another parser might not.
   if (/[\p{Cc}\s\\]/u.test(text) || !URL.canParse(text)) throw invalidField(field, "is not a URL");
   const url = new URL(text);
   if (url.username || url.password) throw invalidField(field, "must hold no credentials; use `authentication`");

@@ -1,4 +1,7 @@
-/** The four push methods, and configs that come with a message. A webhook is its registrant's alone to see or change. */
+/**
+ * Implements the four push notification methods, and configs that come with a message. Only the caller who registered a
+ * webhook can see or change it.
+ */
 
 import { propagation } from "@opentelemetry/api";
 import { clock } from "../core/clock.js";
@@ -45,8 +48,11 @@ export class Webhooks {
   readonly #host: AccessHost;
   readonly #push: Push;
   readonly #outbox: Outbox;
-  /** Registrations under way, by task and registrant. They take turns, so that a burst cannot pass the limit. */
-  readonly #turns = new Lanes(1);
+  /**
+   * Runs the registrations of each task and registrant one at a time. Otherwise concurrent ones could all pass the
+   * limit check before any of them is stored.
+   */
+  readonly #registrationQueues = new Lanes(1);
 
   constructor(host: AccessHost, push: Push) {
     this.#host = host;
@@ -73,7 +79,8 @@ export class Webhooks {
     const path = "configuration.taskPushNotificationConfig.";
     checkConfig(path, given, this.#push.settings);
     if (given.taskId !== "" && given.taskId !== taskId) throw invalidField(`${path}taskId`, "is not the message's");
-    // Clients repeat their config with every message of a task, and mean one webhook by it.
+    // Clients repeat their config with every message of a task. Deriving the id from the URL makes the repeats one
+    // webhook.
     const config = { ...given, id: given.id || digest(given.url) };
     if (isId(taskId)) await this.#checkRoom(keyOf(call, taskId, config.id));
     let accepted: TaskRecord | undefined;
@@ -88,12 +95,12 @@ export class Webhooks {
     const put = this.#put(call, record, config);
     const key = keyOf(call, record.id, config.id);
     if (!(await store.webhooks.find(key))) await this.#register(key, put);
-    // If it has a run, that record has got ahead of the store meanwhile.
+    // If the task is running, its record may have gained uncommitted events meanwhile, so return the stored one.
     return { record: (await loadTask(this.#host, record.id, shownDetail())) ?? record };
   }
 
   async get(call: Call, name: ConfigName): Promise<Config> {
-    const row = await this.#host.store.webhooks.find(await this.#reach(call, name));
+    const row = await this.#host.store.webhooks.find(await this.#authorizedKey(call, name));
     if (!row) throw new WardenError("TASK_NOT_FOUND", "The task has no such push notification config");
     return this.#shown(row);
   }
@@ -118,7 +125,7 @@ export class Webhooks {
 
   async delete(call: Call, name: ConfigName): Promise<Record<string, never>> {
     const { store } = this.#host;
-    await store.commit({ queries: [store.webhooks.remove(await this.#reach(call, name))] });
+    await store.commit({ queries: [store.webhooks.remove(await this.#authorizedKey(call, name))] });
     return {};
   }
 
@@ -126,7 +133,7 @@ export class Webhooks {
     return this.#outbox.close();
   }
 
-  async #reach(call: Call, { taskId, id }: ConfigName): Promise<WebhookKey> {
+  async #authorizedKey(call: Call, { taskId, id }: ConfigName): Promise<WebhookKey> {
     checkId("id", required("id", id));
     return keyOf(
       call,
@@ -136,7 +143,7 @@ export class Webhooks {
   }
 
   #register(key: WebhookKey, put: Query): Promise<void> {
-    return this.#turns.run(key.task_id + key.registrant, async () => {
+    return this.#registrationQueues.run(key.task_id + key.registrant, async () => {
       await this.#checkRoom(key);
       await this.#host.store.commit({ queries: [put] });
       this.#outbox.wake(key.task_id);
@@ -167,7 +174,7 @@ export class Webhooks {
       ...key,
       receiver: receiverOf(key.registrant, new URL(url)),
       registration: seal(this.#push.secret, key, registration),
-      // Whoever comes too late for the end is still told of it.
+      // A webhook that is registered after the task has ended still gets the last event.
       sent: isTerminal(record.state) ? record.seq - 1 : record.seq,
     });
   }
@@ -177,7 +184,7 @@ export class Webhooks {
   }
 }
 
-/** Secrets go in and never come out. */
+/** Returns a config for a response. The token and credentials are write-only, so they are left empty. */
 function shown(key: WebhookKey, { url, authentication }: Pick<Config, "url" | "authentication">): Config {
   const scheme = authentication && { scheme: authentication.scheme, credentials: "" };
   return { tenant: "", id: key.id, taskId: key.task_id, url, token: "", authentication: scheme };

@@ -13,7 +13,7 @@ export class ApprovalQueue {
     this.#db = db;
   }
 
-  /** The queries that leave exactly `open` as a task's requests. */
+  /** Returns the queries that replace a task's open requests with `open`. */
   replace(taskId: string, open: readonly OpenApproval[]): Query[] {
     const clear = this.#db.deleteFrom("approvals").where("task_id", "=", taskId).compile();
     return [clear, ...open.map((row) => this.#db.insertInto("approvals").values(row).compile())];
@@ -29,7 +29,9 @@ export class ApprovalQueue {
     );
   }
 
-  /** Oldest first, leaving out the approver's own. */
+  /**
+   * Returns a page of open requests for the approver's roles, oldest first. The approver's own requests are left out.
+   */
   page(
     approver: { tenant: string; user: string; roles: readonly string[] },
     after: string,

@@ -29,7 +29,7 @@ const jwk = z
       const probe = Buffer.from(kid);
       if (verify("sha256", probe, createPublicKey(key), sign("sha256", probe, key))) return { kid, key };
     } catch {
-      // Reported below, in words that hold nothing of the key.
+      // The error is reported below, with a message that contains no key material.
     }
     context.addIssue("is not a P-256 private key");
     return z.NEVER;
@@ -58,7 +58,7 @@ export function readCardKeys(folder: string): CardKey[] {
   try {
     return keySet.parse(JSON.parse(text)).keys;
   } catch (error) {
-    // A syntax error quotes the text around it, and that is a private key.
+    // Do not pass on a JSON syntax error: its message quotes the surrounding text, which is a private key.
     const issues = error instanceof z.ZodError ? error.issues : [{ path: [], message: "is not JSON" }];
     throw new FileError(issues.map((issue) => ({ file, message: describeIssue(issue) })));
   }
@@ -70,7 +70,7 @@ export function openCardKeys(folder: string): CardKey[] {
   return readCardKeys(folder);
 }
 
-/** Replaces the file whole, since running servers follow it. */
+/** Replaces the file atomically, because running servers watch it. */
 export function writeCardKeys(folder: string, keys: readonly CardKey[]): void {
   const draft = `${cardKeysFile(folder)}.${newId()}.tmp`;
   createOnce(draft, () => textOf(keys));

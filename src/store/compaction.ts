@@ -7,7 +7,10 @@ import type { Tables } from "./schema.js";
 
 type Task = Pick<Tables["tasks"], "id" | "seq" | "writer" | "compacted">;
 
-/** Records that each task is compacted up to `upTo`, unless it has changed or another replica was first. */
+/**
+ * Returns the statement that marks each task as compacted up to `upTo`. It skips a task that has changed, or that
+ * another replica compacted first.
+ */
 function markCompacted(tasks: readonly (Task & { readonly upTo: number; readonly more: boolean })[]): Rows {
   return {
     head: "update tasks set (compacted, to_compact) = (v.up_to::integer, v.more::integer) from (values",
@@ -27,17 +30,17 @@ export class Compaction {
   }
 
   /** The ids of some of the tasks that are due, the newest first. */
-  async due(most: number): Promise<string[]> {
+  async due(limit: number): Promise<string[]> {
     const tasks = this.#driver.db.selectFrom("tasks").select("id").where(sql<boolean>`to_compact = 1`);
-    return (await read(tasks.orderBy("id", "desc").limit(most))).map(({ id }) => id);
+    return (await read(tasks.orderBy("id", "desc").limit(limit))).map(({ id }) => id);
   }
 
-  /** Marks tasks as done, with their rows as they are. */
+  /** Marks tasks as compacted without changing their rows. */
   skip(tasks: readonly Task[]): Promise<void> {
     return this.#unmark(tasks.map((task) => ({ ...task, upTo: task.seq })));
   }
 
-  /** Leaves tasks until a write marks them again. */
+  /** Takes tasks off the compaction queue until a later write marks them again. */
   postpone(tasks: readonly Task[]): Promise<void> {
     return this.#unmark(tasks.map((task) => ({ ...task, upTo: task.compacted })));
   }
@@ -47,7 +50,10 @@ export class Compaction {
     if (tasks.length > 0) await this.#driver.commit({ statements, queries: [] });
   }
 
-  /** Puts `rows` in place of those after `task.compacted`, as far as they reach. Returns false if the task has changed. */
+  /**
+   * Replaces the stored rows after `task.compacted` with `rows`, up to the last event in `rows`. Returns false if the
+   * task has changed.
+   */
   async replace(task: Task, rows: readonly EventRow[]): Promise<boolean> {
     const upTo = rows.at(-1)?.seq ?? task.compacted;
     const { db } = this.#driver;

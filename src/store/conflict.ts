@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { unavailable } from "../core/errors.js";
 
-/** A write lost: the task has moved on, or its message was accepted before. */
+/** A write was refused, because another writer changed the task first or its message was already accepted. */
 export class Conflict extends Error {
   override readonly name: string = "Conflict";
 }
 
 const maxAttempts = 50;
 
-/** Tries again while `attempt` loses to another writer. */
+/** Runs `attempt` again whenever it throws `Conflict`, up to `maxAttempts` times in all. */
 export async function retryOnConflict<T>(attempt: () => Promise<T>): Promise<T> {
   for (let attempts = 1; ; attempts++) {
     try {

@@ -7,17 +7,23 @@ import type { Tables } from "./schema.js";
 export interface Rows {
   readonly head: string;
   readonly tail: string;
-  /** The same for one row, where `head` and `tail` are PostgreSQL's own. */
+  /** The statement for a single row. It is needed where `head` and `tail` use syntax that only PostgreSQL has. */
   readonly single?: string;
   readonly rows: unknown[][];
-  /** The key's columns, and where it begins in a row. A row that changes nothing rolls everything back. */
+  /**
+   * Makes the statement guarded: if any row changes nothing, the transaction is rolled back. `columns` are the key's
+   * columns, and `at` is the index in a row where the key begins.
+   */
   readonly guard?: { readonly columns: readonly string[]; readonly at: number };
 }
 
 export interface Query {
   readonly sql: string;
   readonly parameters: readonly unknown[];
-  /** Names the row that it locks, if other replicas may lock it too. They all go in this order, so none deadlocks. */
+  /**
+   * Names the row that the query locks, if other replicas may lock it too. Every replica runs its queries sorted by
+   * this name, which prevents deadlocks.
+   */
   readonly locks?: string;
 }
 
@@ -37,7 +43,7 @@ export class ConnectionLost extends Error {
   override readonly name: string = "ConnectionLost";
 }
 
-/** What one replica tells the others. It only wakes them: the tables are the truth. */
+/** A notification from one replica to the others. It is only a wake-up: the tables are the source of truth. */
 export interface Notice {
   readonly kind: "changed" | "cancel";
   readonly taskId: string;
@@ -45,19 +51,22 @@ export interface Notice {
 
 export interface ReplicaListener {
   heard(notice: Notice): void;
-  /** Notices may have been lost. */
+  /** Called when notices may have been lost. */
   doubt(): void;
-  /** The database is back after its connections were lost, and may be another one now. If this rejects it is called again. */
+  /**
+   * Called when the database is reachable again after its connections were lost. After a failover it may be a different
+   * server. If this rejects, it is called again.
+   */
   reconnected(): Promise<void>;
 }
 
-/** This process's place among those that share the store. */
+/** This process, as one of the replicas that share the store. */
 export interface Replica {
-  /** The same for as long as the process lives. */
+  /** The worker id, which stays the same for the life of the process. */
   readonly worker: string;
-  /** Small, and held by one live replica at a time. */
+  /** A small number that only one live replica holds at a time. */
   readonly slot: number;
-  /** The workers whose leases hold, this one included. */
+  /** Returns the workers whose leases are valid, including this one. */
   live(): Promise<string[]>;
   tell(notice: Notice): void;
   leave(): Promise<void>;

@@ -6,12 +6,12 @@ import { measureParts, textPart } from "../protocol/parts.js";
 import { encoderOf } from "../protocol/wire.js";
 
 /**
- * One thing that happened to a task. An `entry` is JSON that only the runtime reads. A chunk with `pieces` stands for a
- * run of text chunks, whose lengths those are.
+ * One event in a task's log. An `entry` is JSON that only the runtime reads. A chunk with `pieces` replaces a series of
+ * text chunks, and `pieces` holds their lengths.
  */
 export type LogEvent = NonNullable<StoredEvent["kind"]> & { readonly pieces?: readonly number[] };
 
-/** Who needs a row. These numbers are stored. */
+/** The kinds of row, by who needs to read them. These numbers are stored, so they must not change. */
 export const RowKind = {
   /** Every reader. A row of mixed events has this kind too. */
   core: 0,
@@ -26,8 +26,8 @@ export const RowKind = {
 export type RowKind = (typeof RowKind)[keyof typeof RowKind];
 
 /**
- * A place in a task's log. After a failover the same number may be given to another event, but never by the same writer,
- * so the two together name one history.
+ * A position in a task's log. After a failover the same `seq` may be given to a different event, but never by the same
+ * writer. So `seq` and `writer` together identify one event and the history before it.
  */
 export interface LogPosition {
   readonly seq: number;
@@ -69,7 +69,10 @@ interface Stretch {
   bytes: number;
 }
 
-/** Cuts events where their kind changes. Stretches under `smallBytes` are not worth a row each, and are joined. */
+/**
+ * Splits events into stretches where their kind changes. Adjacent stretches that are under `smallBytes` or of kind
+ * `core` are merged into one `core` row.
+ */
 function stretchesOf(events: readonly LogEvent[], kinds: readonly RowKind[], smallBytes: number): Stretch[] {
   const alike: Stretch[] = [];
   for (const [index, event] of events.entries()) {
@@ -116,18 +119,18 @@ const stored = (kind: LogEvent): StoredEvent => ({ kind, pieces: noPieces });
 /** The rows of one commit. `kinds` has the kind of each event. Most commits are small, and make one row. */
 export function encodeEvents(run: EventRun, kinds: readonly RowKind[]): EventRow[] {
   const { follows, seq, writer, events } = run;
-  // Nearly every commit takes this way, which spares it the cutting.
+  // Fast path for nearly every commit: a small commit becomes one row, with no splitting.
   if (events.reduce((bytes, event) => bytes + sizeOf(event), 0) < smallCommitBytes && kinds.includes(RowKind.core))
     return [{ follows, seq, writer, kind: RowKind.core, body: encodeStored({ events: events.map(stored) }) }];
   return rowsOf(run, kinds, smallCommitBytes, (some) => some.map(stored));
 }
 
-/** The rows that take the place of many commits. They hold the same events under the same numbers. */
+/** Returns the rows that replace those of many commits. They hold the same events under the same numbers. */
 export function compactEvents(run: EventRun, kinds: readonly RowKind[]): EventRow[] {
   return rowsOf(run, kinds, 512, joinTexts);
 }
 
-/** The one part of a chunk that only adds text to the middle of an artifact. */
+/** If the event only appends one text part to the middle of an artifact, returns that part. */
 function addedText(event: LogEvent | undefined): Part | undefined {
   if (event?.$case !== "chunk" || !event.value.append || event.value.last) return undefined;
   const { parts = [], description } = event.value.artifact ?? {};
@@ -135,7 +138,7 @@ function addedText(event: LogEvent | undefined): Part | undefined {
   return parts.length === 1 && !description && part?.content?.$case === "text" && !part.metadata ? part : undefined;
 }
 
-/** The same for text chunks that differ only in their text. */
+/** Returns a key that is equal for text chunks that differ only in their text. */
 function textKey(event: LogEvent | undefined): string | undefined {
   const part = addedText(event);
   const chunk = event?.value as Chunk;
@@ -168,7 +171,7 @@ function joinTexts(events: readonly LogEvent[]): StoredEvent[] {
   return joined;
 }
 
-/** A row's events, with each long run of text chunks as one. That is all that a fold needs. */
+/** Decodes a row's events, leaving each long series of text chunks merged. That is enough to build a task's state. */
 export function decodeJoined(body: Uint8Array): LogEvent[] {
   return StoredEvents.decode(body).events.map(
     ({ kind, pieces }) => (pieces.length > 0 ? { ...kind, pieces } : kind) as LogEvent,

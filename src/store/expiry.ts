@@ -1,4 +1,7 @@
-/** The queries behind retention. The audit log is not among what they delete: a chain with a gap would not verify. */
+/**
+ * The queries that delete expired tasks. They never delete audit records, because a chain with a gap would fail
+ * verification.
+ */
 import { type Kysely, sql } from "kysely";
 import { firstIdAt } from "../core/id.js";
 import { slices } from "../core/slices.js";
@@ -7,7 +10,7 @@ import { read } from "./fault.js";
 import type { Tables } from "./schema.js";
 import type { Position } from "./task-reader.js";
 
-/** A statement takes only so many parameters. */
+/** The databases limit the number of parameters in one statement. */
 const keysPerQuery = 1000;
 
 export class Expiry {
@@ -17,20 +20,23 @@ export class Expiry {
     this.#db = db;
   }
 
-  /** The tasks past `after` that ended before `time`, and have nothing left to deliver. */
-  find(time: Date, after: string, most: number): Promise<Position[]> {
+  /** Finds tasks with ids greater than `after` that ended before `time` and have no webhook deliveries left. */
+  find(time: Date, after: string, limit: number): Promise<Position[]> {
     const undelivered = sql<boolean>`exists (select 1 from webhooks where task_id = tasks.id and open = 1)`;
     const old = this.#db.selectFrom("tasks").where("id", ">", after).where("id", "<", firstIdAt(time));
     const ended = old.where("worker", "is", null).where("wake_at", "is", null).where("status_at", "<", time.getTime());
-    return read(ended.where(sql<boolean>`not ${undelivered}`).select(["id", "seq"]).orderBy("id").limit(most));
+    return read(ended.where(sql<boolean>`not ${undelivered}`).select(["id", "seq"]).orderBy("id").limit(limit));
   }
 
-  /** For damaged tasks, whose message keys cannot be worked out. It reads the whole table. */
+  /** Deletes the message keys of damaged tasks, whose keys cannot be recomputed. The query scans the whole table. */
   removeMessagesOf(taskIds: readonly string[]): Query {
     return this.#db.deleteFrom("messages").where("task_id", "in", taskIds).compile();
   }
 
-  /** `slot` is the writer's own. Running these twice, or on two replicas at once, does the same as once. */
+  /**
+   * Returns the queries that delete the tasks. `slot` is this replica's slot. The queries are idempotent, even when two
+   * replicas run them at once.
+   */
   remove(taskIds: readonly string[], messageKeys: readonly string[], slot: number): Query[] {
     const db = this.#db;
     const among = (column: string, values: readonly string[]): ReturnType<typeof sql<boolean>> =>
@@ -44,7 +50,8 @@ export class Expiry {
       .expression(fewer)
       .onConflict((conflict) => conflict.columns([...group, "slot"]).doUpdateSet({ n: sql`counts.n + excluded.n` }));
     return [
-      // Takes turns with other replicas, so that each sees what the one before it has deleted.
+      // This no-op update locks a row, so that replicas delete one at a time. Otherwise two could subtract the same
+      // tasks from `counts`.
       db.updateTable("meta").set({ value: sql`value` }).where("name", "=", "format"),
       uncount,
       db.deleteFrom("tasks").where(among("id", taskIds)),

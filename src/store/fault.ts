@@ -1,18 +1,26 @@
 import { messageOf, unavailable } from "../core/errors.js";
 import { ConnectionLost } from "./driver.js";
 
-/** A driver's error, fit for a log. The original can carry the row that failed, or its connection's settings. */
+/**
+ * Returns a copy of a driver's error that is safe to log. The original may contain the failed row or the connection
+ * settings.
+ */
 export function plainFault(error: unknown): Error & { code?: string } {
   const { code } = Object(error) as { code?: string };
   return Object.assign(new Error(messageOf(error) || code), { code });
 }
 
-/** Whether PostgreSQL refused a value, which says nothing about the rest of its transaction. */
+/**
+ * Whether PostgreSQL rejected a value (SQLSTATE class 22 or 54). The other writes in the transaction may still be
+ * valid.
+ */
 export function blamesData(error: unknown): boolean {
   return /^(22|54)\w{3}$/.test(plainFault(error).code ?? "");
 }
 
-/** Runs a read, and once more if its connection fails. A store that cannot answer is a refusal that the caller may retry. */
+/**
+ * Runs a read, and retries once if the connection is lost. Any failure becomes UNAVAILABLE, which the caller may retry.
+ */
 export async function read<Row>(query: { execute(): Promise<Row[]> }): Promise<Row[]> {
   try {
     return await query

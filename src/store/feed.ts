@@ -4,26 +4,28 @@ import type { TaskChange } from "./write.js";
 
 /** Neither function may throw. */
 export interface FeedListener {
-  /** Gets each committed event once, in order. Those that only a replay needs may be left out. */
+  /** Gets each committed event once, in order. Events that only a replay needs may be left out. */
   receive(events: readonly LogEvent[]): void;
-  /** The store no longer has the events that the listener was given, so nothing more comes. */
+  /**
+   * Called if the store has lost events that the listener already received. No more events are delivered after this.
+   */
   broken(): void;
 }
 
 interface Follower {
   readonly listener: FeedListener;
-  place: LogPosition;
+  position: LogPosition;
 }
 
 const retryMs = 500;
 
-const samePlace = (one: LogPosition, other: LogPosition | undefined): boolean =>
+const samePosition = (one: LogPosition, other: LogPosition | undefined): boolean =>
   one.seq === other?.seq && one.writer === other.writer;
 
 /**
- * Follows tasks. Each follower has its own place in the log: a local commit that starts there is
- * handed over at once, and anything else sends it to the store, so that a lost or early wake-up
- * can delay an event but never drop or repeat one.
+ * Delivers committed events to the followers of a task. Each follower has its own position in the log. A local commit
+ * that starts at that position is delivered at once; in every other case the events are read from the store. So a lost
+ * or early wake-up can delay an event, but never drop or repeat one.
  */
 export class Feed {
   readonly #reader: TaskReader;
@@ -35,9 +37,9 @@ export class Feed {
     this.#reader = reader;
   }
 
-  /** Follows the events after `place`. Returns the function that stops. */
+  /** Follows the events after `position`. Returns the function that stops. */
   follow(taskId: string, { seq, writer }: LogPosition, listener: FeedListener): () => void {
-    const follower = { listener, place: { seq, writer } };
+    const follower = { listener, position: { seq, writer } };
     const followers = this.#followers.get(taskId) ?? new Set();
     this.#followers.set(taskId, followers.add(follower));
     return () => this.#remove(taskId, follower);
@@ -48,12 +50,12 @@ export class Feed {
     if (!followers) return;
     const start = { seq: change.follows, writer: change.followsWriter };
     for (const follower of followers) {
-      if (samePlace(follower.place, start)) deliver(follower, change);
-      else if (!samePlace(follower.place, change)) this.catchUp(change.row.id);
+      if (samePosition(follower.position, start)) deliver(follower, change);
+      else if (!samePosition(follower.position, change)) this.catchUp(change.row.id);
     }
   }
 
-  /** Reads whatever the task's followers have not had yet. */
+  /** Reads and delivers the events that the task's followers have not received yet. */
   catchUp(taskId: string): void {
     if (!this.#followers.has(taskId)) return;
     const busy = this.#reading.has(taskId);
@@ -61,24 +63,25 @@ export class Feed {
     if (!busy) void this.#read(taskId);
   }
 
-  /** Finds the followed tasks that have moved on, or been lost, unnoticed. */
+  /** Catches up on every followed task that has changed or disappeared without a notice. */
   async review(): Promise<void> {
     const ids = [...this.#followers.keys()];
     const ends = new Map((await this.#reader.ends(ids)).map((end) => [end.id, end]));
     for (const id of ids) {
-      if ([...(this.#followers.get(id) ?? [])].some(({ place }) => !samePlace(place, ends.get(id)))) this.catchUp(id);
+      if ([...(this.#followers.get(id) ?? [])].some(({ position }) => !samePosition(position, ends.get(id))))
+        this.catchUp(id);
     }
   }
 
   async #read(taskId: string): Promise<void> {
     const all = (): Follower[] => [...(this.#followers.get(taskId) ?? [])];
     try {
-      // Followers that stand at the same place, as nearly all do, share one read.
-      for (let left = all(); left[0]; ) {
-        const { place } = left[0];
-        const group = left.filter((follower) => samePlace(follower.place, place));
-        left = left.filter((follower) => !samePlace(follower.place, place));
-        await this.#readFor(taskId, place, group);
+      // Followers at the same position share one read. Nearly all followers of a task are at the same position.
+      for (let remaining = all(); remaining[0]; ) {
+        const { position } = remaining[0];
+        const group = remaining.filter((follower) => samePosition(follower.position, position));
+        remaining = remaining.filter((follower) => !samePosition(follower.position, position));
+        await this.#readFor(taskId, position, group);
       }
     } catch {
       setTimeout(() => this.catchUp(taskId), retryMs).unref();
@@ -89,14 +92,14 @@ export class Feed {
   }
 
   async #readFor(taskId: string, from: LogPosition, group: readonly Follower[]): Promise<void> {
-    let place = from;
-    // Meanwhile a follower may have stopped, or been moved on by a local commit.
+    let position = from;
+    // During the read, a follower may have stopped, or a local commit may have advanced its position.
     const waiting = (): Follower[] =>
-      group.filter((each) => samePlace(each.place, place) && this.#followers.get(taskId)?.has(each));
+      group.filter((each) => samePosition(each.position, position) && this.#followers.get(taskId)?.has(each));
     try {
       for await (const run of this.#reader.eventsAfter(taskId, from)) {
         for (const follower of waiting()) deliver(follower, run);
-        place = run;
+        position = run;
       }
     } catch (error) {
       if (!(error instanceof BrokenLog)) throw error;
@@ -114,6 +117,6 @@ export class Feed {
 }
 
 function deliver(follower: Follower, { seq, writer, events }: EventRun): void {
-  follower.place = { seq, writer };
+  follower.position = { seq, writer };
   follower.listener.receive(events);
 }

@@ -7,7 +7,7 @@ import { readText } from "../core/text-file.js";
 
 /** The secrets that belong to one store. All derive from one file, so there is one thing to back up. */
 export interface StoreKeys {
-  /** Names the keys without giving them away. */
+  /** Identifies the keys without revealing them. */
   readonly id: string;
   readonly audit: KeyObject;
   /** Encrypts the credentials of webhooks. */
@@ -16,7 +16,10 @@ export interface StoreKeys {
 
 export const keyFile = (folder: string): string => join(folder, "store.key");
 
-/** Writes a secret file unless it is there. Of replicas that start together, one wins and all read its file whole. */
+/**
+ * Writes a secret file unless it exists. The content goes to a temporary file that is then linked into place. So if
+ * replicas start together, exactly one creates the file, and none reads it half written.
+ */
 export function createOnce(file: string, content: () => string): void {
   if (existsSync(file)) return;
   mkdirSync(dirname(file), { recursive: true, mode: 0o700 });

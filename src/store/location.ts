@@ -12,7 +12,7 @@ export async function openDriver(location: StoreLocation, telemetry: Telemetry):
   return (await import("./postgres/driver.js")).openPostgres(location.url, telemetry.log);
 }
 
-/** A connection for reading beside running servers. */
+/** Opens a read-only connection that is safe to use while servers are running. */
 export async function openReadOnly(location: StoreLocation): Promise<Kysely<Tables>> {
   if (location.kind === "sqlite") return (await import("./sqlite/driver.js")).readSqlite(location.file);
   return (await import("./postgres/driver.js")).readPostgres(location.url);

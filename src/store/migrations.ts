@@ -8,7 +8,7 @@ const migrations: readonly ((types: Driver["types"]) => string[])[] = [
     `create table tasks (id ${key} primary key, tenant ${key} not null, owner ${key} not null, skill ${key} not null,
        context_id ${key} not null, state integer not null, status_at bigint not null, seq integer not null,
        worker ${key}, wake_at bigint) ${clustered}`,
-    // Most tasks work for a moment only, so they enter these two once that is over.
+    // These two indexes leave out working tasks (state 2), because most tasks are in that state only for a moment.
     "create index tasks_by_owner on tasks (owner, state, status_at, id) where state != 2",
     "create index tasks_by_skill on tasks (tenant, skill, state, status_at, id) where state != 2",
     "create index tasks_by_context on tasks (context_id, owner)",
@@ -34,7 +34,8 @@ const migrations: readonly ((types: Driver["types"]) => string[])[] = [
     "create index audit_by_task on audit (task_id) where task_id is not null",
     `create table workers (slot integer primary key, id ${key} not null, lease_until bigint not null)`,
   ],
-  // Format 2 also has new kinds of entries, which guard a task's content. A server that ignores them must not open it.
+  // Format 2 also adds kinds of entries that restrict a task's content. An older server would ignore them, so it must
+  // not open the store.
   () => [
     "alter table events add column writer integer not null default 0",
     "alter table events rename column bulky to kind",
@@ -50,7 +51,7 @@ async function readMeta(db: Kysely<Tables>, name: string): Promise<string | unde
   return (await db.selectFrom("meta").select("value").where("name", "=", name).executeTakeFirst())?.value;
 }
 
-/** Returns the store's format, unless a later release wrote it or other keys belong to it. */
+/** Returns the store's format. Throws if a later release wrote the store, or if the keys are not the store's own. */
 export async function checkStore(db: Kysely<Tables>, keysId: string): Promise<number> {
   const format = Number((await readMeta(db, "format")) ?? 0);
   if (format > migrations.length) {
@@ -73,7 +74,10 @@ export interface StoreOwner {
   readonly renamedFrom?: string | true;
 }
 
-/** Throws if the store holds another agent's tasks. Each would take over the other's, and fail them as unknown. */
+/**
+ * Throws if the store belongs to another agent. Two agents on one store would recover each other's tasks and fail them,
+ * because the skills would be unknown.
+ */
 export async function checkOwner(db: Kysely<Tables>, { name, renamedFrom }: StoreOwner): Promise<void> {
   const owner = (await readMeta(db, "agent")) ?? name;
   if (owner === name || owner === renamedFrom || renamedFrom === true) return;
@@ -82,7 +86,7 @@ export async function checkOwner(db: Kysely<Tables>, { name, renamedFrom }: Stor
   );
 }
 
-/** Brings the store to the current format: wholly or not at all, and one replica at a time. */
+/** Migrates the store to the current format, in one transaction and on one replica at a time. */
 export function migrate(driver: Driver, keysId: string, owner: StoreOwner): Promise<void> {
   return driver.exclusively(async (db) => {
     await sql`create table if not exists meta (name text primary key, value text not null)`.execute(db);

@@ -8,17 +8,20 @@ export interface Tables {
     owner: string;
     skill: string;
     context_id: string;
-    /** The protocol's number for it; 0 for a direct reply, which is never listed. */
+    /** The protocol's number for the task's state. It is 0 for a direct reply, which is never listed. */
     state: number;
     status_at: number;
     seq: number;
-    /** Who runs it, while it is working, or has yet to cancel its callees. Empty once handed over. */
+    /**
+     * The worker that runs the task, watches a callee for it, or still has to cancel its callees. An empty string once
+     * the task is handed over.
+     */
     worker: string | null;
-    /** When to look at it again, while it is parked. */
+    /** For a parked task, the time at which its wait expires. */
     wake_at: number | null;
     /** Who wrote its last event. */
     writer: number;
-    /** The number of the last event that compaction has been through. */
+    /** The number of the last event that has been compacted. */
     compacted: number;
     /** 1 while compaction has work to do on it. */
     to_compact: number;
@@ -27,23 +30,23 @@ export interface Tables {
   events: { task_id: string; follows: number; seq: number; writer: number; kind: number; body: Uint8Array };
   /** Each message that was accepted, by owner and message id. */
   messages: { id: string; task_id: string };
-  /** How many tasks are in each state but working. Each writer adds to rows of its own. */
+  /** How many tasks are in each state except working. Each replica updates only the rows of its own slot. */
   counts: { tenant: string; owner: string; skill: string; state: number; slot: number; n: number };
   /** The open approval requests; what they ask is in their task's events. */
   approvals: { id: string; task_id: string; tenant: string; role: string; requester: string };
-  /** Each webhook, and how far into its task's events it has got. */
+  /** Each webhook, and how many of its task's events have been delivered. */
   webhooks: {
     task_id: string;
     registrant: string;
     id: string;
-    /** The same for one registrant's webhooks to one address. */
+    /** Equal for all of one registrant's webhooks to the same address. */
     receiver: string;
     /** Encrypted. */
     registration: Uint8Array;
     sent: number;
-    /** 0 once the task's end is delivered, or it is given up. */
+    /** 0 once the task's last event is delivered, or delivery is abandoned. */
     open: number;
-    /** Who is delivering it. */
+    /** The worker that is delivering to this webhook. */
     worker: string | null;
     failures: number;
     failing_since: number | null;

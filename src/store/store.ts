@@ -97,7 +97,7 @@ export class Store {
       committed: (change) => {
         this.feed.publish(change);
         for (const listener of this.#commitListeners) listener(change);
-        // Nobody elsewhere can be following a task that has only just begun.
+        // A new task cannot have followers on other replicas yet, so its first commit needs no notice.
         if (change.follows > 0) this.#replica.tell({ kind: "changed", taskId: change.row.id });
       },
     });

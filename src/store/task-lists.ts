@@ -28,10 +28,13 @@ type Tasks = SelectQueryBuilder<Tables, "tasks", object>;
 
 type Listed = SelectQueryBuilder<Tables, never, Position & Cursor>;
 
-/** A range is in order for one skill and one state, but can be counted for many at once. */
+/**
+ * How values are split into index ranges. A range is sorted only for one skill and one state, so paging needs a range
+ * for each value. Counting can use one range for all values.
+ */
 type Grouping = <Value>(values: readonly Value[]) => (readonly Value[])[];
-const apart: Grouping = (values) => values.map((value) => [value]);
-const together: Grouping = (values) => (values.length > 0 ? [values] : []);
+const oneGroupEach: Grouping = (values) => values.map((value) => [value]);
+const singleGroup: Grouping = (values) => (values.length > 0 ? [values] : []);
 
 /** SQLite refuses a union of more than 500. */
 const maxInUnion = 100;
@@ -48,14 +51,14 @@ export class TaskLists {
     this.#db = db;
   }
 
-  /** Newest status first: the tops of a few index ranges, merged. */
+  /** Returns a page, newest status first. It takes the first rows of a few index ranges and merges them. */
   async page(
     scope: ListScope,
     filter: ListFilter,
     after: Cursor | undefined,
     size: number,
   ): Promise<(Position & Cursor)[]> {
-    const tops = this.#ranges(scope, filter, apart).map((range) => {
+    const tops = this.#ranges(scope, filter, oneGroupEach).map((range) => {
       const rest = after ? range.where(sql<boolean>`(status_at, id) < (${after.status_at}, ${after.id})`) : range;
       return newest(rest.select(["id", "seq", "status_at"]), size);
     });
@@ -65,7 +68,7 @@ export class TaskLists {
   async total(scope: ListScope, filter: ListFilter): Promise<number> {
     const narrowed = filter.contextId !== undefined || filter.since !== undefined;
     const uncounted = narrowed ? filter.states : filter.states.filter((state) => state === workingState);
-    const counts = this.#ranges(scope, { ...filter, states: uncounted }, together).map((range) =>
+    const counts = this.#ranges(scope, { ...filter, states: uncounted }, singleGroup).map((range) =>
       range.select(sql<number>`count(*)`.as("n")),
     );
     const kept = this.#db
@@ -95,28 +98,28 @@ export class TaskLists {
     const own = tasks.where("owner", "=", owner);
     const others = tasks.where("tenant", "=", tenant).where("owner", "!=", owner);
     if (contextId !== undefined) {
-      // The plus keeps the planner off the indexes by state, which would read all of an owner's tasks.
+      // The unary plus stops the planner from using the indexes by state, which would read all of an owner's tasks.
       const inContext = (range: Tasks): Tasks =>
         range.where("context_id", "=", contextId).where(sql`+state`, "in", states);
       return (skills.length > 0 ? [own, others.where(sql`skill || ''`, "in", skills)] : [own]).map(inContext);
     }
     const ranges = [own, ...grouped(skills).map((some) => others.where("skill", "in", some))];
-    const resting = ranges.flatMap((range) =>
+    const notWorking = ranges.flatMap((range) =>
       grouped(states.filter((state) => state !== workingState)).map((some) =>
         range.where("state", "in", some).where("state", "!=", sql.lit(workingState)),
       ),
     );
-    if (!states.includes(workingState)) return resting;
-    // Working tasks are few, and are found by their workers.
+    if (!states.includes(workingState)) return notWorking;
+    // Working tasks are not in the indexes by state. They are few, and are found through the index by worker.
     const working = tasks
       .where("worker", "is not", null)
       .where("worker", ">=", "")
       .where("state", "=", workingState)
       .where("tenant", "=", tenant);
     return [
-      ...resting,
+      ...notWorking,
       working.where((row) =>
-        row.or([row("owner", "=", owner), ...together(skills).map((all) => row("skill", "in", all))]),
+        row.or([row("owner", "=", owner), ...singleGroup(skills).map((all) => row("skill", "in", all))]),
       ),
     ];
   }

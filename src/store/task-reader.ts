@@ -13,9 +13,9 @@ export interface Position {
 
 export type OwnedPosition = Position & Pick<Tables["tasks"], "tenant" | "owner">;
 
-/** A task's row, with what its log amounts to. */
+/** A task's row, with totals for its log. */
 export type TaskHead = Tables["tasks"] & {
-  /** How many events its rows hold. Unless that is `seq`, some are missing. */
+  /** How many events the task's rows hold. If this differs from `seq`, events are missing. */
   readonly events: number;
   /** The size of the rows that were asked for. */
   readonly bytes: number;
@@ -24,13 +24,13 @@ export type TaskHead = Tables["tasks"] & {
 /** A row whose kind was not asked for comes without its body. */
 export type PagedRow = Omit<EventRow, "body"> & { readonly body: Uint8Array | null };
 
-/** The log does not go on from the place where its reader stands: events are missing, or a failover has replaced them. */
+/** The log does not continue from the reader's position: events are missing, or a failover has replaced them. */
 export class BrokenLog extends Error {
   override readonly name: string = "BrokenLog";
   override readonly message: string = "The task's log does not continue from this event";
 }
 
-/** What a stream or a webhook needs. */
+/** The row kinds that a stream or a webhook needs. */
 export const shownKinds: readonly RowKind[] = Object.values(RowKind).filter((kind) => kind !== RowKind.replay);
 
 /** One query reads about this much, or one row if that is larger. */
@@ -49,7 +49,7 @@ export class TaskReader {
     this.#db = db;
   }
 
-  /** Those of the tasks that exist, in any order. */
+  /** Returns the heads of these tasks, in any order. Tasks that do not exist are left out. */
   heads(ids: readonly string[], kinds: readonly RowKind[]): Promise<TaskHead[]> {
     const own = sql`from events where task_id = tasks.id`;
     return this.#read(sql`select *, (select coalesce(sum(events.seq - follows), 0) ${own}) as events,
@@ -87,7 +87,10 @@ export class TaskReader {
     }
   }
 
-  /** The rows that have events after `place`. The first may begin before it. Throws `BrokenLog` where they do not follow on. */
+  /**
+   * Yields the rows that have events after `place`. The first row may begin before `place`. Throws `BrokenLog` if there
+   * is a gap or the writer does not match.
+   */
   async *rowsAfter(
     taskId: string,
     place: LogPosition,
@@ -131,7 +134,7 @@ export class TaskReader {
     return row && row.seq >= seq ? row.writer : undefined;
   }
 
-  /** Whether the log has this very event. A commit that reported failure may have gone through. */
+  /** Whether the log has exactly this event. It tells whether a commit that reported failure was in fact stored. */
   async holds(taskId: string, { seq, writer }: LogPosition): Promise<boolean> {
     return (await this.writerAt(taskId, seq)) === writer;
   }
@@ -149,16 +152,18 @@ export class TaskReader {
   }
 
   /** The ids of an owner's latest tasks in a context that began before `taskId`, oldest first. */
-  async earlier(owner: string, contextId: string, taskId: string, most: number): Promise<string[]> {
+  async earlier(owner: string, contextId: string, taskId: string, limit: number): Promise<string[]> {
     const query = this.#db
       .selectFrom("tasks")
       .select("id")
       .where("context_id", "=", contextId)
       .where("owner", "=", owner);
-    return (await read(query.where("id", "<", taskId).orderBy("id", "desc").limit(most))).map(({ id }) => id).reverse();
+    return (await read(query.where("id", "<", taskId).orderBy("id", "desc").limit(limit)))
+      .map(({ id }) => id)
+      .reverse();
   }
 
-  /** The workers that some working task names. */
+  /** Returns the workers that have at least one task assigned to them. */
   async workers(): Promise<string[]> {
     const rows = await read(this.#db.selectFrom("tasks").select("worker").distinct().where("worker", "is not", null));
     return rows.map(({ worker }) => worker as string);
@@ -168,15 +173,15 @@ export class TaskReader {
     return read(this.#db.selectFrom("tasks").select(["id", "seq", "tenant", "owner"]).where("worker", "=", worker));
   }
 
-  /** The query that takes a task that has ended out of `runBy`. */
+  /** Returns the query that clears the worker of an ended task, so that `runBy` no longer finds it. */
   letGo(id: string): Query {
     return { ...this.#db.updateTable("tasks").set({ worker: null }).where("id", "=", id).compile(), locks: id };
   }
 
-  /** The parked tasks whose time has come. */
-  due(now: number, most: number): Promise<Position[]> {
+  /** Returns the parked tasks whose `wake_at` has passed. */
+  due(now: number, limit: number): Promise<Position[]> {
     return read(
-      this.#db.selectFrom("tasks").select(["id", "seq"]).where("wake_at", "<=", now).orderBy("wake_at").limit(most),
+      this.#db.selectFrom("tasks").select(["id", "seq"]).where("wake_at", "<=", now).orderBy("wake_at").limit(limit),
     );
   }
 

@@ -1,6 +1,6 @@
 /**
- * The outbox. A webhook is a cursor into its task's event log, so committing an event is what makes
- * it due: there is no second write to lose, to race with a registration, or to pay for on a call.
+ * The outbox. A webhook is a cursor into its task's event log, so committing an event is enough to make it due. There
+ * is no second write that could be lost, race with a registration, or slow down a call.
  */
 
 import { type Kysely, sql } from "kysely";
@@ -21,11 +21,13 @@ const isOpen = sql<boolean>`open = 1`;
 const isBehind = sql<boolean>`sent < (select seq from tasks where tasks.id = webhooks.task_id)`;
 const backlog = ["task_id", "registrant", "id", "receiver", "worker", "retry_at", "failing_since"] as const;
 
-function is({ task_id, registrant, id }: WebhookKey): ReturnType<typeof sql<boolean>> {
+function matchesKey({ task_id, registrant, id }: WebhookKey): ReturnType<typeof sql<boolean>> {
   return sql<boolean>`task_id = ${task_id} and registrant = ${registrant} and id = ${id}`;
 }
 
-/** Stored configs are sealed under this name, so its form cannot change. */
+/**
+ * Returns a webhook's unique name. Stored configs are encrypted with this name bound in, so its format must not change.
+ */
 export function nameOf({ task_id, registrant, id }: WebhookKey): string {
   return `${task_id} ${registrant} ${id}`;
 }
@@ -42,7 +44,10 @@ export class WebhookTable {
     this.#db = db;
   }
 
-  /** One that is there keeps its place in the log, and is tried at once even if it had been given up. */
+  /**
+   * Inserts or updates a webhook. An existing webhook keeps its position in the log, and is retried at once, even if
+   * delivery had been abandoned.
+   */
   put(webhook: NewWebhook): Query {
     const fresh = { failures: 0, failing_since: null, retry_at: 0 };
     const { receiver, registration } = webhook;
@@ -62,19 +67,26 @@ export class WebhookTable {
   }
 
   remove(key: WebhookKey): Query {
-    return locking(key, this.#db.deleteFrom("webhooks").where(is(key)));
+    return locking(key, this.#db.deleteFrom("webhooks").where(matchesKey(key)));
   }
 
-  /** Takes a webhook that is free, or still held by the worker that it was seen with. */
+  /** Claims a webhook for `worker`, if it has no worker or still has the one in `seen`. */
   claim(seen: Backlog, worker: string): Query {
     const free = sql<boolean>`(worker is null or worker = ${seen.worker}) and retry_at <= ${clock.now()}`;
-    return locking(seen, this.#db.updateTable("webhooks").set({ worker }).where(is(seen)).where(isOpen).where(free));
+    return locking(
+      seen,
+      this.#db.updateTable("webhooks").set({ worker }).where(matchesKey(seen)).where(isOpen).where(free),
+    );
   }
 
-  /** Does nothing unless the row's worker still holds it. A failure counts only against the config that met it. */
+  /**
+   * Updates the delivery state, but only if the row's worker still holds the webhook. A failure is recorded only if the
+   * config has not been replaced since the attempt.
+   */
   update(row: WebhookRow, state: DeliveryState): Query {
-    const own = this.#db.updateTable("webhooks").set(state).where(is(row)).where("worker", "=", row.worker);
-    // After a failover the log may be shorter than the one that was delivered, and its next events must not be skipped.
+    const own = this.#db.updateTable("webhooks").set(state).where(matchesKey(row)).where("worker", "=", row.worker);
+    // After a failover the log may be shorter than what was delivered. `sent` must not pass its end, or new events
+    // would be skipped.
     const held = own.where(
       sql<boolean>`${state.sent ?? 0} <= (select seq from tasks where tasks.id = webhooks.task_id)`,
     );
@@ -82,7 +94,7 @@ export class WebhookTable {
   }
 
   async find(key: WebhookKey): Promise<WebhookRow | undefined> {
-    return (await read(this.#db.selectFrom("webhooks").selectAll().where(is(key))))[0];
+    return (await read(this.#db.selectFrom("webhooks").selectAll().where(matchesKey(key))))[0];
   }
 
   of(taskId: string, registrant: string): Promise<WebhookRow[]> {
@@ -96,7 +108,10 @@ export class WebhookTable {
     return read(query.where(isOpen).where(isBehind));
   }
 
-  /** The same among about `size` open webhooks of the tasks past `after`. `next` is absent at the end of the table. */
+  /**
+   * Like `behind`, for about `size` open webhooks of tasks with ids greater than `after`. `next` is undefined at the
+   * end of the table.
+   */
   async scan(after: string, size: number): Promise<{ behind: Backlog[]; next: string | undefined }> {
     const rest = this.#db.selectFrom("webhooks").where(isOpen).where("task_id", ">", after);
     const [last] = await read(rest.select("task_id").orderBy("task_id").limit(1).offset(size));

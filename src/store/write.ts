@@ -8,7 +8,7 @@ import type { Tables } from "./schema.js";
 export type TaskRow = Omit<Tables["tasks"], "writer" | "compacted" | "to_compact">;
 
 export interface TaskChange extends EventRun {
-  /** The writer of the event that these follow. The write is refused unless the log ends with that very event. */
+  /** The writer of the event that these follow. The write is refused unless the log ends with exactly that event. */
   readonly followsWriter: number;
   /** The kind of each event. */
   readonly kinds: readonly RowKind[];
@@ -36,17 +36,23 @@ export const workingState = taskStateToNumber(State.working);
 /** A task that has ended or parked is compacted once it has this many new events. */
 export const eventsWorthCompacting = 32;
 
-/** Working tasks are few and short-lived, so they are counted where they stand. */
+/**
+ * Whether the `counts` table tracks this state. Working tasks are few and short-lived, so they are counted directly in
+ * `tasks`.
+ */
 const isCounted = (state: number): boolean => state !== 0 && state !== workingState;
 
-/** One order on every replica, whatever its locale. */
+/** Compares strings by code units, so that every replica sorts in the same order whatever its locale. */
 export function byCodeUnits(a: string, b: string): number {
   return Number(a > b) - Number(a < b);
 }
 
 const once = "on conflict do nothing";
 
-/** Moves tasks on, each only if its log still ends where its writer thinks it does. */
+/**
+ * Returns the statement that updates task rows. A row is updated only if its log still ends at the event that the
+ * writer expects.
+ */
 function updateTasks(rows: unknown[][]): Rows {
   const changed = "state, status_at, seq, worker, wake_at, writer, to_compact";
   return {
@@ -68,7 +74,7 @@ export function toBatch<W extends EncodedWrite>(
 ): { batch: Batch; sources: W[][] } {
   const messages: unknown[][] = [];
   const events: unknown[][] = [];
-  const moved: unknown[][] = [];
+  const updated: unknown[][] = [];
   const created: unknown[][] = [];
   const counts = new Map<string, [string, string, string, number, number, number]>();
   const sources: [W[], W[], W[]] = [[], [], []];
@@ -106,9 +112,10 @@ export function toBatch<W extends EncodedWrite>(
         0,
       ]);
     } else {
-      // Compaction is due if it has not got past this number. It leaves a running task alone.
+      // Compaction is due if `compacted` is at most this number. For a running task it is -1, so compaction is never
+      // due.
       const worth = worker === null || wake_at !== null ? seq - eventsWorthCompacting : -1;
-      moved.push([state, status_at, seq, worker, wake_at, writer, worth, id, follows, followsWriter]);
+      updated.push([state, status_at, seq, worker, wake_at, writer, worth, id, follows, followsWriter]);
       sources[2].push(write);
     }
     if (stateBefore === state) continue;
@@ -129,7 +136,7 @@ export function toBatch<W extends EncodedWrite>(
       rows: events,
       guard: { columns: ["task_id", "follows"], at: 0 },
     },
-    updateTasks(moved),
+    updateTasks(updated),
     {
       head: `insert into tasks (id, tenant, owner, skill, context_id, state, status_at, seq, worker, wake_at, writer,
         to_compact) values`,

@@ -1,17 +1,21 @@
 /**
- * Against "rapid reset" attacks, nghttp2 ends a connection with an error once its client has canceled 1,000 streams in a
- * burst. A service that cancels many calls at once would lose all its others with them.
+ * To stop "rapid reset" attacks, nghttp2 ends a connection with an error once its client has canceled 1,000 streams in
+ * a burst. A legitimate client that cancels many calls at once would then lose all its other calls. This file prevents
+ * that.
  */
 import type { Http2Session, ServerHttp2Stream } from "node:http2";
 import type { Limits } from "../core/limits.js";
 
-/** Lets a client cancel every stream that it may have open, and then as many as it may start. Node 20 ignores these. */
+/**
+ * Returns server options that let a client cancel every stream that it may have open, and then cancel as fast as it may
+ * start calls. Node 20 ignores these options.
+ */
 export function resetLimits({ openStreams, runningTasks, callsPerSecond }: Limits): object {
   return { streamResetBurst: Math.ceil(openStreams + runningTasks), streamResetRate: Math.ceil(callsPerSecond) };
 }
 
 const canSetLimits = Number.parseInt(process.versions.node, 10) > 20;
-/** A little under nghttp2's own allowance, and its rate of renewal. */
+/** The burst is slightly below nghttp2's own limit. `perSecond` is the rate at which the allowance refills. */
 const allowance = { burst: 900, perSecond: 33 };
 const allowances = new WeakMap<Http2Session, { left: number; at: number }>();
 

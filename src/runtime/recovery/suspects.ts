@@ -8,7 +8,7 @@ interface Suspect extends Position {
 
 /**
  * Tasks with more crashes go first. Among equals, the order reverses with each crash. The task that ended the process
- * was the last one tried, so next time it is the first. It then uses up its attempts before the innocent tasks lose
+ * was the last one tried, so next time it is the first. It then uses up its attempts before the other suspects lose
  * another one.
  */
 function isBefore(one: Suspect, other: Suspect): boolean {

@@ -24,6 +24,7 @@ function stepsWithEffects({ steps, calls }: TaskRecord): Set<string> {
   );
 }
 
+/** Tracks which recorded steps a replay has reached, and holds back new steps that might repeat the others. */
 export class ReplayFit {
   readonly #run: Parts;
   /** The recorded top-level steps that this run has not reached yet. */

@@ -1,9 +1,13 @@
+/**
+ * The audit log is a set of hash chains. Each record's MAC covers the previous MAC, so an edit or a gap can be
+ * detected.
+ */
 import { createHmac, type KeyObject } from "node:crypto";
 import type { Kysely } from "kysely";
 import type { AuditRecord } from "../../core/audit-record.js";
 import type { Tables } from "../schema.js";
 
-/** The last record of a chain. It vouches for every record before it. */
+/** The last record of a chain. Its MAC depends on every record before it. */
 export interface ChainHead {
   readonly chain: number;
   readonly seq: number;

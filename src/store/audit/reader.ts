@@ -28,7 +28,7 @@ export interface Verification {
 const pageSize = 2000;
 const maxProblems = 100;
 
-/** Reads the audit log a page at a time, so that memory stays flat and a server beside it is not held up. */
+/** Reads the audit log a page at a time, so that memory use stays constant and a running server is not blocked. */
 export class AuditReader {
   readonly #db: Kysely<Tables>;
   readonly #keys: StoreKeys;
@@ -65,7 +65,7 @@ export class AuditReader {
       let head = chainStart(chain);
       for await (const rows of this.#pages(chain)) {
         for (const row of rows) {
-          const problem = this.#fault(head, row);
+          const problem = this.#problemWith(head, row);
           if (problem && problems.length < maxProblems) problems.push(`chain ${chain}: ${problem}`);
           head = { chain, seq: row.seq, mac: row.mac };
           for (const each of unseen)
@@ -93,7 +93,7 @@ export class AuditReader {
     }
   }
 
-  #fault(before: ChainHead, row: Tables["audit"]): string | undefined {
+  #problemWith(before: ChainHead, row: Tables["audit"]): string | undefined {
     if (row.seq !== before.seq + 1) return `records ${before.seq + 1} to ${row.seq - 1} were removed`;
     if (link(this.#keys.audit, before, row.body).mac !== row.mac) return `record ${row.seq} was edited or moved`;
     // Listing finds records by these columns, so a changed one could hide a record.

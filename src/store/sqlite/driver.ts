@@ -18,7 +18,10 @@ import type { Batch, Driver, Refusal } from "../driver.js";
 import type { Tables } from "../schema.js";
 import { batchWriter, type Reply, statementsOf } from "./batches.js";
 
-/** Kysely's lock wakes all its waiters at each release, which makes a burst of reads quadratic. Here they come to it in turn. */
+/**
+ * Queues requests for the connection, so that only one at a time waits on Kysely's lock. That lock wakes all its
+ * waiters at each release, which would make a burst of reads take quadratic time.
+ */
 class QueuedDriver extends SqliteDriver {
   #last: Promise<DatabaseConnection | undefined> = Promise.resolve(undefined);
 
@@ -106,7 +109,10 @@ function driverOf(
   };
 }
 
-/** Never opens a file that is there: closing it would drop the locks that this process holds on it. */
+/**
+ * Creates the file with owner-only permissions. It never opens an existing file, because closing it would drop the
+ * POSIX locks that this process holds on it.
+ */
 function createPrivately(file: string): void {
   try {
     closeSync(openSync(file, "wx", 0o600));
@@ -115,7 +121,7 @@ function createPrivately(file: string): void {
   }
 }
 
-/** Locks a file beside `file`. The system lets go of it however the process ends. */
+/** Takes an exclusive lock on `<file>.lock`. The operating system releases the lock however the process ends. */
 export function lockOut(file: string, whenTaken: string): Database.Database {
   const lock = new Database(`${file}.lock`, { timeout: 0 });
   try {

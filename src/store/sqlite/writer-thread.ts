@@ -6,7 +6,7 @@ import { batchWriter } from "./batches.js";
 
 const db = new Database(workerData as string, { fileMustExist: true });
 db.pragma("synchronous = FULL");
-// A checkpoint writes each page once, however often it changed: fewer of them cost less.
+// A checkpoint writes each page once, however often it changed, so less frequent checkpoints write less in total.
 db.pragma("wal_autocheckpoint = 8000");
 // What retention deletes must not linger in free pages.
 db.pragma("secure_delete = ON");

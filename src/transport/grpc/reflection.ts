@@ -4,7 +4,10 @@ import { ReflectionService } from "@grpc/reflection";
 import { readDescriptors } from "../../protocol/descriptors.js";
 import { descriptorSet } from "../../protocol/proto-json.js";
 
-/** Serves the compiler's own descriptors. Those that proto-loader rebuilds lose their imports, and grpcurl refuses them. */
+/**
+ * Serves gRPC reflection from the protobuf compiler's descriptors. The descriptors that proto-loader rebuilds lose
+ * their imports, and grpcurl refuses them.
+ */
 export function reflection(): ReflectionService {
   const files = [descriptorSet, readDescriptors("health"), readDescriptors("error-details")].flatMap(
     ({ file }) => file,

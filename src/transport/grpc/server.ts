@@ -1,4 +1,4 @@
-/** The gRPC binding. It only translates. */
+/** The gRPC binding. It only translates requests and responses; the gateway makes every decision. */
 
 import { promisify } from "node:util";
 import { type MethodDefinition, Server, ServerInterceptingCall, type ServerInterceptor, status } from "@grpc/grpc-js";
@@ -25,7 +25,7 @@ type Method = MethodDefinition<RequestOf<OperationName>, unknown>;
 const services = { "lf.a2a.v1.A2AService": A2AServiceService, "warden.v1.ApprovalService": ApprovalServiceService };
 const ok = { code: status.OK, details: "OK" };
 
-/** The generated encoders start a new writer for each message. These answer nearly every call. */
+/** Faster encoders for the most common responses. The generated encoders allocate a new writer for each message. */
 const encoders: Partial<Record<OperationName, (response: never) => Uint8Array>> = {
   sendMessage: encoderOf(SendMessageResponse),
   sendStreamingMessage: encoderOf(StreamResponse),
@@ -94,7 +94,8 @@ export async function listenGrpc(
   const methods = Object.values(services).flatMap((service) => Object.entries(service)) as [OperationName, Method][];
   for (const [name, method] of methods) {
     handlers.set(method.path, handlerOf(name, method, gateway));
-    // Registered so that the path is known. The interceptor serves it, and deals in bytes.
+    // The method is registered only so that grpc-js knows its path. The interceptor serves the call, and works on raw
+    // bytes.
     server.register(method.path, () => {}, asBuffer, asBuffer, "unary");
   }
   const health = new HealthImplementation();

@@ -4,7 +4,10 @@ import type { Identity } from "../../identity/identity.js";
 import { grpcPeer } from "./internals.js";
 import { grpcStatus } from "./status.js";
 
-/** Where TLS asks for no certificate, health and reflection would be open to anyone. This makes them ask for a token. */
+/**
+ * Makes the health and reflection services require a token. When TLS requires no client certificate, they would
+ * otherwise be open to anyone.
+ */
 export function guardStandardServices(identity: Identity): ServerInterceptor {
   return ({ path }, call) => {
     if (!path.startsWith("/grpc.")) return call as ServerInterceptingCall;

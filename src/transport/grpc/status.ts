@@ -4,7 +4,7 @@ import { BadRequest, ErrorInfo, RetryInfo } from "../../gen/google/rpc/error_det
 import { Status } from "../../gen/google/rpc/status.js";
 import { detailsOf, type ErrorDetail } from "../error-details.js";
 
-/** Trailers are small: some clients take 8 KiB in all. */
+/** Errors are sent in trailers, and some clients accept only 8 KiB of trailers in total. */
 const maxMessageLength = 400;
 const maxViolationBytes = 2000;
 
@@ -18,7 +18,8 @@ function encode({ type, value }: ErrorDetail): Uint8Array {
 
 export function grpcStatus(error: WardenError): StatusObject {
   const code = status[errorKinds[error.reason].status];
-  // Through a Buffer, because half a surrogate pair cannot be percent-encoded.
+  // The cut may split a surrogate pair, which cannot be percent-encoded. Converting through a Buffer replaces the lone
+  // half.
   const message = Buffer.from(error.message.slice(0, maxMessageLength)).toString();
   const details = detailsOf(error).map((detail) => ({
     typeUrl: `type.googleapis.com/${detail.type}`,

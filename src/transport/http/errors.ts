@@ -10,7 +10,7 @@ interface Codes {
   readonly headers?: Readonly<Record<string, string>>;
 }
 
-/** A request refused for its form, where HTTP or JSON-RPC has a closer code than the reason's own. */
+/** An error for a malformed request, where HTTP or JSON-RPC has a more specific code than the one for `reason`. */
 export class MalformedRequest extends WardenError {
   readonly codes: Codes;
 
@@ -46,7 +46,10 @@ export function restError(error: WardenError): ErrorAnswer {
   return { status: code, body: { error: { code, status, message: error.message, details } } };
 }
 
-/** Clients read a JSON-RPC error only out of a 200, and refresh a token only on a 401. */
+/**
+ * Uses HTTP 200 by default, because clients parse a JSON-RPC error only from a 200. An authentication error uses 401,
+ * because clients refresh their token only on a 401.
+ */
 export function jsonRpcError(error: WardenError, id: string | number | null): ErrorAnswer {
   const { http = error.reason === "UNAUTHENTICATED" ? 401 : 200, jsonRpc = errorKinds[error.reason].jsonRpc } =
     codesOf(error);

@@ -83,7 +83,10 @@ export class HttpExchange {
     this.#response.once("drain", listener);
   }
 
-  /** A caller who does not take the last bytes, or never stops sending, is cut off. */
+  /**
+   * Ends the response. A caller who does not read the last bytes, or never stops sending, is disconnected after
+   * `limits.stallSeconds`.
+   */
   end(body: string | Buffer = ""): void {
     if (this.#closed) return;
     this.#cancelStall = patientTimeout(this.#port.limits.stallSeconds * 1000, () => this.#response.destroy());
@@ -97,7 +100,7 @@ export class HttpExchange {
     this.end(body);
   }
 
-  /** Each answer is for one caller alone, so no cache may keep it. */
+  /** Sends a JSON response. It is meant for one caller only, so caching is forbidden. */
   answer(json: JsonObject, status = 200, headers: OutgoingHttpHeaders = {}): void {
     const asked = this.header("accept")?.includes("application/a2a+json");
     headers["content-type"] = asked ? "application/a2a+json" : "application/json";
@@ -109,7 +112,11 @@ export class HttpExchange {
     this.answer(body, status, errorHeaders(error, this.header("authorization") !== undefined));
   }
 
-  /** A page on another site cannot set the header, but could post a form here with the browser's certificate. */
+  /**
+   * Returns the `A2A-Version` query parameter, unless the request has an `Origin` header. This prevents CSRF: a page on
+   * another site cannot set the version header, but it could post a form with the parameter and the browser's client
+   * certificate.
+   */
   #versionParameter(): string | undefined {
     return this.header("origin") ? undefined : (this.query?.get("A2A-Version") ?? undefined);
   }

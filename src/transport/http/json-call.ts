@@ -10,18 +10,21 @@ import { EventStream } from "./event-stream.js";
 import type { HttpExchange } from "./exchange.js";
 import type { A2aRequest, JsonOperation } from "./json-operations.js";
 
-/** How one binding words one call. */
-export interface Wording {
+/** How one binding reads the request, and formats the result or the error, for one call. */
+export interface CallFormat {
   readonly incoming: Incoming;
-  /** Or, where that takes work or may fail, how to find it once the caller is known. */
+  /**
+   * The operation. If finding it takes work or may fail, this is a function that is called after the caller is
+   * authenticated.
+   */
   readonly operation: JsonOperation | ((reserve: Reserve) => Promise<JsonOperation>);
   request(operation: JsonOperation, reserve: Reserve): A2aRequest | Promise<A2aRequest>;
   result(json: JsonObject): JsonObject;
   error(error: WardenError): ErrorAnswer | Promise<ErrorAnswer>;
 }
 
-export async function serveJson(gateway: Gateway, exchange: HttpExchange, wording: Wording): Promise<void> {
-  const given = wording.operation;
+export async function serveJson(gateway: Gateway, exchange: HttpExchange, format: CallFormat): Promise<void> {
+  const given = format.operation;
   let operation = given as JsonOperation;
   let events: EventStream | undefined;
   const find = async (reserve: Reserve): Promise<A2aOperationName> => {
@@ -29,24 +32,24 @@ export async function serveJson(gateway: Gateway, exchange: HttpExchange, wordin
     return operation.name;
   };
   const read = async (reserve: Reserve): Promise<A2aRequest> => {
-    const request = await wording.request(operation, reserve);
+    const request = await format.request(operation, reserve);
     if (operation.streams) events = new EventStream(exchange);
     return request;
   };
-  const worded = (response: unknown): JsonObject => wording.result(operation.writeResponse(response));
+  const formatResult = (response: unknown): JsonObject => format.result(operation.writeResponse(response));
   const sink: Sink = {
-    write: (event) => (events as EventStream).send(worded(event)),
+    write: (event) => (events as EventStream).send(formatResult(event)),
     onDrain: (listener) => exchange.onDrain(listener),
   };
 
   let response: unknown;
   try {
-    response = await gateway.serve(typeof given === "function" ? find : given.name, wording.incoming, read, sink);
+    response = await gateway.serve(typeof given === "function" ? find : given.name, format.incoming, read, sink);
   } catch (error) {
-    const answer = await wording.error(error as WardenError);
+    const answer = await format.error(error as WardenError);
     if (!events?.fail(answer.body)) exchange.refuse(error as WardenError, answer);
     return;
   }
   if (events) events.end();
-  else exchange.answer(worded(response));
+  else exchange.answer(formatResult(response));
 }

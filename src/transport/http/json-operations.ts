@@ -15,7 +15,7 @@ export interface JsonOperation {
   readonly streams: boolean;
   readonly fields: readonly DescField[];
   readRequest(json: unknown): A2aRequest;
-  /** For a stream, one event. */
+  /** Encodes the response, or one event of a stream. */
   writeResponse(response: unknown): JsonObject;
 }
 
@@ -25,7 +25,9 @@ function withCurrentNames(json: unknown): unknown {
   return { statusTimestampAfter: json.lastUpdatedAfter, ...json };
 }
 
-/** The service would refuse it too, but only after every part had been decoded. */
+/**
+ * Refuses a message with too many parts early. The service checks this too, but only after every part has been decoded.
+ */
 function checkPartCount(json: unknown): void {
   const parts = isJsonObject(json) && isJsonObject(json.message) && json.message.parts;
   if (Array.isArray(parts)) checkCount("message.parts", parts, maxParts);

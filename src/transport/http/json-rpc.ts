@@ -1,4 +1,4 @@
-/** The JSON-RPC binding. It only translates. */
+/** The JSON-RPC binding. It only translates requests and responses; the gateway makes every decision. */
 import { isJsonObject, type JsonObject } from "../../core/json.js";
 import type { Incoming } from "../../service/call.js";
 import type { Gateway } from "../../service/gateway.js";
@@ -13,16 +13,22 @@ type Id = string | number | null;
 
 const byMethod: ReadonlyMap<unknown, JsonOperation> = new Map(jsonOperations.map((each) => [each.method, each]));
 
-/** All that is read of a call refused at the door, so that the refusal can carry its id. */
-const glance: BodyLimits = { messageBytes: 16 * 1024, requestSeconds: 1 };
+/**
+ * The limits for reading the body of a call that was refused before its body was read. The body is read only to put the
+ * request's id in the error.
+ */
+const refusedBodyLimits: BodyLimits = { messageBytes: 16 * 1024, requestSeconds: 1 };
 
-/** It is repeated in every event of a stream. */
+/** The id's length is limited because it is repeated in every event of a stream. */
 const maxIdLength = 256;
 
 const invalid = (message: string, jsonRpc = -32600): MalformedRequest =>
   new MalformedRequest("INVALID_ARGUMENT", message, { jsonRpc });
 
-/** A larger number would come back as a different one. */
+/**
+ * Numbers above `Number.MAX_SAFE_INTEGER` are refused, because they would lose precision and be echoed as a different
+ * id.
+ */
 function isId(id: unknown): id is Id {
   if (typeof id === "string") return id.length <= maxIdLength;
   return id === null || (typeof id === "number" && Math.abs(id) <= Number.MAX_SAFE_INTEGER);
@@ -38,7 +44,7 @@ function operationOf(body: unknown, incoming: Incoming): JsonOperation {
   if (!isId(body.id)) throw invalid(`id: must be a number below 2^53, or a string of up to ${maxIdLength} characters`);
   const operation = byMethod.get(body.method);
   if (operation) return operation;
-  // A2A 0.3 has other names for its methods, and its clients need to hear about the version.
+  // A2A 0.3 has different method names, so check the version first: a 0.3 client should get a version error.
   checkVersion(incoming);
   throw invalid(`method: must be one of ${[...byMethod.keys()].join(", ")}`, -32601);
 }
@@ -64,12 +70,13 @@ export function serveJsonRpc(gateway: Gateway, exchange: HttpExchange): Promise<
     },
     request(operation): A2aRequest {
       const given = params;
-      // Or a stream would keep them, unknown fields and all, for as long as it is open.
+      // Drop the reference, or a stream would keep the raw params, including unknown fields, in memory for as long as
+      // it is open.
       params = undefined;
       return operation.readRequest(given);
     },
     result: (result) => ({ jsonrpc: "2.0", id, result }),
     error: async (error) =>
-      jsonRpcError(error, admitted ? id : await exchange.json(() => {}, glance).then(idOf, () => null)),
+      jsonRpcError(error, admitted ? id : await exchange.json(() => {}, refusedBodyLimits).then(idOf, () => null)),
   });
 }

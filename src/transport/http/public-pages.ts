@@ -1,4 +1,4 @@
-/** All that the HTTPS port tells a caller with no credentials. */
+/** The pages that the HTTPS port serves without credentials: the card, its public keys, and the health probes. */
 import { cardKeysPath, cardPath } from "../../protocol/card-signature.js";
 import type { Cards, Published } from "../../service/card.js";
 import type { HttpExchange } from "./exchange.js";
@@ -7,7 +7,10 @@ export type Page = (exchange: HttpExchange) => void | Promise<void>;
 
 const maxAgeSeconds = 300;
 
-/** Replicas start at different times, so a date counts only if it is the very one that this replica gave. */
+/**
+ * Whether the client's cached copy is current. Replicas have different `Last-Modified` times, so a date must match this
+ * replica's exactly.
+ */
 function isUnchanged(exchange: HttpExchange, digest: string, modified: string): boolean {
   const tags = exchange.header("if-none-match");
   if (tags === undefined) return exchange.header("if-modified-since") === modified;
@@ -16,7 +19,7 @@ function isUnchanged(exchange: HttpExchange, digest: string, modified: string): 
 
 function sendPublished(exchange: HttpExchange, { body, digest, since }: Published): void {
   const modified = since.toUTCString();
-  // Weak, because the same card signed twice has different bytes.
+  // The ETag is weak, because signing the same card twice gives different bytes.
   const headers = {
     etag: `W/"${digest}"`,
     "last-modified": modified,
@@ -30,9 +33,9 @@ function sendPublished(exchange: HttpExchange, { body, digest, since }: Publishe
   }
 }
 
-function sendProbe(exchange: HttpExchange, well: boolean): void {
+function sendProbe(exchange: HttpExchange, isHealthy: boolean): void {
   const headers = { "content-type": "text/plain", "cache-control": "no-store" };
-  exchange.send(well ? 200 : 503, headers, well ? "ok" : "not ready");
+  exchange.send(isHealthy ? 200 : 503, headers, isHealthy ? "ok" : "not ready");
 }
 
 export function publicPages(cards: Cards, ready: () => boolean): ReadonlyMap<string, Page> {

@@ -5,7 +5,10 @@ import { restBindings } from "../../protocol/operations.js";
 import { MalformedRequest } from "./errors.js";
 import { type JsonOperation, jsonOperations } from "./json-operations.js";
 
-/** A task's id ends at a colon, where a verb begins. A webhook's id is the caller's choice, and may hold one. */
+/**
+ * Turns a path template into a pattern. A task id ends at a colon, which starts a verb such as `:cancel`. A webhook id
+ * is chosen by the caller, and may contain a colon.
+ */
 function patternOf(template: string): RegExp {
   const path = template.replace(/tasks\/{(\w+)}/, "tasks/(?<$1>[^/:]*)").replace("{id}", "(?<id>[^/]*)");
   return new RegExp(`^(?:/(?<tenant>[^/]+))?${path}$`);
@@ -16,7 +19,7 @@ const routes = jsonOperations
     const { verbs: methods, path: template } = restBindings[operation.name];
     return { operation, methods, pattern: patternOf(template), hasId: template.includes("{") };
   })
-  // For a tenant called "tasks", /tasks/tasks is its list.
+  // Try routes without an id first, so that /tasks/tasks lists the tasks of a tenant called "tasks".
   .sort((one, other) => Number(one.hasId) - Number(other.hasId));
 
 export interface RestRoute {
@@ -33,7 +36,7 @@ export function routeOf(method: string, path: string): RestRoute | undefined {
   return undefined;
 }
 
-/** Why a request has no route. */
+/** Returns the error for a request that matches no route. */
 export function unrouted(path: string): WardenError {
   const allow = routes
     .flatMap(({ pattern, methods }) => (pattern.test(path) ? methods : []))

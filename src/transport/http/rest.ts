@@ -1,4 +1,4 @@
-/** The HTTP+JSON binding. It only translates. */
+/** The HTTP+JSON binding. It only translates requests and responses; the gateway makes every decision. */
 import { type DescField, ScalarType } from "@bufbuild/protobuf";
 import { invalidField } from "../../core/errors.js";
 import { type Json, type JsonObject, setKey } from "../../core/json.js";
@@ -11,7 +11,10 @@ import { serveJson } from "./json-call.js";
 import type { A2aRequest } from "./json-operations.js";
 import { type RestRoute, routeOf, unrouted } from "./rest-routes.js";
 
-/** A query holds only text. ProtoJSON reads numbers and times from text, but not these two. */
+/**
+ * Converts a query parameter to JSON. ProtoJSON accepts numbers and times as strings, but not booleans or numeric enum
+ * values.
+ */
 function queryValue(field: DescField | undefined, text: string): Json {
   if (field?.scalar === ScalarType.BOOL && /^(true|false)$/i.test(text)) return text.toLowerCase() === "true";
   return field?.enum && /^\d+$/.test(text) ? Number(text) : text;

@@ -12,8 +12,9 @@ import type { Peer } from "../../identity/peer.js";
 import { countResets, resetLimits } from "../stream-resets.js";
 
 /**
- * An h2 and HTTP/1.1 server that follows the TLS files. It lets in a client with no good certificate,
- * because the card and the probes are public: every other route has to authenticate.
+ * Creates an h2 and HTTP/1.1 server that reloads its TLS files when they change. It accepts connections without a valid
+ * client certificate, because the card and the probes are public. Every other route must authenticate the caller
+ * itself.
  */
 export function createHttpsServer(
   { tls }: Identity,
@@ -37,7 +38,8 @@ export function createHttpsServer(
     },
     listener,
   );
-  // HTTP/1.1's own limits, which are not options here. The second ends a body that goes on after it was refused.
+  // These HTTP/1.1 limits cannot be passed to `createSecureServer`. `requestTimeout` stops a client that keeps sending
+  // a body after it was refused.
   Object.assign(server, {
     headersTimeout: requestMs,
     requestTimeout: 2 * requestMs,
