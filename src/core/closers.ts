@@ -11,7 +11,16 @@ export class Closers {
     return this.#closing;
   };
 
+  /** A cleanup function that fails does not keep the others from running. The first error is thrown at the end. */
   async #closeAll(): Promise<void> {
-    for (const close of this.#closers.toReversed()) await close();
+    const errors: unknown[] = [];
+    for (const close of this.#closers.toReversed()) {
+      try {
+        await close();
+      } catch (error) {
+        errors.push(error);
+      }
+    }
+    if (errors.length > 0) throw errors[0];
   }
 }

@@ -32,20 +32,21 @@ import { loadAgent } from "./load-agent.js";
 import { published, requireDialable } from "./published.js";
 
 export interface ServerOptions {
-  /** In place of the file that the configuration names. */
+  /** The agent to serve, instead of the file that the configuration names. */
   readonly agent?: Agent;
-  /** In place of the process's own OpenTelemetry set-up and a log on standard error. */
+  /** The tracer, meter and logger to use. By default the server sets up OpenTelemetry itself and logs to standard error. */
   readonly telemetry?: Telemetry;
-  /** For tests of the server itself. */
+  /** Hooks that the server's own tests use to make the store fail or wait. */
   readonly faults?: FaultPoints;
 }
 
+/** A server that `startServer` has started. */
 export interface RunningServer {
   /** The addresses on the card. */
   readonly addresses: Addresses;
   /** The ports that were bound, for a configuration that asks for port 0. */
   readonly ports: { readonly grpc: number; readonly https: number };
-  /** Drains, hands over what is still running, and lets go of everything. */
+  /** Lets running steps finish for up to `limits.drainSeconds`, hands over unfinished tasks, and releases all resources. */
   close(): Promise<void>;
 }
 
@@ -58,7 +59,8 @@ export async function serve(config: Config, options: ServerOptions = {}): Promis
   try {
     return { ...(await assemble(config, options, defer)), close };
   } catch (error) {
-    await close();
+    // The error that stopped the start is the one to report.
+    await close().catch(() => {});
     throw error;
   }
 }

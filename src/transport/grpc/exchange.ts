@@ -4,10 +4,10 @@ import type { Limits } from "../../core/limits.js";
 import { patientTimeout } from "../../core/patient-timeout.js";
 import type { Peer } from "../../identity/peer.js";
 import type { Incoming, Reserve } from "../../service/call.js";
-import { tooSlow } from "../http/body.js";
+import { tooSlow } from "../malformed-request.js";
 import { cutOff, discardRequest, forgetRequest, onRequestSize } from "./internals.js";
 
-/** A reader is behind once this much has not yet left. */
+/** A client counts as a slow reader once this many bytes are waiting to be sent to it. */
 const maxUnsentBytes = 64 * 1024;
 
 /**
@@ -26,7 +26,7 @@ export class GrpcExchange implements Incoming {
   #cancelTimeout: (() => void) | undefined;
   #unsentBytes = 0;
   #onDrain: (() => void) | undefined;
-  /** Undefined once it has closed. */
+  /** The listeners to call when the call closes, or undefined once it has closed. */
   #onClose: (() => void)[] | undefined = [];
 
   constructor(call: ServerInterceptingCallInterface, peer: Peer | undefined, limits: Limits) {
@@ -63,7 +63,7 @@ export class GrpcExchange implements Incoming {
     else listener();
   }
 
-  /** The call's one request, which stays on the wire until this is called. */
+  /** Reads the call's one request. Nothing is read from the connection until this is called. */
   read(reserve: Reserve): Promise<Buffer> {
     const { requestSeconds } = this.#limits;
     return new Promise((resolve, reject) => {
@@ -103,7 +103,7 @@ export class GrpcExchange implements Incoming {
     }
   }
 
-  /** Returns whether the request is still being read. A compressed one's true size is known only once it has come. */
+  /** Reserves memory, and returns whether the request is still being read. It is called again with a compressed request's true size. */
   #makeRoom(bytes: number): boolean {
     try {
       if (bytes !== this.#reserved) this.#reading?.reserve(bytes - this.#reserved);

@@ -70,12 +70,20 @@ export function onRequestSize(call: ServerInterceptingCallInterface, listener: (
   );
 }
 
-/** Lets the rest of a request that was refused flow past, where grpc-js would go on gathering it. */
+/** Throws away the rest of a refused request, which grpc-js would otherwise go on buffering. */
 export function discardRequest(call: ServerInterceptingCallInterface): void {
   const inner = innermost(call);
   inner.stream.removeAllListeners("data");
   // grpc-js is still given the bytes that have just come, and would inflate a compressed message in them.
   inner.decoder = { readPartialMessage: [], write: () => [] };
+  // Refused requests would take the connection's bandwidth from those that were accepted, until these time out. So once the
+  // refusal has been sent, the client is asked to stop sending (RFC 9113, section 8.1).
+  const { stream } = inner;
+  stream.on("data", function stopOnceAnswered(): void {
+    if (!stream.sentHeaders?.["grpc-status"] && !stream.sentTrailers) return;
+    stream.off("data", stopOnceAnswered);
+    setImmediate(() => stream.close(constants.NGHTTP2_NO_ERROR));
+  });
 }
 
 export function protectFromResets(call: ServerInterceptingCallInterface): void {

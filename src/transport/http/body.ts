@@ -6,7 +6,7 @@ import { maxDepth } from "../../core/json.js";
 import type { Limits } from "../../core/limits.js";
 import { patientTimeout } from "../../core/patient-timeout.js";
 import type { Reserve } from "../../service/call.js";
-import { MalformedRequest } from "./errors.js";
+import { MalformedRequest, tooSlow } from "../malformed-request.js";
 
 export type BodyLimits = Pick<Limits, "messageBytes" | "requestSeconds">;
 
@@ -22,13 +22,13 @@ function readBytes(
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;
-    // Whatever is still to come flows past unread. A stream may stay open for days, and must not keep these bytes.
-    const letGo = (): void => {
+    // The rest of the body is discarded. The listeners must go, or a stream that stays open for days would keep these bytes.
+    const stopReading = (): void => {
       cancelTimeout();
       request.off("data", take).off("end", end).off("aborted", gone);
     };
     const refuse = (error: unknown): void => {
-      letGo();
+      stopReading();
       reject(error);
     };
     let reserved = 0;
@@ -48,7 +48,7 @@ function readBytes(
       if (makeRoom(size)) chunks.push(chunk);
     };
     const end = (): void => {
-      letGo();
+      stopReading();
       resolve(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks));
     };
     const gone = (): void => refuse(unavailable("The caller has gone"));
@@ -64,12 +64,7 @@ function tooLarge(bytes: number): WardenError {
   return new MalformedRequest("RESOURCE_EXHAUSTED", message, { http: 413 }, { limit: "messageBytes" });
 }
 
-export function tooSlow(seconds: number): WardenError {
-  const message = `The request did not arrive within limits.requestSeconds (${seconds})`;
-  return new MalformedRequest("RESOURCE_EXHAUSTED", message, { http: 408 }, { limit: "requestSeconds" });
-}
-
-/** Far past `maxDepth`. Up to here the codec refuses a value, and can name its field. */
+/** Far above `maxDepth`. Shallower values are left for the codec to refuse, because it can name the field. */
 const maxBrackets = 1000;
 
 /** Parsing a million open brackets takes a hundred times as long as counting them. */
@@ -87,7 +82,7 @@ function isNestedAbsurdly(bytes: Buffer): boolean {
   return depth > maxBrackets;
 }
 
-/** Undefined when there is no body. */
+/** Returns the parsed body, or undefined if the request has none. */
 export async function readJson(request: Http2ServerRequest, limits: BodyLimits, reserve: Reserve): Promise<unknown> {
   const bytes = await readBytes(request, limits, reserve);
   if (bytes.length === 0) return undefined;

@@ -1,31 +1,15 @@
 /** Errors as JSON-RPC and REST send them. */
-import { errorKinds, type Reason, WardenError } from "../../core/errors.js";
+import { errorKinds, type WardenError } from "../../core/errors.js";
 import type { JsonObject } from "../../core/json.js";
 import { detailsOf, type ErrorDetail } from "../error-details.js";
-
-interface Codes {
-  /** The HTTP status on both bindings. */
-  readonly http?: number;
-  readonly jsonRpc?: number;
-  readonly headers?: Readonly<Record<string, string>>;
-}
-
-/** An error for a malformed request, where HTTP or JSON-RPC has a more specific code than the one for `reason`. */
-export class MalformedRequest extends WardenError {
-  readonly codes: Codes;
-
-  constructor(reason: Reason, message: string, codes: Codes, metadata?: Record<string, string>) {
-    super(reason, message, { metadata });
-    this.codes = codes;
-  }
-}
+import { type HttpCodes, MalformedRequest } from "../malformed-request.js";
 
 export interface ErrorAnswer {
   readonly status: number;
   readonly body: JsonObject;
 }
 
-const codesOf = (error: WardenError): Codes => (error instanceof MalformedRequest ? error.codes : {});
+const codesOf = (error: WardenError): HttpCodes => (error instanceof MalformedRequest ? error.codes : {});
 
 function detailJson({ type, value }: ErrorDetail): JsonObject {
   const named = { "@type": `type.googleapis.com/${type}` };

@@ -1,10 +1,12 @@
 /** The JSON-RPC binding. It only translates requests and responses; the gateway makes every decision. */
+
 import { isJsonObject, type JsonObject } from "../../core/json.js";
 import type { Incoming } from "../../service/call.js";
 import type { Gateway } from "../../service/gateway.js";
 import { checkVersion } from "../../service/negotiation.js";
+import { MalformedRequest } from "../malformed-request.js";
 import type { BodyLimits } from "./body.js";
-import { jsonRpcError, MalformedRequest } from "./errors.js";
+import { jsonRpcError } from "./errors.js";
 import type { HttpExchange } from "./exchange.js";
 import { serveJson } from "./json-call.js";
 import { type A2aRequest, type JsonOperation, jsonOperations } from "./json-operations.js";

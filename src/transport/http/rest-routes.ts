@@ -2,7 +2,7 @@
 
 import { WardenError } from "../../core/errors.js";
 import { restBindings } from "../../protocol/operations.js";
-import { MalformedRequest } from "./errors.js";
+import { MalformedRequest } from "../malformed-request.js";
 import { type JsonOperation, jsonOperations } from "./json-operations.js";
 
 /**

@@ -13,6 +13,8 @@ import { range, troubledSite } from "../../support/troubled.js";
 const world = await createWorld();
 const receiver = await startReceiver();
 const smallHeap = { NODE_OPTIONS: "--max-old-space-size=512" };
+/** One process makes all of the load, so on a slow machine it may take long to send or read a message. */
+const patient = { requestSeconds: 170, stallSeconds: 170 };
 const refusal = { reason: "RESOURCE_EXHAUSTED", metadata: { limit: "memoryBytes" }, retryMs: 1000 };
 
 async function inTurn<T>(count: number, call: (n: number) => Promise<T>) {
@@ -22,7 +24,7 @@ async function inTurn<T>(count: number, call: (n: number) => Promise<T>) {
 }
 
 async function start(config = {}) {
-  const site = troubledSite(world, config);
+  const site = troubledSite(world, { limits: patient, ...config });
   const server = await site.spawn(smallHeap);
   const other = await server.as("gus", { tenant: "globex" });
   const servesOthers = async () => expect(stateOf(await other.send("echo", "x".repeat(1_000_000)))).toBe("COMPLETED");
