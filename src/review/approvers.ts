@@ -1,12 +1,12 @@
 import { approvalPrefix, isApproval } from "../core/decision.js";
 import { groupBy } from "../core/get-or-add.js";
 import { allRules, rolePrefix } from "../policy/rule.js";
-import { itemsOf, join, patternCells } from "./access/cells.js";
 import type { ChangeScope } from "./access/change.js";
-import type { Pair, Side } from "./access/clauses.js";
-import { isWorkload } from "./access/population.js";
+import type { PolicyPair, Side } from "./access/clauses.js";
+import { isWorkload } from "./access/membership.js";
+import { matchingItems, mergePartitions, partitionByPattern } from "./access/partitions.js";
 
-type Rules = Pair[Side];
+type Rules = PolicyPair[Side];
 
 export interface Approvers {
   /** As `approval:counsel`. */
@@ -32,7 +32,7 @@ export function approversOf(policy: Rules, proofs: ReadonlySet<string>): Approve
   return found.map(({ proof, tenants, names }) => ({ proof, tenants, names }));
 }
 
-export function approverChanges(pair: Pair): ApproverChange[] {
+export function approverChanges(pair: PolicyPair): ApproverChange[] {
   return acrossTenants(pair, (_, [before, after]) => {
     const askedByBoth = before !== undefined && after !== undefined;
     const only = (names: string[] = [], others = new Set<string>()): string[] =>
@@ -57,12 +57,12 @@ function acrossTenants<T extends object>(
     const role = roleOfApproval(proof);
     const starts = asking.map(({ tenant }) => ({ name: role, tenant }));
     const linked = policies.flatMap(({ roles }) => [...roles.linksInto(starts)].map(({ tenant }) => tenant));
-    const joined = join(
-      patternCells(asking, ({ tenant }) => tenant, linked),
-      (cell) => {
-        const tenant = cell.sample();
+    const merged = mergePartitions(
+      partitionByPattern(asking, ({ tenant }) => tenant, linked),
+      (partition) => {
+        const tenant = partition.sample();
         const approvers = policies.map(({ roles }, at) =>
-          itemsOf(cell).some(({ side }) => side === at)
+          matchingItems(partition).some(({ side }) => side === at)
             ? roles
                 .members(tenant, role)
                 .filter((name) => !isWorkload(name))
@@ -72,6 +72,6 @@ function acrossTenants<T extends object>(
         return judge(proof, approvers).map((value) => ({ key: JSON.stringify(value), value }));
       },
     );
-    return joined.flatMap(({ scope, facts }) => facts.map(({ value }) => ({ proof, tenants: scope, ...value })));
+    return merged.flatMap(({ scope, facts }) => facts.map(({ value }) => ({ proof, tenants: scope, ...value })));
   });
 }

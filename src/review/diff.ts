@@ -1,11 +1,11 @@
 import type { Decision } from "../core/decision.js";
 import type { Policy } from "../policy/policy.js";
 import { gateNames } from "../policy/rule.js";
+import { type AnalysisOptions, StepBudget, Undecided } from "./access/budget.js";
 import { type AccessChange, byKind, widens } from "./access/change.js";
-import type { Pair, Side } from "./access/clauses.js";
+import type { PolicyPair, Side } from "./access/clauses.js";
 import { compareAccess } from "./access/compare.js";
-import { Effort, type EffortOptions, Undecided } from "./access/effort.js";
-import { resourcesIn, withRespelledDenies } from "./access/respelled.js";
+import { resourcesIn, withDeniesForAllSpellings } from "./access/deny-spellings.js";
 import { type ApproverChange, approverChanges } from "./approvers.js";
 import { decideRequest, type ReviewRequest } from "./request.js";
 
@@ -30,19 +30,19 @@ export interface PolicyDiff {
   readonly groupsClaims: readonly GroupsClaimChange[];
 }
 
-export function diffPolicies(before: Policy, after: Policy, options: EffortOptions = {}): PolicyDiff {
-  const effort = new Effort(options);
+export function diffPolicies(before: Policy, after: Policy, options: AnalysisOptions = {}): PolicyDiff {
+  const budget = new StepBudget(options);
   let changes: WitnessedChange[] = [];
   let reason: string | undefined;
   const spellings = [before, after].flatMap(({ source }) => resourcesIn(source));
-  const respelled = ({ roles, source }: Policy): Pair[Side] => ({
+  const respelled = ({ roles, source }: Policy): PolicyPair[Side] => ({
     roles,
-    source: withRespelledDenies(source, spellings),
+    source: withDeniesForAllSpellings(source, spellings),
   });
-  const pair: Pair = [respelled(before), respelled(after)];
+  const pair: PolicyPair = [respelled(before), respelled(after)];
   try {
     for (const gate of gateNames) {
-      const found = compareAccess(pair, gate, effort).map(({ witness, ...change }) => ({
+      const found = compareAccess(pair, gate, budget).map(({ witness, ...change }) => ({
         ...change,
         witness: { ...witness, before: decideRequest(before, witness), after: decideRequest(after, witness) },
       }));

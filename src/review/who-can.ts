@@ -2,11 +2,11 @@ import type { Caller } from "../core/caller.js";
 import { holdsProof, type Policy } from "../policy/policy.js";
 import { any, type GateName, gateNames, isRole, noProof, type Rule, reachesLevel } from "../policy/rule.js";
 import { subjectOf } from "../policy/subject.js";
-import { overlapOf } from "./access/cells.js";
+import { type AnalysisOptions, StepBudget } from "./access/budget.js";
 import type { AccessRange, Region } from "./access/change.js";
 import { compareAccess } from "./access/compare.js";
-import { Effort, type EffortOptions } from "./access/effort.js";
-import { resourcesIn, withRespelledDenies } from "./access/respelled.js";
+import { resourcesIn, withDeniesForAllSpellings } from "./access/deny-spellings.js";
+import { overlapOf } from "./access/partitions.js";
 import { type Approvers, approversOf } from "./approvers.js";
 import { type CitedRule, cite } from "./cited-rule.js";
 import type { ReviewRequest } from "./request.js";
@@ -37,9 +37,9 @@ export interface Reach {
 }
 
 /** Access is the difference from a policy with no rules. Throws Undecided past the bound. */
-export function whoCan(policy: Policy, focus: Focus = {}, options: EffortOptions = {}): Reach {
+export function whoCan(policy: Policy, focus: Focus = {}, options: AnalysisOptions = {}): Reach {
   const { roles, source } = policy;
-  const effort = new Effort(options);
+  const budget = new StepBudget(options);
   const gates = focus.gate ? [focus.gate] : gateNames;
   const rulesAt = (gate: GateName): Rule[] => (gates.includes(gate) ? within(policy, gate, focus) : []);
   const rules = { skill: rulesAt("skill"), data: rulesAt("data") };
@@ -48,7 +48,7 @@ export function whoCan(policy: Policy, focus: Focus = {}, options: EffortOptions
   const empty = { roles, source: { ...focused.source, rules: { skill: [], data: [] } } };
 
   const grants = gates.flatMap((gate) =>
-    compareAccess([empty, focused], gate, effort).map(({ kind, before, after, witness, ...region }) => ({
+    compareAccess([empty, focused], gate, budget).map(({ kind, before, after, witness, ...region }) => ({
       ...after,
       ...region,
       ...(focus.caller ? asCaller(focus.caller, witness) : { witness }),
@@ -70,7 +70,7 @@ function within(policy: Policy, gate: GateName, focus: Focus): Rule[] {
   const subject = caller && subjectOf(policy.roles, caller);
   const level =
     gate === "data" && focus.classification ? policy.classifications.indexOf(focus.classification) : undefined;
-  const source = withRespelledDenies(policy.source, [...resourcesIn(policy.source), focus.object ?? any]);
+  const source = withDeniesForAllSpellings(policy.source, [...resourcesIn(policy.source), focus.object ?? any]);
   return source.rules[gate].flatMap((rule) => {
     const object = overlapOf(rule.object, focus.object);
     const tenant = overlapOf(rule.tenant, caller?.tenant ?? focus.tenant);

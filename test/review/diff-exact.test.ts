@@ -121,8 +121,8 @@ const fromOnePattern = randomPolicy(14).map(({ skills, data, roles }) => {
 
 test.for([
   ["whole", randomPolicy(14), {}],
-  ["in batches", randomPolicy(14), { batchFrom: 0 }],
-  ["workload by workload", randomPolicy(14), { apartFrom: 0 }],
+  ["in batches", randomPolicy(14), { batchUsersFrom: 0 }],
+  ["workload by workload", randomPolicy(14), { splitWorkloadsFrom: 0 }],
   ["of tenants that share rules", sharingRules, {}],
   ["of tenants from one pattern", fromOnePattern, {}],
 ] as const)(

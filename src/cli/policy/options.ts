@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { defaultMaxSteps } from "../../review/access/effort.js";
+import { defaultMaxSteps } from "../../review/access/budget.js";
 import { jsonOption, several } from "../options.js";
 import type { JsonFlag } from "../output.js";
 

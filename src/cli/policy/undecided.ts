@@ -1,4 +1,4 @@
-import { Undecided } from "../../review/access/effort.js";
+import { Undecided } from "../../review/access/budget.js";
 import { exitCode, type JsonFlag, report } from "../output.js";
 
 /** The analysis's result. Past its bound there is none, and that is reported in its place. */

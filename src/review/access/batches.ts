@@ -1,73 +1,77 @@
 /**
- * Many users on a wide resource, with many narrow resources below it, would cost their product. But a user's access
- * depends only on their own rules, and a combination adds only names that a deny or its exception mentions. So users
- * can be taken a batch at a time, each with those names, and a batch sees few of the narrow resources.
+ * Splits the users into batches, as an optimization.
+ *
+ * If many users have rules on a wide resource pattern, and many narrow resources lie below it, the cost is users times
+ * resources. But a user's access depends only on their own rules, and a combination (see combinations.ts) adds only
+ * names that a deny or its exception mentions. So each batch holds some of the users plus those shared names, and it
+ * needs only a few of the narrow resources.
  */
 import { any, isRole } from "../../policy/rule.js";
-import { patternCells } from "./cells.js";
-import { type Clause, near, sides } from "./clauses.js";
-import type { Effort } from "./effort.js";
-import type { Population } from "./population.js";
+import type { StepBudget } from "./budget.js";
+import { type Clause, sides, withOverlappingObject } from "./clauses.js";
+import type { Membership } from "./membership.js";
+import { partitionByPattern } from "./partitions.js";
 
-/** Whom one pass is about. */
-export interface BatchAudience {
-  /** The users and groups that the pass must know of. */
-  readonly seen: Population;
-  /** Whose changes it reports: of a user or group, or of `*`. */
+/** The users that one batch covers. */
+export interface BatchUsers {
+  /** The users and groups that the batch must take into account. */
+  readonly visible: Membership;
+  /** Whether this batch reports the changes of `name`, which is a user, a group or `*`. */
   reports(name: string): boolean;
 }
 
 export interface ChangeBatch {
   readonly clauses: readonly Clause[];
-  readonly audience: BatchAudience;
+  readonly batchUsers: BatchUsers;
 }
 
+/** Yields the batches, or a single one if splitting would not save time. `share` is a batch's part of the progress. */
 export function* batchesOf(
   clauses: readonly Clause[],
-  users: Population,
-  effort: Effort,
+  users: Membership,
+  budget: StepBudget,
 ): Generator<ChangeBatch & { share: number }> {
-  const whole = { clauses, audience: { seen: users, reports: () => true }, share: 1 };
+  const singleBatch = { clauses, batchUsers: { visible: users, reports: () => true }, share: 1 };
   const cost = costOf(clauses);
-  if (cost < effort.batchFrom) return yield whole;
+  if (cost < budget.batchUsersFrom) return yield singleBatch;
 
   const namesIn = (names: readonly string[]): Set<string> => {
     const members = [...new Set(names)].flatMap((name) =>
       name === any ? [] : sides.flatMap((side) => users.members(side, name)),
     );
-    effort.spend(members.length);
+    budget.spend(members.length);
     return new Set(members);
   };
   const denies = clauses.filter(({ rule }) => rule.effect === "deny");
   const shared = namesIn(denies.flatMap(({ rule }) => (isRole(rule.unless) ? [rule.user, rule.unless] : [rule.user])));
   const everyone = [...new Set([...namesIn(clauses.map(({ rule }) => rule.user)), ...shared])];
   const batchOf = (own: ReadonlySet<string>): ChangeBatch => {
-    const seen = users.among((name) => own.has(name) || shared.has(name));
-    effort.spend(clauses.length + everyone.length);
+    const visible = users.restrictTo((name) => own.has(name) || shared.has(name));
+    budget.spend(clauses.length + everyone.length);
     return {
       clauses: clauses.filter(
-        ({ rule, side }) => rule.effect === "deny" || rule.user === any || seen.members(side, rule.user).length > 0,
+        ({ rule, side }) => rule.effect === "deny" || rule.user === any || visible.members(side, rule.user).length > 0,
       ),
-      audience: { seen, reports: (name) => own.has(name) },
+      batchUsers: { visible, reports: (name) => own.has(name) },
     };
   };
 
-  // Each batch repeats the shared work and divides the rest, so the sum is least at about this many.
+  // Each batch repeats the shared work and divides the rest. The total is smallest at about this number of batches.
   const count = Math.floor(Math.sqrt((16 * cost) / (costOf(batchOf(new Set()).clauses) + clauses.length)));
   const size = Math.ceil(everyone.length / count);
-  if (count <= 4 && effort.batchFrom > 0) return yield whole;
+  if (count <= 4 && budget.batchUsersFrom > 0) return yield singleBatch;
   for (let start = 0; start < everyone.length; start += size) {
     yield { ...batchOf(new Set(everyone.slice(start, start + size))), share: size / everyone.length };
   }
-  const open = near(clauses, ({ rule }) => rule.effect === "allow" && rule.user === any);
-  yield { clauses: open, audience: { seen: users, reports: (name) => name === any }, share: 0 };
+  const forAnyUser = withOverlappingObject(clauses, ({ rule }) => rule.effect === "allow" && rule.user === any);
+  yield { clauses: forAnyUser, batchUsers: { visible: users, reports: (name) => name === any }, share: 0 };
 }
 
-/** The sum, over all objects, of the clauses that match there. */
+/** Estimates the cost as the number of matching clauses, summed over all object partitions. */
 function costOf(clauses: readonly Clause[]): number {
   const matching = new Map<unknown, number>();
-  for (const cell of patternCells(clauses, ({ rule }) => rule.object)) {
-    matching.set(cell, (matching.get(cell.parent) ?? 0) + cell.own.length);
+  for (const partition of partitionByPattern(clauses, ({ rule }) => rule.object)) {
+    matching.set(partition, (matching.get(partition.parent) ?? 0) + partition.own.length);
   }
   return [...matching.values()].reduce((sum, count) => sum + count, 0);
 }

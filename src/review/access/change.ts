@@ -1,17 +1,18 @@
+/** The types that describe a change in access, and the functions that classify one. */
 import type { Decision } from "../../core/decision.js";
 import type { GateName } from "../../policy/rule.js";
 import type { ReviewRequest } from "../request.js";
 
-/** Names or patterns, less the narrower ones in `except`. Where both match a value, the narrowest counts. */
+/** The values that match `names` but not `except`. If both lists match a value, the narrowest pattern decides. */
 export interface ChangeScope {
   readonly names: readonly string[];
   readonly except: readonly string[];
 }
 
-/** The answer to a caller who holds no proofs. It settles the answer for any proofs held. */
+/** The decision for a caller who holds no proofs. The decision for any set of proofs follows from it. */
 export type AccessRange = Pick<Decision, "outcome" | "needs">;
 
-/** `swapped`: one proof is no longer needed, and another now is. */
+/** `eased` needs fewer proofs, and `tightened` needs more. `swapped` drops one proof and adds another. */
 const changeKinds = ["gained", "eased", "swapped", "tightened", "lost"] as const;
 export type ChangeKind = (typeof changeKinds)[number];
 
@@ -20,14 +21,14 @@ export interface Region {
   readonly gate: GateName;
   readonly tenants: ChangeScope;
   readonly workloads: ChangeScope;
-  /** Each of these alone, or together with one name from each list of `alsoIn`. */
+  /** The users and groups. If `alsoIn` is not empty, the caller must also have one name from each of its lists. */
   readonly users: ChangeScope;
   readonly alsoIn: readonly (readonly string[])[];
-  /** Who holds the roles that are named above. */
+  /** The members of each role that is named above. */
   readonly members: Readonly<Record<string, readonly string[]>>;
   /** Skills or resources. */
   readonly objects: ChangeScope;
-  /** Only at the data gate. */
+  /** `actions` and `classifications` are set only at the data gate. */
   readonly actions?: ChangeScope;
   readonly classifications?: readonly string[];
 }
@@ -40,6 +41,7 @@ export interface AccessChange extends Region {
   readonly witness: ReviewRequest;
 }
 
+/** Classifies the difference between two decisions. Returns undefined if they are the same. */
 export function kindOf(before: AccessRange, after: AccessRange): ChangeKind | undefined {
   if (before.outcome === "deny") return after.outcome === "deny" ? undefined : "gained";
   if (after.outcome === "deny") return "lost";
@@ -49,12 +51,12 @@ export function kindOf(before: AccessRange, after: AccessRange): ChangeKind | un
   return added ? "tightened" : undefined;
 }
 
-/** What opens access comes first. */
+/** A comparator that sorts the changes that widen access first. */
 export function byKind(one: { readonly kind: ChangeKind }, other: { readonly kind: ChangeKind }): number {
   return changeKinds.indexOf(one.kind) - changeKinds.indexOf(other.kind);
 }
 
-/** Whether, with some proofs, a request is allowed that was not. */
+/** Whether a change of this kind allows a request that was refused before, for at least one set of proofs. */
 export function widens(kind: ChangeKind): boolean {
   return kind === "gained" || kind === "eased" || kind === "swapped";
 }

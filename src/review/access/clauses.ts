@@ -1,3 +1,4 @@
+/** Turns the rules of two policies into clauses, and marks those that have changed. */
 import { getOrAdd, groupBy } from "../../core/get-or-add.js";
 import { PatternMap } from "../../policy/pattern-map.js";
 import type { Policy } from "../../policy/policy.js";
@@ -5,33 +6,36 @@ import { type GateName, type RoleLink, type Rule, reachesLevel, rowText } from "
 
 /** 0 is the old policy, and 1 the new. */
 export type Side = 0 | 1;
-export type Pair = readonly [Pick<Policy, "source" | "roles">, Pick<Policy, "source" | "roles">];
+export type PolicyPair = readonly [Pick<Policy, "source" | "roles">, Pick<Policy, "source" | "roles">];
 export const sides: readonly Side[] = [0, 1];
 
 /** A rule of either policy. */
 export interface Clause {
   readonly rule: Rule;
   readonly side: Side;
-  /** The classifications that it reaches, by name, since the two chains may differ. */
+  /** The classifications that the rule applies to. They are names, since the two policies' levels may differ. */
   readonly reaches: readonly string[];
-  /** False if the other policy has the same rule, about the same people. Where no clause is changed, nothing is. */
+  /**
+   * False if the other policy has the same rule and its roles have the same members. Access can differ only for a
+   * request that a changed clause matches.
+   */
   readonly changed: boolean;
-  /** The same for clauses that differ in tenant and object alone. */
+  /** An id that is equal for clauses that differ only in tenant and object. */
   readonly shape: number;
 }
 
-/** Gives each distinct text a small number. */
-export function numbering(): (text: string) => number {
+/** Returns a function that maps each distinct string to a small integer. */
+export function createIdAllocator(): (text: string) => number {
   const numbers = new Map<string, number>();
   return (text) => getOrAdd(numbers, text, () => numbers.size);
 }
 
-export function classificationsOf({ source }: Pair[Side], gate: GateName): readonly string[] {
+export function classificationsOf({ source }: PolicyPair[Side], gate: GateName): readonly string[] {
   return gate === "skill" ? [""] : source.classifications;
 }
 
-/** The rules of both policies that bear on what may have changed at this gate. */
-export function clausesOf(pair: Pair, gate: GateName): Clause[] {
+/** Returns the clauses of both policies at this gate whose object overlaps the object of a changed clause. */
+export function clausesOf(pair: PolicyPair, gate: GateName): Clause[] {
   const read = (side: Side): Map<string, Pick<Clause, "rule" | "reaches">> => {
     const chain = classificationsOf(pair[side], gate);
     return new Map(
@@ -42,16 +46,17 @@ export function clausesOf(pair: Pair, gate: GateName): Clause[] {
     );
   };
   const meanings = [read(0), read(1)] as const;
-  const moved = movedRoles(pair);
-  const number = numbering();
+  const changedRoles = rolesWithChangedMembers(pair);
+  const idOf = createIdAllocator();
   const clauses = sides.flatMap((side) =>
     [...meanings[side]].map(([meaning, { rule, reaches }]): Clause => {
       const kept = meanings[0].has(meaning) && meanings[1].has(meaning);
-      const changed = !kept || moved.has(rule.workload) || moved.has(rule.user) || moved.has(rule.unless);
-      return { rule, side, reaches, changed, shape: number(`${side}\n${shapeOf(rule, reaches)}`) };
+      const changed =
+        !kept || changedRoles.has(rule.workload) || changedRoles.has(rule.user) || changedRoles.has(rule.unless);
+      return { rule, side, reaches, changed, shape: idOf(`${side}\n${shapeOf(rule, reaches)}`) };
     }),
   );
-  return near(clauses, ({ changed }) => changed);
+  return withOverlappingObject(clauses, ({ changed }) => changed);
 }
 
 function shapeOf({ workload, user, action, effect, unless }: Rule, reaches: readonly string[]): string {
@@ -59,20 +64,20 @@ function shapeOf({ workload, user, action, effect, unless }: Rule, reaches: read
 }
 
 /** The roles whose members may differ in some tenant. */
-function movedRoles([{ source: before }, { source: after }]: Pair): Set<string> {
+function rolesWithChangedMembers([{ source: before }, { source: after }]: PolicyPair): Set<string> {
   const missing = (links: readonly RoleLink[], from: readonly RoleLink[]): RoleLink[] => {
     const there = new Set(from.map(rowText));
     return links.filter((link) => !there.has(rowText(link)));
   };
   const changed = [...missing(before.links, after.links), ...missing(after.links, before.links)];
-  const moved = new Set(changed.map(({ role }) => role));
+  const changedRoles = new Set(changed.map(({ role }) => role));
   const byMember = groupBy([...before.links, ...after.links], ({ member }) => member);
-  for (const name of moved) for (const { role } of byMember.get(name) ?? []) moved.add(role);
-  return moved;
+  for (const name of changedRoles) for (const { role } of byMember.get(name) ?? []) changedRoles.add(role);
+  return changedRoles;
 }
 
-/** The clauses whose object lies within that of a chosen one, or holds it. */
-export function near(clauses: readonly Clause[], isChosen: (clause: Clause) => boolean): Clause[] {
+/** Returns the clauses whose object pattern contains, or is contained in, the object pattern of a chosen clause. */
+export function withOverlappingObject(clauses: readonly Clause[], isChosen: (clause: Clause) => boolean): Clause[] {
   const objects = new PatternMap<object>();
   const marks = clauses.map(({ rule }) => objects.getOrAdd(rule.object, () => ({})));
   const paths = clauses.filter(isChosen).map(({ rule }) => objects.matching(rule.object));

@@ -1,61 +1,116 @@
 /**
- * The exact difference in access between two policies. The patterns cut each column into finitely many cells, and
- * within a cell no rule tells two requests apart, so going through the cells goes through every request.
+ * Computes the exact difference in access between two policies at one gate. `warden policy diff` uses it directly, and
+ * `who-can` uses it to compare a policy with an empty one.
+ *
+ * There are infinitely many requests, so they cannot all be tried. But the rules split the values of each column into a
+ * finite number of partitions, and no rule distinguishes two values of one partition. Checking one value of each
+ * partition therefore checks every request.
+ *
+ * Example. The old policy allows the group `sales` to read `docs/*`. The new one adds a deny of `docs/hr/*` for
+ * everyone. The resources fall into three partitions:
+ *
+ *   docs/hr/*              sales was allowed and is now denied
+ *   the rest of docs/*     no changed rule matches, so it is skipped
+ *   everything else        no rule matches, so it is skipped
+ *
+ * The result is one change: `sales` loses `read` on `docs/hr/*`. Its witness is a request for `docs/hr/other`.
+ *
+ * Steps:
+ *   1. clauses.ts          Lists the rules of both policies, marks the changed ones, and drops the unrelated ones.
+ *   2. compare.ts          Partitions the tenants. Steps 3 to 6 run for each tenant partition.
+ *   3. tenant-changes.ts   Partitions by object, then action, classification and workload (with partitions.ts).
+ *   4. user-changes.ts     Finds the users and groups whose answer differs in one partition (with user-masks.ts).
+ *      combinations.ts     Adds the changes that affect only a user who is in several groups at once.
+ *   5. tenant-changes.ts   Merges the partitions that have the same change, from the innermost column outwards.
+ *   6. regions.ts          Groups the users and workloads that have the same change, and names them by role.
+ *   7. compare.ts          Adds a witness to each change, and merges the tenants that have the same change.
+ *
+ * Before step 1, the caller applies deny-spellings.ts. The types of the result are in change.ts. The problem is NP-hard
+ * in general, so budget.ts caps the work.
+ *
+ * The other files are optimizations. They can change how the result is grouped, but not which requests it covers:
+ *   tenant-cache.ts        Reuses the result of a tenant that has equivalent rows.
+ *   common-rules.ts        Checks only the added users, if a tenant's rows do nothing but allow more users.
+ *   tenant-objects.ts      Otherwise, recomputes only the objects that the tenant's rows affect.
+ *   irrelevant-allows.ts   Drops unchanged allows whose users cannot be affected.
+ *   equivalent-names.ts    Keeps one representative of the names that all rules treat the same.
+ *   per-workload.ts        Checks workloads one at a time, if there are many.
+ *   batches.ts             Checks users in batches, if there are many.
+ *
+ * Glossary:
+ *   side         0 is the old policy, and 1 is the new policy.
+ *   clause       A rule, together with its side and whether it has changed.
+ *   object       A skill at the skill gate, or a resource at the data gate.
+ *   name         A workload, user, group or role, such as `group:corp/sales`. membership.ts expands roles.
+ *   proof        What lifts a deny (its `unless` column): a scope, an acr, an approval or a role.
+ *   exception    A proof that is a role. The deny does not apply to the members of that role.
+ *   partition    A set of values of one column that no rule distinguishes (an equivalence class).
+ *   scope        A set of values of one column, written as names or patterns with an `except` list.
+ *   mask         The bits that say which allows and denies match one user, for one request.
+ *   fact         A change for one name, with the scopes in which it holds. Facts are intermediate results.
+ *   region       A set of requests and their callers, written as one scope for each column.
+ *   baseline     The changes in a tenant that has no rules or role links of its own.
+ *   witness      One concrete request that shows a change.
  */
 import type { Caller } from "../../core/caller.js";
 import { allRules, any, type GateName, issuerOf } from "../../policy/rule.js";
-import { withoutBystanders } from "./bystanders.js";
-import { itemsOf, join, type PatternCell, patternCells } from "./cells.js";
+import type { StepBudget } from "./budget.js";
 import type { AccessChange } from "./change.js";
-import { type Clause, clausesOf, type Pair } from "./clauses.js";
-import { CommonRules, type Newcomers } from "./common-rules.js";
-import type { Effort } from "./effort.js";
-import { ownPart } from "./own-objects.js";
+import { type Clause, clausesOf, type PolicyPair } from "./clauses.js";
+import { type AddedUsers, CommonRules } from "./common-rules.js";
+import { withoutIrrelevantAllows } from "./irrelevant-allows.js";
+import { matchingItems, mergePartitions, type PatternPartition, partitionByPattern } from "./partitions.js";
 import { type FoundRegion, regionsOf } from "./regions.js";
-import type { Span } from "./tenant-changes.js";
-import { TenantTwins } from "./tenant-twins.js";
+import { TenantCache } from "./tenant-cache.js";
+import type { ColumnScope } from "./tenant-changes.js";
+import { splitByTenantObjects } from "./tenant-objects.js";
 
 /** A change in one tenant. */
-interface Found extends Pick<FoundRegion, "region">, Pick<AccessChange, "witness"> {
+interface TenantChange extends Pick<FoundRegion, "region">, Pick<AccessChange, "witness"> {
   readonly key: string;
 }
 
-/** Throws Undecided past the bound of `effort`. */
-export function compareAccess(pair: Pair, gate: GateName, effort: Effort): AccessChange[] {
+/** Returns every change in access at `gate`. Throws `Undecided` if `budget` runs out. */
+export function compareAccess(pair: PolicyPair, gate: GateName, budget: StepBudget): AccessChange[] {
   const all = clausesOf(pair, gate);
   if (all.length === 0) return [];
   const linkTenants = pair.flatMap(({ source }) => source.links.map(({ tenant }) => tenant));
-  const cells = patternCells(all, ({ rule }) => rule.tenant, linkTenants);
-  const common = new CommonRules(pair, all, effort);
-  const callerOf = callerMaker(pair);
+  const partitions = partitionByPattern(all, ({ rule }) => rule.tenant, linkTenants);
+  const common = new CommonRules(pair, all, budget);
+  const callerOf = witnessCallerFactory(pair);
 
-  const changesIn = (tenant: string, at: number, clauses: readonly Clause[], newcomers?: Newcomers): Found[] => {
-    effort.spend(clauses.length);
+  const changesIn = (
+    tenant: string,
+    at: number,
+    clauses: readonly Clause[],
+    addedUsers?: AddedUsers,
+  ): TenantChange[] => {
+    budget.spend(clauses.length);
     if (!clauses.some(({ changed }) => changed)) return [];
-    const progress = (part: number): void => effort.progress((at + part) / cells.length);
-    const regions = regionsOf({ pair, gate, tenant, clauses, newcomers, effort, progress });
-    return regions.map(({ region, fact: { change, spans } }) => {
-      const [object, action, classification, workload] = spans as [Span, Span, Span, Span];
+    const progress = (part: number): void => budget.progress((at + part) / partitions.length);
+    const regions = regionsOf({ pair, gate, tenant, clauses, addedUsers, budget, progress });
+    return regions.map(({ region, fact: { change, scopes } }) => {
+      const [object, action, classification, workload] = scopes as [ColumnScope, ColumnScope, ColumnScope, ColumnScope];
       const target = { resource: object.sample, action: action.sample, classification: classification.sample };
       const caller = callerOf(tenant, workload.sample, change.sample);
       const witness = gate === "skill" ? { caller, skill: object.sample } : { caller, target };
       return { key: JSON.stringify(region), region, witness };
     });
   };
-  const everyTenant = cells[0] as PatternCell<Clause>;
-  const usual = changesIn(everyTenant.sample(), 0, everyTenant.own);
-  const ownChanges = (cell: PatternCell<Clause>, at: number): Found[] => {
-    const tenant = cell.sample();
-    const newcomers = common.newcomersIn(tenant, cell.own);
-    if (newcomers) return usual.concat(changesIn(tenant, at, newcomers.clauses, newcomers));
-    const { linked, extended } = common.linkedIn(tenant);
-    const isOwn = (clause: Clause): boolean => clause.rule.tenant !== any || extended.has(clause);
-    const { kept, clauses } = ownPart(
-      usual,
-      withoutBystanders(pair, tenant, itemsOf(cell), effort),
+  const everyTenant = partitions[0] as PatternPartition<Clause>;
+  const baseline = changesIn(everyTenant.sample(), 0, everyTenant.own);
+  const changesForTenant = (partition: PatternPartition<Clause>, at: number): TenantChange[] => {
+    const tenant = partition.sample();
+    const addedUsers = common.addedUsersIn(tenant, partition.own);
+    if (addedUsers) return baseline.concat(changesIn(tenant, at, addedUsers.clauses, addedUsers));
+    const { linkedRoles, linkedClauses } = common.rolesLinkedIn(tenant);
+    const isOwn = (clause: Clause): boolean => clause.rule.tenant !== any || linkedClauses.has(clause);
+    const { kept, clauses } = splitByTenantObjects(
+      baseline,
+      withoutIrrelevantAllows(pair, tenant, matchingItems(partition), budget),
       isOwn,
-      linked,
-      effort,
+      linkedRoles,
+      budget,
     );
     return kept.concat(changesIn(tenant, at, clauses));
   };
@@ -63,19 +118,19 @@ export function compareAccess(pair: Pair, gate: GateName, effort: Effort): Acces
     ...own.flatMap(valuesOf),
     ...common.linksOf(tenant).flatMap((links) => ["links", ...links.flatMap(({ member, role }) => [member, role])]),
   ];
-  const twins = new TenantTwins<Found>(rowsOf(any, everyTenant.own));
-  const joined = join(cells, (cell, at) => {
-    if (cell === everyTenant) return usual;
-    const found = twins.changes(rowsOf(cell.sample(), cell.own), () => ownChanges(cell, at));
-    effort.spend(found.length);
+  const cache = new TenantCache<TenantChange>(rowsOf(any, everyTenant.own));
+  const merged = mergePartitions(partitions, (partition, at) => {
+    if (partition === everyTenant) return baseline;
+    const found = cache.changes(rowsOf(partition.sample(), partition.own), () => changesForTenant(partition, at));
+    budget.spend(found.length);
     return found;
   });
-  return joined.flatMap(({ scope, facts }) =>
+  return merged.flatMap(({ scope, facts }) =>
     facts.map(({ region, witness }) => ({ ...region, tenants: scope, witness })),
   );
 }
 
-/** All of a clause but its tenant. */
+/** Returns every value of a clause except its tenant, for use in the key of the tenant cache. */
 function valuesOf({ rule, side, changed, reaches }: Clause): string[] {
   return [
     rule.workload,
@@ -85,21 +140,27 @@ function valuesOf({ rule, side, changed, reaches }: Clause): string[] {
   ];
 }
 
-/** Makes a caller with just these names, and for the rest names that neither policy knows. */
-function callerMaker(pair: Pair): (tenant: string, workload: string, names: readonly string[]) => Caller {
+/**
+ * Returns a function that builds the caller of a witness from the given names. If the workload or the user is not
+ * given, it uses a name that neither policy mentions.
+ */
+function witnessCallerFactory(
+  pair: PolicyPair,
+): (tenant: string, workload: string, names: readonly string[]) => Caller {
   const known = new Set(
     pair.flatMap(({ source }) => [
       ...source.links.map(({ member }) => member),
       ...allRules(source).flatMap(({ workload, user }) => [workload, user]),
     ]),
   );
-  const unknown = (name: string): string => (known.has(name) ? unknown(`${name}-2`) : name);
+  const unusedName = (name: string): string => (known.has(name) ? unusedName(`${name}-2`) : name);
   const issuerAmong = (names: readonly string[]): string | undefined => names.map(issuerOf).find(Boolean);
-  const usualIssuer = issuerAmong([...known]) ?? "issuer";
+  const defaultIssuer = issuerAmong([...known]) ?? "issuer";
   return (tenant, workload, names) => ({
     tenant,
-    workload: workload === any ? unknown("workload:other") : workload,
-    user: names.find((name) => name.startsWith("user:")) ?? unknown(`user:${issuerAmong(names) ?? usualIssuer}/other`),
+    workload: workload === any ? unusedName("workload:other") : workload,
+    user:
+      names.find((name) => name.startsWith("user:")) ?? unusedName(`user:${issuerAmong(names) ?? defaultIssuer}/other`),
     groups: names.filter((name) => name.startsWith("group:")),
     proofs: [],
     actors: [],

@@ -1,84 +1,99 @@
 import { getOrAdd, groupBy } from "../../core/get-or-add.js";
 import { any } from "../../policy/rule.js";
-import type { BatchAudience } from "./batches.js";
-import { type Cell, itemsOf, type Joined, join, type PatternCell, patternCells } from "./cells.js";
+import type { BatchUsers } from "./batches.js";
+import type { StepBudget } from "./budget.js";
 import type { ChangeScope } from "./change.js";
 import type { Clause } from "./clauses.js";
-import type { Effort } from "./effort.js";
-import type { Population } from "./population.js";
+import type { Membership } from "./membership.js";
+import {
+  type MergedFacts,
+  matchingItems,
+  mergePartitions,
+  type Partition,
+  type PatternPartition,
+  partitionByPattern,
+} from "./partitions.js";
 import { type UserChange, userChanges } from "./user-changes.js";
 
-export interface Span {
+/** The values of one column for which a fact holds, with one example value. */
+export interface ColumnScope {
   readonly scope: ChangeScope;
   readonly sample: string;
-  /** The same for equal scopes. */
+  /** An id that is equal for equal scopes. */
   readonly id: number;
 }
 
-/** A change for some users, and where it holds in each column that has been joined so far, the outermost first. */
+/** A change for one name, with its scope in each column that has been merged so far, outermost column first. */
 export interface Fact {
   readonly key: number;
   readonly change: UserChange;
-  readonly spans: readonly Span[];
+  readonly scopes: readonly ColumnScope[];
 }
 
-export interface TenantSetting {
-  readonly workloads: Population;
-  readonly users: Population;
+export interface TenantContext {
+  readonly workloads: Membership;
+  readonly users: Membership;
   readonly classifications: readonly string[];
-  readonly effort: Effort;
-  readonly number: (text: string) => number;
+  readonly budget: StepBudget;
+  readonly idOf: (text: string) => number;
 }
 
-/** Goes through every cell of object, action, classification and workload in one tenant that a change touches. */
+/**
+ * Finds the facts of one tenant. It partitions by object, action, classification and workload, in that order, and skips
+ * every partition that no changed clause matches.
+ */
 export class TenantChanges {
-  readonly #setting: TenantSetting;
-  readonly #audience: BatchAudience;
-  readonly #number: TenantSetting["number"];
+  readonly #context: TenantContext;
+  readonly #batchUsers: BatchUsers;
+  readonly #idOf: TenantContext["idOf"];
   readonly #byShapes = new Map<string, Fact[]>();
 
-  constructor(setting: TenantSetting, audience: BatchAudience) {
-    this.#audience = audience;
-    this.#number = setting.number;
-    this.#setting = setting;
+  constructor(context: TenantContext, batchUsers: BatchUsers) {
+    this.#batchUsers = batchUsers;
+    this.#idOf = context.idOf;
+    this.#context = context;
   }
 
-  /** Each with spans for object, action, classification and workload. */
+  /** Returns the facts. Each has four scopes: object, action, classification and workload. */
   find(clauses: readonly Clause[], progress: (fraction: number) => void): Fact[] {
-    if (!this.#touched(clauses)) return [];
-    const cells = patternCells(clauses, ({ rule }) => rule.object);
-    // Large policies repeat themselves: objects whose rules have the same shapes are worked out once.
-    const shapes = new Map<PatternCell<Clause> | undefined, number>();
+    if (!this.#hasChangedClause(clauses)) return [];
+    const partitions = partitionByPattern(clauses, ({ rule }) => rule.object);
+    // Large policies are repetitive, so objects whose clauses have the same shapes are computed only once.
+    const shapes = new Map<PatternPartition<Clause> | undefined, number>();
     const known = new Map<number, Fact[]>();
-    return this.#join(cells, (cell, at) => {
-      progress(at / cells.length);
-      const id = this.#number(`${shapes.get(cell.parent)} ${shapesOf(cell.own)}`);
-      shapes.set(cell, id);
-      return getOrAdd(known, id, () => this.#byAction(itemsOf(cell)));
+    return this.#merge(partitions, (partition, at) => {
+      progress(at / partitions.length);
+      const id = this.#idOf(`${shapes.get(partition.parent)} ${shapesOf(partition.own)}`);
+      shapes.set(partition, id);
+      return getOrAdd(known, id, () => this.#byAction(matchingItems(partition)));
     });
   }
 
   #byAction(clauses: readonly Clause[]): Fact[] {
-    if (!this.#touched(clauses)) return [];
-    const cells = patternCells(clauses, ({ rule }) => rule.action);
-    return this.#join(cells, (cell) => this.#byClassification(itemsOf(cell)));
+    if (!this.#hasChangedClause(clauses)) return [];
+    const partitions = partitionByPattern(clauses, ({ rule }) => rule.action);
+    return this.#merge(partitions, (partition) => this.#byClassification(matchingItems(partition)));
   }
 
   #byClassification(clauses: readonly Clause[]): Fact[] {
-    if (!this.#touched(clauses)) return [];
-    const cells = this.#setting.classifications.map((name) => ({ names: [name], children: [], sample: () => name }));
-    return this.#join(cells, ({ sample }) => {
+    if (!this.#hasChangedClause(clauses)) return [];
+    const partitions = this.#context.classifications.map((name) => ({
+      names: [name],
+      children: [],
+      sample: () => name,
+    }));
+    return this.#merge(partitions, ({ sample }) => {
       const reaching = clauses.filter(({ reaches }) => reaches.includes(sample()));
-      if (!this.#touched(reaching)) return [];
+      if (!this.#hasChangedClause(reaching)) return [];
       return getOrAdd(this.#byShapes, shapesOf(reaching), () => this.#byWorkload(reaching));
     });
   }
 
   #byWorkload(clauses: readonly Clause[]): Fact[] {
-    const { workloads, users, effort } = this.#setting;
+    const { workloads, users, budget } = this.#context;
     const forAll = clauses.filter(({ rule }) => rule.workload === any);
-    const named = clausesByWorkload(clauses, workloads, effort);
-    const children: (Cell & { own: Clause[] })[] = [];
+    const named = clausesByWorkload(clauses, workloads, budget);
+    const children: (Partition & { own: Clause[] })[] = [];
     const parent = { names: [any], children, own: [], sample: () => any };
     for (const alike of groupBy(named, ([, own]) => shapesOf(own)).values()) {
       const [first, own] = alike[0] as [string, Clause[]];
@@ -88,68 +103,68 @@ export class TenantChanges {
     const roles = new Set(clauses.map(({ rule }) => rule.workload));
     const factsOf = ({ own }: { own: readonly Clause[] }): Fact[] => {
       const matching = forAll.concat(own);
-      if (!this.#touched(matching)) return [];
-      return userChanges(matching, users, this.#audience, effort).map((change) => ({
-        key: this.#number(`${change.name}\n${change.manner}`),
+      if (!this.#hasChangedClause(matching)) return [];
+      return userChanges(matching, users, this.#batchUsers, budget).map((change) => ({
+        key: this.#idOf(`${change.name}\n${change.groupKey}`),
         change,
-        spans: [],
+        scopes: [],
       }));
     };
-    const abridge = (names: readonly string[]): string[] => {
-      effort.spend(roles.size + names.length);
-      return workloads.abridge(names, roles);
+    const abbreviate = (names: readonly string[]): string[] => {
+      budget.spend(roles.size + names.length);
+      return workloads.abbreviate(names, roles);
     };
-    // Like users, named workloads are followed across resources one by one.
-    const joined = join([parent, ...children], factsOf).flatMap(({ scope, sample, facts }) =>
+    // Each named workload gets its own facts, as each user does. They are grouped later, in regions.ts.
+    const merged = mergePartitions([parent, ...children], factsOf).flatMap(({ scope, sample, facts }) =>
       sample === any
-        ? [{ scope: { names: [any], except: abridge(scope.except) }, sample, facts }]
-        : abridge(scope.names).map((name) => ({
+        ? [{ scope: { names: [any], except: abbreviate(scope.except) }, sample, facts }]
+        : abbreviate(scope.names).map((name) => ({
             scope: { names: [name], except: [] },
             sample: workloads.members(1, name)[0] as string,
             facts,
           })),
     );
-    return this.#spanned(joined);
+    return this.#prependScope(merged);
   }
 
-  #touched(clauses: readonly Clause[]): boolean {
-    this.#setting.effort.spend(clauses.length);
+  #hasChangedClause(clauses: readonly Clause[]): boolean {
+    this.#context.budget.spend(clauses.length);
     return clauses.some(({ changed }) => changed);
   }
 
-  #join<C extends Cell>(cells: readonly C[], factsOf: (cell: C, at: number) => Fact[]): Fact[] {
-    const counted = (cell: C, at: number): Fact[] => {
-      const facts = factsOf(cell, at);
-      this.#setting.effort.spend(1 + facts.length);
+  #merge<C extends Partition>(partitions: readonly C[], factsOf: (partition: C, at: number) => Fact[]): Fact[] {
+    const counted = (partition: C, at: number): Fact[] => {
+      const facts = factsOf(partition, at);
+      this.#context.budget.spend(1 + facts.length);
       return facts;
     };
-    return this.#spanned(join(cells, counted));
+    return this.#prependScope(mergePartitions(partitions, counted));
   }
 
-  #spanned(joined: readonly Joined<Fact>[]): Fact[] {
-    return joined.flatMap(({ scope, sample, facts }) => {
-      this.#setting.effort.spend(scope.names.length + scope.except.length + 10 * facts.length);
-      const span = { scope, sample, id: this.#number(JSON.stringify(scope)) };
-      return facts.map(({ key, change, spans }) => ({
-        key: this.#number(`${key}@${span.id}`),
+  #prependScope(merged: readonly MergedFacts<Fact>[]): Fact[] {
+    return merged.flatMap(({ scope, sample, facts }) => {
+      this.#context.budget.spend(scope.names.length + scope.except.length + 10 * facts.length);
+      const columnScope = { scope, sample, id: this.#idOf(JSON.stringify(scope)) };
+      return facts.map(({ key, change, scopes }) => ({
+        key: this.#idOf(`${key}@${columnScope.id}`),
         change,
-        spans: [span, ...spans],
+        scopes: [columnScope, ...scopes],
       }));
     });
   }
 }
 
-/** The clauses that name each workload, itself or by a role. */
+/** Maps each workload to the clauses that name it, directly or through a role. */
 export function clausesByWorkload(
   clauses: readonly Clause[],
-  workloads: Population,
-  effort: Effort,
+  workloads: Membership,
+  budget: StepBudget,
 ): Map<string, Clause[]> {
   const named = new Map<string, Clause[]>();
   for (const clause of clauses) {
     if (clause.rule.workload === any) continue;
     const members = workloads.members(clause.side, clause.rule.workload);
-    effort.spend(members.length);
+    budget.spend(members.length);
     for (const member of members) getOrAdd(named, member, () => []).push(clause);
   }
   return named;

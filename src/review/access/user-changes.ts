@@ -1,84 +1,88 @@
 import { getOrAdd, groupBy } from "../../core/get-or-add.js";
 import { any } from "../../policy/rule.js";
-import type { BatchAudience } from "./batches.js";
+import type { BatchUsers } from "./batches.js";
+import type { StepBudget } from "./budget.js";
 import { type AccessChange, type ChangeKind, kindOf } from "./change.js";
 import type { Clause } from "./clauses.js";
 import { combinations } from "./combinations.js";
-import type { Effort } from "./effort.js";
-import type { Population } from "./population.js";
-import { type Standing, Standings } from "./standing.js";
+import type { Membership } from "./membership.js";
+import { type UserMask, UserMasks } from "./user-masks.js";
 
-/** A change for one name, so that it can be followed across resources before names are put together again. */
+/** A change for a single name. Names are tracked separately across resources, and regions.ts groups them later. */
 export interface UserChange extends Pick<AccessChange, "kind" | "before" | "after" | "alsoIn"> {
   readonly name: string;
-  /** Only for `*`. */
+  /** The names that the change does not apply to. It is empty unless `name` is `*`. */
   readonly except: readonly string[];
-  /** The same for changes that differ in `name` alone. */
-  readonly manner: string;
-  /** The names of one user who sees the change. */
+  /** A key that is equal for changes that differ only in `name`. */
+  readonly groupKey: string;
+  /** The names of one example user who is affected by the change. */
   readonly sample: readonly string[];
 }
 
-interface Passage extends Pick<AccessChange, "before" | "after"> {
+/** The decisions for one mask under the old and the new policy. `text` is both decisions as a key. */
+interface Transition extends Pick<AccessChange, "before" | "after"> {
   readonly kind?: ChangeKind;
   readonly text: string;
 }
 
 const isGroup = (name = ""): boolean => name.startsWith("group:");
 
-/** Whose access differs, for one request by one workload. Every clause matches that request in all but the user. */
+/**
+ * Finds the users whose access differs for one request by one workload. Every clause in `clauses` must already match
+ * that request in all columns except the user.
+ */
 export function userChanges(
   clauses: readonly Clause[],
-  users: Population,
-  audience: BatchAudience,
-  effort: Effort,
+  users: Membership,
+  batchUsers: BatchUsers,
+  budget: StepBudget,
 ): UserChange[] {
-  effort.spend(100);
-  const standings = new Standings(clauses, audience.seen, effort);
+  budget.spend(100);
+  const masks = new UserMasks(clauses, batchUsers.visible, budget);
   const roles = new Set(clauses.map(({ rule }) => rule.user));
   for (const { rule } of clauses) roles.add(rule.unless);
-  const abridge = (names: readonly string[]): string[] => {
-    effort.spend(roles.size + names.length);
-    return users.abridge(names, roles);
+  const abbreviate = (names: readonly string[]): string[] => {
+    budget.spend(roles.size + names.length);
+    return users.abbreviate(names, roles);
   };
 
-  const passages = new Map<Standing, Passage>();
-  const passageOf = (standing: Standing): Passage =>
-    getOrAdd(passages, standing, () => {
-      const before = standings.access(standing | standings.anyone, 0);
-      const after = standings.access(standing | standings.anyone, 1);
+  const transitions = new Map<UserMask, Transition>();
+  const transitionOf = (mask: UserMask): Transition =>
+    getOrAdd(transitions, mask, () => {
+      const before = masks.access(mask | masks.anyone, 0);
+      const after = masks.access(mask | masks.anyone, 1);
       const text = [before.outcome, ...before.needs, after.outcome, ...after.needs].join("\t");
       return { kind: kindOf(before, after), before, after, text };
     });
   const changesOf = (
-    standing: Standing,
+    mask: UserMask,
     names: readonly string[],
     others: readonly (readonly string[])[] = [],
   ): UserChange[] => {
-    const { kind, before, after, text } = passageOf(standing);
+    const { kind, before, after, text } = transitionOf(mask);
     if (!kind) return [];
-    const alsoIn = others.map(abridge);
-    const manner = [text, ...alsoIn.map((list) => list.join("\t"))].join("\n");
+    const alsoIn = others.map(abbreviate);
+    const groupKey = [text, ...alsoIn.map((list) => list.join("\t"))].join("\n");
     const samples = others.flatMap((list) => list.slice(0, 1));
-    // A caller has one user's name at most.
+    // A caller can be in many groups, but has at most one user name.
     const possible = samples.every((name) => isGroup(name)) ? names : names.filter((name) => isGroup(name));
-    return abridge(possible.filter(audience.reports)).map((name) => {
+    return abbreviate(possible.filter(batchUsers.reports)).map((name) => {
       const sample = [...users.members(1, name).slice(0, 1), ...samples];
-      return { kind, before, after, name, except: [], alsoIn, manner, sample };
+      return { kind, before, after, name, except: [], alsoIn, groupKey, sample };
     });
   };
 
-  const { kind, before, after, text } = passageOf(0n);
-  const unusual = groupBy(standings.named.keys(), (name) => passageOf(standings.named.get(name) ?? 0n).text);
+  const { kind, before, after, text } = transitionOf(0n);
+  const unusual = groupBy(masks.named.keys(), (name) => transitionOf(masks.named.get(name) ?? 0n).text);
   unusual.delete(text);
   const changes = [
-    ...[...unusual.values()].flatMap((names) => changesOf(standings.named.get(names[0] ?? "") ?? 0n, names)),
-    ...combinations(standings, effort).flatMap(({ standing, names: [first = [], ...others] }) =>
-      changesOf(standing, first, others),
+    ...[...unusual.values()].flatMap((names) => changesOf(masks.named.get(names[0] ?? "") ?? 0n, names)),
+    ...combinations(masks, budget).flatMap(({ mask, names: [first = [], ...others] }) =>
+      changesOf(mask, first, others),
     ),
   ];
-  if (!kind || !audience.reports(any)) return changes;
-  const except = abridge([...unusual.values()].flat());
-  const manner = [any, text, ...except].join("\n");
-  return [{ kind, before, after, name: any, except, alsoIn: [], manner, sample: [] }, ...changes];
+  if (!kind || !batchUsers.reports(any)) return changes;
+  const except = abbreviate([...unusual.values()].flat());
+  const groupKey = [any, text, ...except].join("\n");
+  return [{ kind, before, after, name: any, except, alsoIn: [], groupKey, sample: [] }, ...changes];
 }

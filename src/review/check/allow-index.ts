@@ -1,7 +1,7 @@
 import { PatternMap } from "../../policy/pattern-map.js";
 import type { Policy } from "../../policy/policy.js";
 import { allRules, any, type Rule } from "../../policy/rule.js";
-import { overlapOf } from "../access/cells.js";
+import { overlapOf } from "../access/partitions.js";
 import { Holders } from "./holders.js";
 
 /** Tells whether a deny has anything to take away. */

@@ -1,7 +1,7 @@
 import { isApproval } from "../../core/decision.js";
 import type { Policy } from "../../policy/policy.js";
 import { allRules, any, covers, type Rule, ruleFiles } from "../../policy/rule.js";
-import { overlapOf } from "../access/cells.js";
+import { overlapOf } from "../access/partitions.js";
 import { whoCan } from "../who-can.js";
 import type { AllowIndex } from "./allow-index.js";
 import { type Finding, finding } from "./finding.js";

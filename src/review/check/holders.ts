@@ -1,7 +1,7 @@
 import { getOrAdd } from "../../core/get-or-add.js";
 import type { RoleGraph } from "../../policy/roles.js";
 import { any, isRole, issuerOf, type Rule } from "../../policy/rule.js";
-import { isWorkload } from "../access/population.js";
+import { isWorkload } from "../access/membership.js";
 
 type Column = "workload" | "user";
 

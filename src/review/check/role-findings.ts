@@ -3,7 +3,7 @@ import { groupBy } from "../../core/get-or-add.js";
 import type { Policy } from "../../policy/policy.js";
 import { pathTo } from "../../policy/roles.js";
 import { allRules, any, isRole, placeOf, type RoleLink } from "../../policy/rule.js";
-import { isWorkload } from "../access/population.js";
+import { isWorkload } from "../access/membership.js";
 import { roleOfApproval } from "../approvers.js";
 import type { AllowIndex } from "./allow-index.js";
 import { type Finding, finding } from "./finding.js";

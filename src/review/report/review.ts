@@ -1,6 +1,6 @@
 import type { Policy } from "../../policy/policy.js";
 import { allRules } from "../../policy/rule.js";
-import type { EffortOptions } from "../access/effort.js";
+import type { AnalysisOptions } from "../access/budget.js";
 import type { AgentSummary, SkillSummary } from "../agent-summary.js";
 import { findingsOf } from "../check/check.js";
 import type { Finding } from "../check/finding.js";
@@ -19,7 +19,7 @@ export interface Review {
   readonly rows: readonly CitedRule[];
 }
 
-export function reviewOf(policy: Policy, agent?: AgentSummary, options?: EffortOptions): Review {
+export function reviewOf(policy: Policy, agent?: AgentSummary, options?: AnalysisOptions): Review {
   const reachOf = (object?: string): Reach => whoCan(policy, { gate: "skill", object }, options);
   return {
     policyHash: policy.hash,

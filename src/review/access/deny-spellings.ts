@@ -1,6 +1,7 @@
 /**
- * The comparison of policies matches patterns letter for letter, but the server holds a deny for every spelling of its
- * resource. Where two rows spell one resource differently, the deny is therefore repeated in the other row's spelling.
+ * The comparison matches patterns exactly, but the server applies a deny to every spelling of its resource (see
+ * policy/spellings.ts). So if two rows spell one resource differently, the deny is copied with the other row's
+ * spelling.
  */
 import { groupBy } from "../../core/get-or-add.js";
 import { PatternMap } from "../../policy/pattern-map.js";
@@ -17,8 +18,11 @@ export function resourcesIn({ rules }: PolicySource): string[] {
   return rules.data.map(({ object }) => object);
 }
 
-/** `spellings` are the resource patterns of all the policies that are compared, this one included. */
-export function withRespelledDenies(source: PolicySource, spellings: readonly string[]): PolicySource {
+/**
+ * Returns `source` with the copied denies. `spellings` are the resource patterns of all compared policies, including
+ * this one.
+ */
+export function withDeniesForAllSpellings(source: PolicySource, spellings: readonly string[]): PolicySource {
   const patterns = new Set(spellings);
   if (spellings.every((pattern) => foldResource(pattern).every((form) => form === pattern))) return source;
   const denies = groupBy(
@@ -26,7 +30,7 @@ export function withRespelledDenies(source: PolicySource, spellings: readonly st
     ({ object }) => object,
   );
   const data = [...source.rules.data];
-  const repeat = (denied: string, object: string): void => {
+  const copyDenies = (denied: string, object: string): void => {
     if (!covers(denied, object)) for (const rule of denies.get(denied) ?? []) data.push({ ...rule, object });
   };
 
@@ -34,7 +38,7 @@ export function withRespelledDenies(source: PolicySource, spellings: readonly st
   const foldedDenies = byFoldedForm(denies.keys());
   for (const pattern of patterns) {
     for (const denied of foldResource(pattern).flatMap((form) => foldedDenies.matching(form).flat()))
-      repeat(denied, pattern);
+      copyDenies(denied, pattern);
   }
   // A deny for `docs/hr/pay` covers one part of `docs/HR/*`.
   const foldedPrefixes = byFoldedForm([...patterns].filter((pattern) => pattern.endsWith(any) && pattern !== any));
@@ -44,7 +48,7 @@ export function withRespelledDenies(source: PolicySource, spellings: readonly st
       .matching(folded)
       .flat()
       .filter((pattern) => !covers(pattern, denied)))
-      repeat(denied, wider.slice(0, -1) + folded.slice(foldPattern(wider).length - 1));
+      copyDenies(denied, wider.slice(0, -1) + folded.slice(foldPattern(wider).length - 1));
   }
   return { ...source, rules: { ...source.rules, data } };
 }

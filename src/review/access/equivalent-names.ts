@@ -1,33 +1,36 @@
 import { getOrAdd, groupBy } from "../../core/get-or-add.js";
 import { any, isRole, issuerOf } from "../../policy/rule.js";
-import { type Clause, numbering, sides } from "./clauses.js";
-import type { Effort } from "./effort.js";
-import type { Population } from "./population.js";
+import type { StepBudget } from "./budget.js";
+import { type Clause, createIdAllocator, sides } from "./clauses.js";
+import type { Membership } from "./membership.js";
 
-/** One column of a tenant's clauses, with one name left for each set of names that the clauses treat alike. */
-export interface Thinned {
+/** A tenant's clauses after each set of equivalent names in one column is reduced to one representative. */
+export interface CollapsedColumn {
   readonly clauses: readonly Clause[];
-  readonly population: Population;
-  /** All who are meant by these names of the thinned population. */
+  readonly membership: Membership;
+  /** Returns all the names that these representatives, or roles of representatives, stand for. */
   expand(names: readonly string[]): string[];
 }
 
-/** Twins have the same access to everything, so a thousand groups with the same rules cost as much as one. */
-export function withoutTwins(
+/**
+ * Keeps one representative of each set of names that all clauses treat the same. Such names have the same access to
+ * everything, so a thousand groups with the same rules cost as much as one.
+ */
+export function collapseEquivalentNames(
   clauses: readonly Clause[],
   column: "workload" | "user",
-  all: Population,
-  effort: Effort,
-): Thinned {
-  const number = numbering();
+  all: Membership,
+  budget: StepBudget,
+): CollapsedColumn {
+  const idOf = createIdAllocator();
   const traits = new Map<string, number[]>();
   const note = (members: readonly string[], trait: string): void => {
-    const id = number(trait);
-    effort.spend(members.length);
+    const id = idOf(trait);
+    budget.spend(members.length);
     for (const member of members) getOrAdd(traits, member, () => []).push(id);
   };
   const restOf = ({ rule, reaches }: Clause): number =>
-    number(
+    idOf(
       [
         rule.object,
         rule[column === "user" ? "workload" : "user"],
@@ -46,16 +49,18 @@ export function withoutTwins(
     for (const role of exceptions) note(all.members(side, role), `${side} ${role}`);
   }
 
-  // Kind and issuer decide which names can come together in one token.
+  // The key includes the kind and the issuer, because they decide which names can appear together in one token.
   const alike = groupBy(traits.keys(), (name) => `${name[0]} ${issuerOf(name)} ${traits.get(name)?.sort()}`);
-  const twinsOf = new Map([...alike.values()].map((names) => [names[0], names]));
-  const population = all.among((name) => twinsOf.has(name));
+  const equivalentsOf = new Map([...alike.values()].map((names) => [names[0], names]));
+  const membership = all.restrictTo((name) => equivalentsOf.has(name));
   return {
     clauses: clauses.filter(
-      ({ rule, side }) => rule[column] === any || population.members(side, rule[column]).length > 0,
+      ({ rule, side }) => rule[column] === any || membership.members(side, rule[column]).length > 0,
     ),
-    population,
+    membership,
     expand: (names) =>
-      [...new Set(names.flatMap((name) => population.members(1, name)))].flatMap((name) => twinsOf.get(name) ?? []),
+      [...new Set(names.flatMap((name) => membership.members(1, name)))].flatMap(
+        (name) => equivalentsOf.get(name) ?? [],
+      ),
   };
 }
