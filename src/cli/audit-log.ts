@@ -1,4 +1,4 @@
-/** What `warden audit list` and `verify` do. */
+/** The implementation of `warden audit list` and `warden audit verify`. */
 
 import { once } from "node:events";
 import type { AuditRecord } from "../core/audit-record.js";
@@ -33,7 +33,7 @@ async function withAudit<Flags extends ConfigFlag>(
   }
 }
 
-function inWords({
+function asText({
   time,
   id,
   kind,
@@ -69,7 +69,7 @@ async function printRecords(audit: AuditReader, flags: AuditListFlags): Promise<
   let text = flags.json ? "[" : "";
   let count = 0;
   for await (const record of audit.list(filter)) {
-    const line = flags.text ? inWords(record) : JSON.stringify(record);
+    const line = flags.text ? asText(record) : JSON.stringify(record);
     text += flags.json ? `${count++ > 0 ? "," : ""}\n${line}` : `${line}\n`;
     if (text.length < 65_536) continue;
     if (!process.stdout.write(printable(text))) await once(process.stdout, "drain");

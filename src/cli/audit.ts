@@ -11,7 +11,7 @@ function timeOf(text: string): number {
   if (amount) return Math.max(0, Date.now() - Number(amount) * unitMs[unit as keyof typeof unitMs]);
   // A time with no zone would mean something else on each machine.
   const [, day = ""] = /^(\d{4}-\d\d-\d\d)([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d))?$/.exec(text) ?? [];
-  // Date takes 30 February for a day in March.
+  // `Date` accepts 30 February as a day in March, so check that the date survives a round trip.
   return new Date(day).toJSON()?.startsWith(day) ? Date.parse(text) : Number.NaN;
 }
 
@@ -22,7 +22,7 @@ function parseTime(text: string): Date {
   return new Date(time);
 }
 
-/** An id that is cut short would match nothing, which reads as "nothing happened". */
+/** Requires a complete id. A truncated id would match no record, which would look like "nothing happened". */
 function parseId(text: string): string {
   const id = text.trim().toLowerCase();
   if (!/^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/.test(id))

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError } from "commander";
 import type { DevOptions, DevServer } from "../dev/dev-server.js";
 import { example, say, warn } from "./output.js";
-import { ownCommand, shellWord } from "./shell.js";
+import { ownCommand, shellQuote } from "./shell.js";
 import { untilStopped } from "./until-stopped.js";
 
 function parsePort(text: string): number {
@@ -13,13 +13,13 @@ function parsePort(text: string): number {
 function greeting({ agent, ports, callers, agents, try: calls }: DevServer): string {
   const warden = ownCommand();
   const [skill] = agent.skills;
-  // A skill that takes data asks for the fields that it lacks.
+  // Empty data is a usable example, because the skill then asks for the missing fields.
   const content = skill?.inputSchema?.type === "object" ? { data: {} } : { text: "hello" };
   const [first = { as: Object.keys(callers)[0] ?? "", skill: skill?.id ?? "", ...content } as (typeof calls)[0]] =
     calls;
   const sends = (calls.length > 0 ? calls : [first]).map(({ as, skill, data, text }) => {
     const content = [...(data === undefined ? [] : ["--data", JSON.stringify(data)]), ...(text ? [text] : [])];
-    return `  ${warden} send ${["--as", as, "--skill", skill, ...content].map(shellWord).join(" ")}`;
+    return `  ${warden} send ${["--as", as, "--skill", skill, ...content].map(shellQuote).join(" ")}`;
   });
   const parts = [first.data === undefined ? { text: first.text ?? "" } : { data: first.data }];
   const request = { message: { messageId: "first", role: "ROLE_USER", parts, metadata: { skillId: first.skill } } };
@@ -37,7 +37,7 @@ function greeting({ agent, ports, callers, agents, try: calls }: DevServer): str
     "Or with other tools:",
     `  curl --cacert certs/ca.pem https://localhost:${ports.https}/.well-known/agent-card.json`,
     `  grpcurl -cacert certs/ca.pem -cert ${own}.pem -key ${own}.key -H "authorization: Bearer $(cat ${own}.token)" \\`,
-    `    -d ${shellWord(JSON.stringify(request))} \\`,
+    `    -d ${shellQuote(JSON.stringify(request))} \\`,
     `    localhost:${ports.grpc} lf.a2a.v1.A2AService/SendMessage`,
     "",
   ].join("\n");

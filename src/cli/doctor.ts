@@ -6,7 +6,7 @@ import { divertConsole, example, exitCode, exitWhenWritten, type JsonFlag, repor
 
 const marks = { ok: "ok  ", note: "note", finding: "FIX " } as const;
 
-function inWords(results: readonly CheckResult[]): string {
+function asText(results: readonly CheckResult[]): string {
   const width = Math.max(...results.map(({ check }) => check.length));
   const below = `\n${" ".repeat(width + 8)}`;
   const lines = results.map(({ status, check, message, fix }) =>
@@ -26,7 +26,7 @@ export function addDoctor(program: Command): void {
     .action(async (flags: JsonFlag & ConfigFlag) => {
       divertConsole();
       const results = await (await import("../doctor/doctor.js")).examine(flags.config);
-      report(flags, results, inWords);
+      report(flags, results, asText);
       if (results.some(({ status }) => status === "finding")) process.exitCode = exitCode.finding;
       exitWhenWritten();
     });

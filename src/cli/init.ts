@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import type { Command } from "commander";
 import { jsonOption } from "./options.js";
 import { example, type JsonFlag, say, sayJson } from "./output.js";
-import { shellWord } from "./shell.js";
+import { shellQuote } from "./shell.js";
 
 export function addInit(program: Command): void {
   program
@@ -23,7 +23,7 @@ export function addInit(program: Command): void {
       }
       if (kept.includes(".gitignore"))
         lines.push("Your .gitignore is unchanged. Add certs/, data/ and tls/: they hold keys.", "");
-      const enter = resolve(dir) === resolve() ? [] : [`  cd ${shellWord(dir)}`];
+      const enter = resolve(dir) === resolve() ? [] : [`  cd ${shellQuote(dir)}`];
       say([...lines, "Next:", ...enter, ownsScripts ? "  npm test" : "  node --test", "  npx warden dev"].join("\n"));
     });
 }

@@ -36,7 +36,7 @@ addAudit(program);
 addKeys(program);
 addPolicy(program);
 
-// A reader such as `head` may stop early; that is no failure.
+// A reader such as `head` may close the pipe early, which is not an error.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {
   if (error.code !== "EPIPE") throw error;
   process.exit();

@@ -1,4 +1,4 @@
-/** What the options of several commands share. */
+/** Options that several commands share. */
 
 import { Option } from "commander";
 
@@ -11,7 +11,7 @@ export function configOption(): Option {
 }
 
 /** The parser of an option that may be repeated. */
-export function several(value: string, earlier: readonly string[] = []): string[] {
+export function collectRepeated(value: string, earlier: readonly string[] = []): string[] {
   return [...earlier, value];
 }
 

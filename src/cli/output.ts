@@ -24,10 +24,10 @@ export function warn(text: string): void {
   process.stderr.write(`${printable(text)}\n`);
 }
 
-/** Prints `value` as one JSON value under `--json`, and otherwise in words. */
-export function report<T>(flags: JsonFlag, value: T, inWords: (value: T) => string): void {
+/** Prints `value` as JSON if `--json` is set, and otherwise as text. */
+export function report<T>(flags: JsonFlag, value: T, asText: (value: T) => string): void {
   if (flags.json) sayJson(value);
-  else say(inWords(value));
+  else say(asText(value));
 }
 
 /** The closing lines of a command's `--help`. */
@@ -35,12 +35,14 @@ export function example(...lines: string[]): string {
   return `\nExample:\n${lines.map((line) => `  $ ${line}`).join("\n")}`;
 }
 
-/** Before loading an agent: what its module logs must not end up in a report. */
+/** Sends `console` output to stderr. Call it before loading an agent, so that its logs stay out of the report. */
 export function divertConsole(): void {
   globalThis.console = new Console(process.stderr);
 }
 
-/** After loading an agent, which may hold a timer or a connection open. The report is written out first. */
+/**
+ * Exits once stdout is flushed. Call it after loading an agent, whose timers or connections could keep Node running.
+ */
 export function exitWhenWritten(): void {
   process.stdout.write("", () => process.exit());
 }

@@ -1,19 +1,22 @@
-/** For the commands that are printed for a person to paste. */
+/** Helpers for printing commands that a person can paste into a shell. */
 
 import { existsSync } from "node:fs";
 import { delimiter, dirname, relative, resolve, sep } from "node:path";
 
-/** How to type this command in this folder. Where it is not installed, npx would fetch someone else's. */
+/**
+ * Returns how to invoke `warden` from this folder. It suggests npx only if the package is installed here, because npx
+ * would otherwise download someone else's package.
+ */
 export function ownCommand(): string {
   if (existsSync("node_modules/.bin/warden")) return "npx warden";
   const { env, argv } = process;
   const script = argv[1] ?? "";
-  // What npm adds to the PATH is there for this process alone.
+  // Under npm, the PATH has entries that the user's own shell does not have.
   if (!env.npm_command && env.PATH?.split(delimiter).includes(dirname(script))) return "warden";
-  return `node ${shellWord(script.startsWith(resolve() + sep) ? relative(".", script) : script)}`;
+  return `node ${shellQuote(script.startsWith(resolve() + sep) ? relative(".", script) : script)}`;
 }
 
-/** One word to a POSIX shell, whatever it holds. */
-export function shellWord(text: string): string {
+/** Quotes text so that a POSIX shell reads it as one word. */
+export function shellQuote(text: string): string {
   return /^[\w./:@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }

@@ -3,15 +3,15 @@ import { errorInWords, loggedError } from "../telemetry/errors.js";
 import { exitCode, warn } from "./output.js";
 
 /**
- * Runs a server until SIGTERM or SIGINT, then drains it. A second signal ends the process at once. An exception that is
- * no task's may have left the process in any state, so that drains it too.
+ * Runs a server until SIGTERM or SIGINT, then drains it. A second signal ends the process at once. An uncaught
+ * exception that belongs to no task also drains the server, because the process may be in an unknown state.
  */
 export async function untilStopped(start: () => Promise<{ close(): Promise<void> }>): Promise<never> {
   const { blameAgent, isFromAgent } = await import("../skill/scope.js");
   const signals = ["SIGTERM", "SIGINT"] as const;
   const stopped = new Promise<void>((resolve) => {
     let signaled = false;
-    // The listener stays, because some libraries end the process on a signal that nobody else listens for.
+    // The listener stays registered, because some libraries exit on a signal if theirs is the only listener.
     const stop = (signal: NodeJS.Signals): void => {
       if (signaled) process.removeAllListeners(signal).kill(process.pid, signal);
       signaled = true;
@@ -25,16 +25,16 @@ export async function untilStopped(start: () => Promise<{ close(): Promise<void>
       resolve();
     });
   });
-  // A promise that was forgotten has interrupted nothing, so it is no reason to stop.
+  // An unhandled rejection has not interrupted any running code, so the server keeps running.
   process.on("unhandledRejection", (reason) => {
     if (!blameAgent(reason)) warn(`Unhandled rejection: ${errorInWords(loggedError(reason))}`);
   });
-  // A full disk or a closed pipe must cost output, and not the process.
+  // A full disk or a closed pipe may lose output, but must not crash the process.
   for (const stream of [process.stdout, process.stderr]) stream.removeAllListeners("error").on("error", () => {});
-  // This process ends itself, so an export may take the standard time and outlast a collector's restart.
+  // This process exits explicitly, so an export can use the standard timeout and survive a collector's restart.
   process.env.OTEL_EXPORTER_OTLP_TIMEOUT ||= "10000";
-  // Calls that wait for one commit all outlive a collection together. V8 would then take their objects for long-lived
-  // ones and allocate them in the old generation from there on, which makes a call cost about a sixth more.
+  // Calls that wait for the same commit all survive a garbage collection together. V8 would then treat their objects as
+  // long-lived and allocate them in the old generation from then on, which makes a call about a sixth more expensive.
   setFlagsFromString("--no-allocation-site-pretenuring");
   const server = await start();
   await stopped;

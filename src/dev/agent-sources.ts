@@ -1,3 +1,4 @@
+/** Reloads an agent's code for `warden dev`, and finds the source files to watch. */
 import { existsSync, readdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join, sep } from "node:path";
@@ -5,36 +6,41 @@ import { packageFile } from "../core/manifest.js";
 import { loadAgent } from "../server/load-agent.js";
 import type { Agent } from "../skill/agent.js";
 
-const isOwn = (file: string): boolean =>
+const isProjectFile = (file: string): boolean =>
   !file.includes(`${sep}node_modules${sep}`) && !file.startsWith(packageFile("dist"));
 
-/** Files loaded as CommonJS pass no import hook, and would be served from the cache next time. */
-function takeRequired(): string[] {
+/**
+ * Removes the project's files from the CommonJS cache and returns their paths. Such files bypass the import hook, and
+ * the next load would otherwise get the cached version.
+ */
+function evictRequiredFiles(): string[] {
   const { cache } = createRequire(import.meta.url);
-  const keys = Object.keys(cache).filter(isOwn);
+  const keys = Object.keys(cache).filter(isProjectFile);
   for (const key of keys) delete cache[key];
   return keys.map((key) => key.replace(/\?namespace=.*/, ""));
 }
 
-/** The folder, which changes when a file is added, and the code in it. */
+/** Returns the code files in a folder, and the folder itself, so that a new file is noticed too. */
 function codeIn(folder: string): string[] {
   const names = existsSync(folder) ? readdirSync(folder) : [];
   return [folder, ...names.filter((name) => /\.[cm]?[jt]s$/.test(name)).map((name) => join(folder, name))];
 }
 
-/** Loads the agent as it is now. `follow` is told of each file whose change calls for another load. */
-export async function loadAfresh(file: string, follow: (file: string) => void): Promise<Agent> {
+/** Loads the current version of the agent. Calls `watch` for each file whose change should trigger a reload. */
+export async function reloadAgent(file: string, watch: (file: string) => void): Promise<Agent> {
   const folders = new Set<string>();
   const seen = (source: string): void => {
-    follow(source);
+    watch(source);
     folders.add(dirname(source));
   };
   seen(file);
   try {
-    return await loadAgent(file, (each) => isOwn(each) && seen(each)).finally(() => takeRequired().forEach(seen));
+    return await loadAgent(file, (each) => isProjectFile(each) && seen(each)).finally(() =>
+      evictRequiredFiles().forEach(seen),
+    );
   } catch (error) {
-    // The fix may be in a file that has never loaded, or is not there yet.
-    for (const near of [...folders].flatMap(codeIn)) follow(near);
+    // The fix may be in a file that was never loaded or does not exist yet, so watch the surrounding folders too.
+    for (const near of [...folders].flatMap(codeIn)) watch(near);
     throw error;
   }
 }

@@ -12,7 +12,7 @@ export interface KeyPair {
   readonly key: string;
 }
 
-/** By default from an hour ago, for 30 days. */
+/** By default, a certificate is valid from one hour ago until 30 days from now. */
 export interface Validity {
   readonly notBefore?: Date;
   readonly notAfter?: Date;
@@ -24,7 +24,7 @@ export interface Profile extends Validity {
   readonly uses: readonly ("ca" | "serverAuth" | "clientAuth")[];
 }
 
-/** What it takes to sign in a CA's name. */
+/** The values that are needed to sign a certificate as a CA. */
 export interface Signer {
   readonly issuer: x509.Name;
   readonly signingKey: webcrypto.CryptoKey;
@@ -32,7 +32,7 @@ export interface Signer {
   readonly extensions: x509.Extension[];
 }
 
-/** Without a signer, the certificate signs itself. */
+/** Creates a key and its certificate. Without a signer, the certificate is self-signed. */
 async function certify({ commonName, names, uses, notBefore, notAfter }: Profile, signer?: Signer): Promise<KeyPair> {
   const { publicKey, privateKey } = await webcrypto.subtle.generateKey(algorithm, true, ["sign", "verify"]);
   const subject = new x509.Name([{ CN: [{ utf8String: commonName }] }]);
@@ -87,7 +87,7 @@ export class Authority {
     this.signer = signer;
   }
 
-  /** For a server on loopback. With a workload URI it is that server's client certificate too. */
+  /** Issues a certificate for a server on loopback. With a workload URI, it also works as a client certificate. */
   server(uri?: string, validity: Validity = {}): Promise<KeyPair> {
     const names: x509.JsonGeneralNames = [
       { type: "dns", value: "localhost" },

@@ -7,7 +7,9 @@ import { localRegistry } from "./local-registry.js";
 import type { DevAgent, Project } from "./project.js";
 import { type Ports, type Sandbox, startSandbox, urlOf } from "./sandbox.js";
 
-/** Serves one version of a project at a time, on the same ports. Credentials last while the callers stay the same. */
+/**
+ * Serves one version of a project at a time, on the same ports. The CA and issuer are kept until the callers change.
+ */
 export class Deployment {
   readonly #folder: string;
   readonly #ports: Ports;
@@ -23,7 +25,7 @@ export class Deployment {
     this.#telemetry = telemetry;
   }
 
-  /** If `next` does not start, the version before it is put back. */
+  /** Replaces the running version. If `next` fails to start, the previous version is restarted. */
   async deploy(next: Project): Promise<void> {
     const before = this.#project;
     await this.#start(next).catch(async (error) => {

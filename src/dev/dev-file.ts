@@ -11,7 +11,7 @@ const caller = z.strictObject({
   workload,
   tenant: z.string().min(1),
   groups: z.array(z.string()).default([]),
-  /** Those that its tokens may be asked for. */
+  /** The scopes that this caller may request for its tokens. */
   scopes: z.array(z.string()).default([]),
 });
 
@@ -25,11 +25,11 @@ const devFileSchema = z
       .record(name, caller)
       .refine((all) => Object.keys(all).length > 0, "must name a caller")
       .prefault({ dev: { workload: "spiffe://dev.test/terminal", tenant: "dev" } }),
-    /** The agent's own, when it calls another. */
+    /** The workload identity that the agent uses when it calls another agent. */
     workload: workload.default("spiffe://dev.test/agent"),
     /** The configurations of agents to serve as well, by their names in the registry. */
     agents: z.record(agentName, z.string().min(1)).default({}),
-    /** The calls that it prints. */
+    /** Example calls that `warden dev` prints at startup. */
     try: z
       .array(
         z.strictObject({ as: z.string(), skill: z.string(), data: z.json().optional(), text: z.string().optional() }),

@@ -1,4 +1,4 @@
-/** `warden dev`: an agent in a sandbox, served again whenever its code or configuration changes. */
+/** `warden dev`: serves an agent in a sandbox, and restarts it whenever its code or configuration changes. */
 
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
@@ -9,7 +9,7 @@ import { watchFiles } from "../core/watch-files.js";
 import type { Agent } from "../skill/agent.js";
 import { startTelemetry } from "../telemetry/start.js";
 import { onScreen } from "../telemetry/waterfall.js";
-import { claimCertFolder } from "./cert-folder.js";
+import { lockCertFolder } from "./cert-folder.js";
 import { Deployment } from "./deployment.js";
 import type { DevFile } from "./dev-file.js";
 import { freePort } from "./free-port.js";
@@ -41,26 +41,26 @@ export async function startDev(options: DevOptions, listener: DevListener): Prom
   const certFolder = resolve("certs");
   const watches = new Map<string, () => void>();
   let changed = false;
-  const follow = (file: string): void => {
+  const watch = (file: string): void => {
     if (!watches.has(file))
       watches.set(
         file,
         watchFiles([file], () => (changed = true)),
       );
   };
-  const forget = (files: Iterable<string>): void => {
+  const unwatch = (files: Iterable<string>): void => {
     for (const file of files) {
       watches.get(file)?.();
       watches.delete(file);
     }
   };
   const { defer, close } = new Closers();
-  defer(() => forget(watches.keys()));
+  defer(() => unwatch(watches.keys()));
 
   try {
-    const project = await loadProject(configFile, follow);
+    const project = await loadProject(configFile, watch);
     const { config, agent, devFile } = project;
-    defer(claimCertFolder(certFolder));
+    defer(lockCertFolder(certFolder));
     const ports = {
       grpc: await freePort(options.grpcPort ?? portOf(config.listen.grpc)),
       https: await freePort(options.httpsPort ?? portOf(config.listen.https)),
@@ -77,9 +77,9 @@ export async function startDev(options: DevOptions, listener: DevListener): Prom
       const unused = new Set(watches.keys());
       const next = await loadProject(configFile, (file) => {
         unused.delete(file);
-        follow(file);
+        watch(file);
       });
-      forget(unused);
+      unwatch(unused);
       await deployment.deploy(next);
       listener.reloaded(next.agent);
     };

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer } from "node:net";
 
-/** `port` if it is free on loopback; for 0, any free one. */
+/** Returns `port` if it is free on loopback, and throws if not. For port 0, it returns any free port. */
 export async function freePort(port = 0): Promise<number> {
   const server = createServer();
   await once(server.listen(port, "127.0.0.1"), "listening").catch(() => {

@@ -7,7 +7,7 @@ import { Hono } from "hono";
 import { createSigningKeys, DevTokens, type DevUser, grantTypes, type MintOptions, OAuthError } from "./tokens.js";
 
 export interface IssuerOptions {
-  /** PEM. A client certificate from `ca` opens the token endpoint. */
+  /** All values are PEM. The token endpoint requires a client certificate issued by `ca`. */
   readonly tls: { readonly cert: string; readonly key: string; readonly ca: string };
   readonly port?: number;
   readonly users: Readonly<Record<string, DevUser>>;
@@ -15,7 +15,7 @@ export interface IssuerOptions {
 
 export interface DevIssuer {
   readonly url: string;
-  /** A token with whatever scope is named, without going through the token endpoint. */
+  /** Creates a token with any scope, bypassing the token endpoint and its checks. */
   mint(user: string, options: MintOptions): Promise<string>;
   close(): Promise<void>;
 }

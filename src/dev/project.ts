@@ -1,4 +1,4 @@
-/** What `warden dev` serves: a configuration that may be written for production, its agent, and what dev.yaml adds. */
+/** Loads what `warden dev` serves: a configuration (which may be written for production), its agent, and dev.yaml. */
 
 import { dirname, join, resolve } from "node:path";
 import { unusable } from "../core/file-error.js";
@@ -8,7 +8,7 @@ import { policyFileNames } from "../policy/files.js";
 import { loadPolicy } from "../policy/load.js";
 import { type Config, configSchema, expectationsOf } from "../server/config.js";
 import type { Agent } from "../skill/agent.js";
-import { loadAfresh } from "./agent-sources.js";
+import { reloadAgent } from "./agent-sources.js";
 import { type DevFile, readDevFile } from "./dev-file.js";
 import { type Entries, readEntries } from "./local-registry.js";
 
@@ -16,7 +16,7 @@ export interface DevAgent {
   readonly config: Config;
   readonly agent: Agent;
   readonly devFile: DevFile;
-  /** Its registry, if other agents are served here. */
+  /** The agent's registry entries. They are set only if other agents are served locally too. */
   readonly entries?: Entries;
 }
 
@@ -25,11 +25,11 @@ export interface Project extends DevAgent {
   readonly callees: ReadonlyMap<string, DevAgent>;
 }
 
-type Follow = (file: string) => void;
+type WatchFile = (file: string) => void;
 
 export const exampleConfig = packageFile("examples/legal/warden.yaml");
 
-/** Valid values for the keys that the sandbox replaces, so that their variables need not be set. */
+/** Placeholder values for the keys that the sandbox replaces, so that their environment variables need not be set. */
 const standIns: readonly (readonly [key: RegExp, value: string])[] = [
   [/^(listen|publish)\.grpc$/, "127.0.0.1:50051"],
   [/^(listen|publish)\.https$/, "127.0.0.1:8443"],
@@ -49,48 +49,49 @@ function standIn(path: readonly string[]): string | undefined {
   return standIns.find(([pattern]) => pattern.test(key))?.[1];
 }
 
-function storedIn(folder: string, config: Config): Config {
+function withStoreIn(folder: string, config: Config): Config {
   return { ...config, store: { kind: "sqlite", file: resolve(folder, "warden.db") }, keys: resolve(folder, "keys") };
 }
 
 function readLocal(file: string): Config {
   const written = readYaml(file, configSchema(dirname(resolve(file))), { environment: process.env, standIn }).value;
-  // Production's own certificate and secrets have no use against a throwaway issuer.
+  // The production client certificate and secrets are dropped, because they do not work with a throwaway issuer.
   const config = { ...written, calls: { clients: {} }, limits: { ...written.limits, drainSeconds: 2 } };
-  // Nothing is written into the installed package, and made-up callers get no way into a shared database.
-  if (resolve(file) === exampleConfig) return storedIn("data", config);
-  return config.store.kind === "sqlite" ? config : storedIn("data/dev", config);
+  // Use a local store, so that nothing is written into the installed package and fake callers cannot reach a shared
+  // database.
+  if (resolve(file) === exampleConfig) return withStoreIn("data", config);
+  return config.store.kind === "sqlite" ? config : withStoreIn("data/dev", config);
 }
 
 const devYamlOf = (configFile: string): string => join(dirname(configFile), "dev.yaml");
 
-/** `local` names the agents that are served here; by default those of its own dev.yaml. */
-async function loadDevAgent(configFile: string, follow: Follow, local?: readonly string[]): Promise<DevAgent> {
-  for (const file of [configFile, devYamlOf(configFile)]) follow(file);
+/** `local` names the agents that are served locally. By default, these are the agents in this agent's dev.yaml. */
+async function loadDevAgent(configFile: string, watch: WatchFile, local?: readonly string[]): Promise<DevAgent> {
+  for (const file of [configFile, devYamlOf(configFile)]) watch(file);
   const config = readLocal(configFile);
   const devFile = readDevFile(devYamlOf(configFile));
   const names = local ?? Object.keys(devFile.agents);
-  if (config.registry) follow(config.registry);
+  if (config.registry) watch(config.registry);
   const entries = config.registry && names.length > 0 ? readEntries(config.registry, names) : undefined;
-  const agent = await loadAfresh(config.agent, follow);
-  // A server would refuse it too, but only once the one before it had stopped.
+  const agent = await reloadAgent(config.agent, watch);
+  // Check the policy now. The new server would refuse an invalid policy too, but only after the old one had stopped.
   await loadPolicy(config.policies, expectationsOf(config)).catch((error) => {
-    for (const name of policyFileNames) follow(join(config.policies, name));
+    for (const name of policyFileNames) watch(join(config.policies, name));
     throw error;
   });
   return { config, agent, devFile, entries };
 }
 
-/** Loads it afresh. `follow` is told of each file that it depends on, even if it then fails. */
-export async function loadProject(configFile: string, follow: Follow): Promise<Project> {
-  const main = await loadDevAgent(configFile, follow);
+/** Loads the project from disk. Calls `watch` for each file that it depends on, even if loading then fails. */
+export async function loadProject(configFile: string, watch: WatchFile): Promise<Project> {
+  const main = await loadDevAgent(configFile, watch);
   const { agents } = main.devFile;
   const local = Object.keys(agents);
   const callees = new Map<string, DevAgent>();
   for (const [name, file] of Object.entries(agents)) {
-    const callee = await loadDevAgent(resolve(dirname(configFile), file), follow, local);
-    // Its own store may be in use, by a `warden dev` in its own folder.
-    callees.set(name, { ...callee, config: storedIn(join("data/dev/agents", name), callee.config) });
+    const callee = await loadDevAgent(resolve(dirname(configFile), file), watch, local);
+    // Give the callee a separate store, because another `warden dev` in the callee's folder may be using its own.
+    callees.set(name, { ...callee, config: withStoreIn(join("data/dev/agents", name), callee.config) });
   }
   // With a misspelt name, calls would go to the deployed agent.
   const listed = [main, ...callees.values()].flatMap(({ entries = {} }) => Object.keys(entries));

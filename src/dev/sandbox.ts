@@ -1,4 +1,4 @@
-/** A throwaway CA and issuer on loopback. The gates in front of an agent stay the real ones. */
+/** Runs a throwaway CA and token issuer on loopback. The agent's gates are the same as in production. */
 import { join } from "node:path";
 import { stringify } from "yaml";
 import type { Config } from "../server/config.js";
@@ -12,14 +12,14 @@ export interface Ports {
   readonly https: number;
 }
 
-/** One agent's place in the sandbox. */
+/** The settings of one agent in the sandbox. */
 export interface Placement {
-  /** For its credentials, and those of its callers. */
+  /** The folder for the credentials of the agent and its callers. */
   readonly folder: string;
   readonly ports: Ports;
-  /** The URI on its certificate, by which the agents that it calls know it. */
+  /** The URI on the agent's certificate, which identifies it to the agents that it calls. */
   readonly workload: string;
-  /** The text of a registry, in place of its own. */
+  /** The YAML of a registry that replaces the agent's own. */
   readonly registry?: string;
 }
 
@@ -27,8 +27,8 @@ export interface Sandbox {
   readonly authority: Authority;
   readonly issuer: DevIssuer;
   /**
-   * Returns `config` on loopback, trusting this CA and this issuer alone. It writes that configuration,
-   * the certificates, each caller's token, and the file that `--as` reads.
+   * Returns `config` changed to listen on loopback and to trust only this CA and issuer. It also writes that
+   * configuration, the certificates, each caller's token, and the file that `--as` reads.
    */
   admit(config: Config, placement: Placement): Promise<Config>;
 }
@@ -61,7 +61,8 @@ function onLoopback(
   callers: Callers,
 ): Config {
   const ca = join(folder, "ca.pem");
-  // The policy names users by their issuer, so the local one takes the first one's name. The rest are kept, out of reach.
+  // The policy names users by issuer, so the local issuer takes the name of the first configured issuer. The other
+  // names stay configured, with URLs that no token has.
   const names = Object.keys(config.issuers);
   const local = {
     audience: audiencesOf(config),
@@ -110,7 +111,7 @@ export async function startSandbox(callers: Callers): Promise<Sandbox> {
       "ca.pem": authority.cert,
       "server.pem": server.cert,
       "server.key": server.key,
-      // As it is served, for the commands that take `--config`.
+      // The effective configuration, for the commands that take `--config`.
       "warden.yaml": stringify({
         ...served,
         tls: { ...served.tls, clientCa: "ca.pem" },

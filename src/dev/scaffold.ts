@@ -1,9 +1,9 @@
-/** `warden init`: a new agent's folder, from the template. */
+/** `warden init`: creates a new agent's folder from the template. */
 import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { FileError } from "../core/file-error.js";
 import { manifest, packageFile } from "../core/manifest.js";
-import { isTaken, lendPackages, packOwn } from "./own-package.js";
+import { packThisPackage, pathExists, provideLocalPackages } from "./own-package.js";
 
 export const scripts = {
   dev: "warden dev",
@@ -11,14 +11,14 @@ export const scripts = {
 };
 
 export interface Scaffold {
-  /** Within the folder. */
+  /** The paths of the written files, relative to the folder. */
   readonly written: readonly string[];
-  /** Those that were there, and were left as they are. */
+  /** The files that already existed and were left unchanged. */
   readonly kept: readonly string[];
 }
 
-/** What any project may have already. The other files only make sense together. */
-const common = ["package.json", ".gitignore"];
+/** Files that an existing project may already have. The other template files only make sense as a complete set. */
+const keptIfPresent = ["package.json", ".gitignore"];
 
 function templateFiles(): Map<string, string | Buffer> {
   const template = packageFile("template");
@@ -37,24 +37,24 @@ function packageJson(folder: string, tarball: string): string {
   return `${JSON.stringify(fields, null, 2)}\n`;
 }
 
-/** Writes over nothing: if a file is in the way, it writes none at all. */
+/** Never overwrites a file. If a file that it must write already exists, it throws before writing anything. */
 export async function scaffold(folder: string): Promise<Scaffold> {
   const files = templateFiles();
-  const kept = common.filter((name) => isTaken(join(folder, name)));
+  const kept = keptIfPresent.filter((name) => pathExists(join(folder, name)));
   const tarball = `vendor/${manifest.name}-${manifest.version}.tgz`;
   const isNewPackage = !kept.includes("package.json");
   for (const name of kept) files.delete(name);
 
   const paths = [...files.keys(), ...(isNewPackage ? [tarball] : [])].map((name) => join(folder, name));
-  const inTheWay = paths.filter(isTaken);
-  if (inTheWay.length > 0) {
-    throw new FileError(inTheWay.map((file) => ({ file, message: "is there already, so nothing was written" })));
+  const conflicts = paths.filter(pathExists);
+  if (conflicts.length > 0) {
+    throw new FileError(conflicts.map((file) => ({ file, message: "is there already, so nothing was written" })));
   }
-  if (isNewPackage) files.set(tarball, await packOwn()).set("package.json", packageJson(folder, tarball));
+  if (isNewPackage) files.set(tarball, await packThisPackage()).set("package.json", packageJson(folder, tarball));
   for (const [name, content] of files) {
     mkdirSync(dirname(join(folder, name)), { recursive: true });
     writeFileSync(join(folder, name), content, { flag: "wx" });
   }
-  lendPackages(folder);
+  provideLocalPackages(folder);
   return { written: [...files.keys()], kept };
 }

@@ -5,7 +5,7 @@ import { accessTokenType } from "../identity/token-types.js";
 export interface DevUser {
   readonly tenant: string;
   readonly groups: readonly string[];
-  /** Those that may be asked for at the token endpoint. */
+  /** The scopes that this user may request at the token endpoint. */
   readonly scopes?: readonly string[];
 }
 
@@ -22,7 +22,7 @@ const alg = "ES256";
 const defaultSeconds = 3600;
 export const grantTypes = ["client_credentials", "urn:ietf:params:oauth:grant-type:token-exchange"];
 
-/** A refusal in the terms of RFC 6749. */
+/** An OAuth error response, with an error code from RFC 6749. */
 export class OAuthError extends Error {
   readonly code: string;
 
@@ -46,7 +46,7 @@ function requireWithin(scope: string | undefined, allowed: readonly string[]): v
   if (beyond) throw new OAuthError("invalid_scope", `The scope ${beyond} may not be asked for`);
 }
 
-/** The tokens of the development issuer. */
+/** Creates the tokens of the development issuer. */
 export class DevTokens {
   readonly #url: string;
   readonly #keys: SigningKeys;
@@ -64,7 +64,7 @@ export class DevTokens {
     return this.#sign({ sub: user, client_id: user, tenant, groups, aud: audience, scope, acr, exp });
   }
 
-  /** Answers a request to the token endpoint, where `client_id` names the user, or in an exchange the actor. */
+  /** Handles a request to the token endpoint. `client_id` names the user, or the actor in a token exchange. */
   async grant(form: URLSearchParams): Promise<object> {
     const type = form.get("grant_type") ?? "";
     if (!grantTypes.includes(type)) throw new OAuthError("unsupported_grant_type", `Use ${grantTypes.join(" or ")}`);
@@ -78,7 +78,10 @@ export class DevTokens {
     return { access_token: token, token_type: "Bearer", expires_in: defaultSeconds, scope };
   }
 
-  /** RFC 8693: the same user for another audience, with the client as actor. It gains neither scope nor time. */
+  /**
+   * Token exchange (RFC 8693): issues a token for the same user and another audience, with the client as the actor. The
+   * new token has no more scopes and no later expiry.
+   */
   async #exchange(subjectToken: string, client: string, aud: string, asked: string | undefined): Promise<object> {
     const { payload } = await jwtVerify<{ scope?: string; exp: number }>(subjectToken, this.#keys.publicKey).catch(
       () => {

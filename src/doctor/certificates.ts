@@ -1,4 +1,4 @@
-/** The server's certificate, the names on it, and the CAs of its clients. */
+/** Checks the server's certificate, the host names on it, and the client CAs. */
 import type { X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
 import { createSecureContext } from "node:tls";
@@ -7,23 +7,24 @@ import type { ClientCa, TlsSettings } from "../identity/settings.js";
 import { Trust } from "../identity/trust.js";
 import type { Config } from "../server/config.js";
 import { type ListenerName, listeners, publishedHost, undialable } from "../server/published.js";
-import { attempt, type CheckResult, type Fixes, note, noteIfWorldReadable, ok, problem } from "./result.js";
+import { type CheckResult, type Fixes, note, noteIfWorldReadable, ok, problem, runCheck } from "./result.js";
 
-export const noticeMs = 14 * 86_400_000;
+export const expiryWarningMs = 14 * 86_400_000;
 const uses = { serverAuth: "1.3.6.1.5.5.7.3.1", clientAuth: "1.3.6.1.5.5.7.3.2" };
 const dateOf = (time: number): string => new Date(time).toISOString();
 
 const isInLastTenth = (from: number, until: number): boolean => until - Date.now() < (until - from) / 10;
 
-/** One that names no extended key usage is good for all. */
+/** A certificate without an extended key usage is valid for every use. */
 export function allowsUse({ keyUsage }: X509Certificate, use: keyof typeof uses): boolean {
   return keyUsage?.includes(uses[use]) ?? true;
 }
 
-function certificateEnding(check: string, certificate: X509Certificate, fix: string): CheckResult[] {
+function checkExpiry(check: string, certificate: X509Certificate, fix: string): CheckResult[] {
   const [from, until] = [Date.parse(certificate.validFrom), expiryOf(certificate)];
-  // One that lives for a week or less is renewed by a machine, and is late only near its end.
-  const isLate = until - from <= noticeMs / 2 ? isInLastTenth(from, until) : until - Date.now() < noticeMs;
+  // A certificate that lasts a week or less is assumed to renew automatically, so report it only in its last tenth.
+  const isLate =
+    until - from <= expiryWarningMs / 2 ? isInLastTenth(from, until) : until - Date.now() < expiryWarningMs;
   const name = certificate.subject?.replaceAll("\n", ", ") ?? certificate.subjectAltName;
   const ends = until > Date.now() ? "expires" : "expired";
   return isLate ? [problem(check, `The certificate ${name} ${ends} on ${dateOf(until)}`, fix)] : [];
@@ -47,7 +48,7 @@ function ownCertificate({ cert, key }: TlsSettings): CheckResult[] {
   createSecureContext(readOwnCertificate(cert, key));
   const chain = readCertificates(cert);
   const [leaf] = chain;
-  const found = chain.flatMap((each) => certificateEnding("tls.cert", each, renew));
+  const found = chain.flatMap((each) => checkExpiry("tls.cert", each, renew));
   if (!allowsUse(leaf, "serverAuth")) {
     found.push(
       problem("tls.cert", "The certificate is not for servers", "Get one with the extended key usage serverAuth."),
@@ -74,9 +75,7 @@ async function publishedName(config: Config, name: ListenerName): Promise<CheckR
 function clientTrust(clientCa: readonly ClientCa[], crl: string | undefined): CheckResult[] {
   const { cas, lists, domains } = new Trust(clientCa, crl);
   const found = [
-    ...cas.flatMap((ca) =>
-      certificateEnding("tls.clientCa", ca, "Add its successor, and move the clients over to it."),
-    ),
+    ...cas.flatMap((ca) => checkExpiry("tls.clientCa", ca, "Add its successor, and move the clients over to it.")),
     ...lists
       .filter(({ issuedAt, expiresAt }) => isInLastTenth(issuedAt, expiresAt))
       .map(({ expiresAt }) => problem("tls.crl", `A revocation list runs out on ${dateOf(expiresAt)}`, newList)),
@@ -95,9 +94,14 @@ export async function checkCertificates(config: Config): Promise<CheckResult[]> 
   const trustFix =
     "Point tls.clientCa at the clients' current CAs, roots included, and any tls.crl at a current list from each.";
   return [
-    ...(await attempt("tls.cert", () => ownCertificate(config.tls), "Give the certificate and key as PEM.", fileFixes)),
-    // A certificate that cannot be read has its finding above.
+    ...(await runCheck(
+      "tls.cert",
+      () => ownCertificate(config.tls),
+      "Give the certificate and key as PEM.",
+      fileFixes,
+    )),
+    // Errors are ignored here, because the check above already reports an unreadable certificate.
     ...(await Promise.all(listeners.map((name) => publishedName(config, name).catch(() => [])))).flat(),
-    ...(clientCa ? await attempt("tls.clientCa", () => clientTrust(clientCa, crl), trustFix) : []),
+    ...(clientCa ? await runCheck("tls.clientCa", () => clientTrust(clientCa, crl), trustFix) : []),
   ];
 }

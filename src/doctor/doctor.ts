@@ -1,4 +1,7 @@
-/** `warden doctor`: all that a start would read or reach, tried without serving, migrating or locking anything. */
+/**
+ * `warden doctor`: checks everything that a server would read or connect to at startup. It does not serve, migrate or
+ * lock anything.
+ */
 import { describeProblem } from "../core/file-error.js";
 import { loadPolicy } from "../policy/load.js";
 import type { Policy } from "../policy/policy.js";
@@ -9,7 +12,7 @@ import type { Agent } from "../skill/agent.js";
 import { checkCertificates } from "./certificates.js";
 import { checkIssuer, checkIssuerNames } from "./issuers.js";
 import { checkRegistry } from "./registry.js";
-import { attempt, type CheckResult, note, ok, problem } from "./result.js";
+import { type CheckResult, note, ok, problem, runCheck } from "./result.js";
 import { checkStorage } from "./storage.js";
 
 const maxNotes = 5;
@@ -25,19 +28,19 @@ async function checkAgentAndPolicy(
   };
   const review = async (): Promise<CheckResult[]> => {
     policy = await loadPolicy(config.policies, expectationsOf(config));
-    const doubts = findingsOf(policy, { agent }).map(describeProblem);
-    const more = doubts.length > maxNotes ? [`and ${doubts.length - maxNotes} more`] : [];
-    const listed = [...doubts.slice(0, maxNotes), ...more].join("\n");
+    const findings = findingsOf(policy, { agent }).map(describeProblem);
+    const more = findings.length > maxNotes ? [`and ${findings.length - maxNotes} more`] : [];
+    const listed = [...findings.slice(0, maxNotes), ...more].join("\n");
     const fine = ok("policies", `Loads, with the hash ${policy.hash.slice(0, 12)}`);
-    const doubted = listed ? [note("policies", listed, "See `warden policy check --config` with this file.")] : [];
-    return [fine, ...doubted, ...checkIssuerNames(config, policy)];
+    const findingNotes = listed ? [note("policies", listed, "See `warden policy check --config` with this file.")] : [];
+    return [fine, ...findingNotes, ...checkIssuerNames(config, policy)];
   };
   const results = [
-    ...(await attempt("agent", load, "Correct the file, so that it loads and exports defineAgent({ … }) by default.", [
+    ...(await runCheck("agent", load, "Correct the file, so that it loads and exports defineAgent({ … }) by default.", [
       [/cannot be read/, "Point `agent` at the agent's file."],
       [/Cannot find (package|module)/, "Install the agent's dependencies, or correct the import."],
     ])),
-    ...(await attempt("policies", review, "Correct these rows. `warden policy check` reports them too.", [
+    ...(await runCheck("policies", review, "Correct these rows. `warden policy check` reports them too.", [
       [/no such policy folder|cannot be read/, "Point `policies` at a folder that has all four .csv files."],
     ])),
   ];
@@ -52,7 +55,7 @@ function checkListen({ listen: { grpc, https } }: Config): CheckResult[] {
 /** Throws if the configuration itself cannot be read. */
 export async function examine(configFile: string): Promise<CheckResult[]> {
   const config = readConfig(configFile);
-  // Before the network is tried: loading holds the thread, and would use up the time that a peer has to answer.
+  // Load before the network checks start. Loading blocks the thread, which would use up their timeouts.
   const certificates = await checkCertificates(config);
   const { results, agent, policy } = await checkAgentAndPolicy(config);
   const reached = await Promise.all([

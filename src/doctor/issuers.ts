@@ -3,7 +3,7 @@ import type { IssuerSettings } from "../identity/settings.js";
 import type { Policy } from "../policy/policy.js";
 import { allRules, issuerOf } from "../policy/rule.js";
 import type { Config } from "../server/config.js";
-import { attempt, type CheckResult, note, ok, problem } from "./result.js";
+import { type CheckResult, note, ok, problem, runCheck } from "./result.js";
 
 export function checkIssuer(name: string, settings: IssuerSettings): Promise<CheckResult[]> {
   const check = `issuers.${name}`;
@@ -17,7 +17,7 @@ export function checkIssuer(name: string, settings: IssuerSettings): Promise<Che
       problem(check, `${issuer} publishes no signing key`, "Have it sign its tokens with an RSA, EC or EdDSA key."),
     ];
   };
-  return attempt(
+  return runCheck(
     check,
     work,
     `Set ${check}.url to what its tokens have in iss. If it has no discovery, set jwksUrl too.`,
@@ -33,7 +33,10 @@ export function checkIssuer(name: string, settings: IssuerSettings): Promise<Che
   );
 }
 
-/** A note only, since deployments with different issuers may share a policy. A deny of this kind does not load. */
+/**
+ * Reports the issuers that the policy names but the configuration lacks. This is only a note, because deployments with
+ * different issuers may share a policy. If a deny depends on such an issuer, the policy fails to load instead.
+ */
 export function checkIssuerNames({ issuers }: Config, { source }: Policy): CheckResult[] {
   const names = [...allRules(source).map(({ user }) => user), ...source.links.map(({ member }) => member)];
   const unknown = new Set(

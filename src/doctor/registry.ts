@@ -1,4 +1,4 @@
-/** The agents that this one may call: their entries, and their cards. No token is sent. */
+/** Checks the registry entries and cards of the agents that this agent may call. No token is sent. */
 import { readRegistry } from "../client/registry.js";
 import { readCertificates } from "../identity/pem-file.js";
 import { ServerTls } from "../identity/server-tls.js";
@@ -7,8 +7,8 @@ import type { RegisteredAgent } from "../runtime/delegation/registered-agents.js
 import type { Config } from "../server/config.js";
 import { openCallees } from "../server/open-callees.js";
 import { silentTelemetry } from "../telemetry/telemetry.js";
-import { allowsUse, noticeMs } from "./certificates.js";
-import { attempt, type CheckResult, note, ok, problem } from "./result.js";
+import { allowsUse, expiryWarningMs } from "./certificates.js";
+import { type CheckResult, note, ok, problem, runCheck } from "./result.js";
 
 function checkPeer({ entry, connection }: RegisteredAgent): Promise<CheckResult[]> {
   const { name, url, retires, team, contact } = entry;
@@ -16,12 +16,12 @@ function checkPeer({ entry, connection }: RegisteredAgent): Promise<CheckResult[
   const replace = `Ask ${team} (${contact}) what replaces it, then change or remove the entry.`;
   const work = async (): Promise<CheckResult[]> => {
     const bindings = (await connection.routes()).map(({ binding }) => binding);
-    if (retires && retires.getTime() - Date.now() < noticeMs) {
+    if (retires && retires.getTime() - Date.now() < expiryWarningMs) {
       return [problem(check, `${url} retires on ${retires.toISOString()}`, replace)];
     }
     return [ok(check, `${url} has a card that offers ${bindings.join(", ")}`)];
   };
-  return attempt(check, work, `Check the entry's url, ca, workload and signer with ${team} (${contact}).`, [
+  return runCheck(check, work, `Check the entry's url, ca, workload and signer with ${team} (${contact}).`, [
     [/was retired/, replace],
   ]);
 }
@@ -39,7 +39,7 @@ export function checkRegistry(file: string, config: Config, policy: Policy | und
     const names = [...readRegistry(file).keys()];
     if (!policy) return [note("registry", "Its agents were not tried", "Run this again once the policy loads.")];
     const own = new ServerTls(config.tls, telemetry);
-    // Nothing is served, so there is no change to follow.
+    // Nothing is served, so stop watching the certificate files.
     own.close();
     const { callees, close } = openCallees(file, config, policy, own, telemetry);
     const listed = names.map((each) => callees.find(each) as RegisteredAgent);
@@ -51,7 +51,7 @@ export function checkRegistry(file: string, config: Config, policy: Policy | und
       ...results.flat(),
     ];
   };
-  return attempt("registry", work, "Correct that file.", [
+  return runCheck("registry", work, "Correct that file.", [
     [/cannot be read/, "Put the file there, or correct its path."],
   ]);
 }

@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { causesOf } from "../core/errors.js";
 
 export interface CheckResult {
-  /** The key of the configuration that it is about. */
+  /** The configuration key that this result is about. */
   readonly check: string;
   /** A finding stops the server or its callers, now or soon. A note does not. */
   readonly status: "ok" | "note" | "finding";
@@ -25,11 +25,11 @@ export const problem = (check: string, message: string, fix: string): CheckResul
   fix,
 });
 
-/** The fix for a failure, by what its message says. The first that matches applies. */
+/** Pairs of an error message pattern and the fix to suggest. The first match is used. */
 export type Fixes = readonly (readonly [cause: RegExp, fix: string])[];
 
-/** The results of `work`; if it throws, one finding. */
-export async function attempt(
+/** Returns the results of `work`. If it throws, returns one finding, with a fix from `fixes` or else `otherwise`. */
+export async function runCheck(
   check: string,
   work: () => CheckResult[] | Promise<CheckResult[]>,
   otherwise: string,
@@ -43,7 +43,7 @@ export async function attempt(
   }
 }
 
-/** Throws unless this user could write at `path`, making its folders if need be. */
+/** Throws unless the current user could write to `path`, after creating any missing parent folders. */
 export function requireWritable(path: string): void {
   let nearest = path;
   while (!existsSync(nearest)) nearest = dirname(nearest);

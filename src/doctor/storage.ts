@@ -1,4 +1,4 @@
-/** The store and its keys. It only reads, so it is safe beside a running server. */
+/** Checks the store and its keys. It only reads, so it is safe to run while a server is running. */
 import { existsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Config } from "../server/config.js";
@@ -6,7 +6,7 @@ import { cardKeysFile, readCardKeys } from "../store/card-keys.js";
 import { keyFile, readKeys } from "../store/keys.js";
 import { openReadOnly, type StoreLocation } from "../store/location.js";
 import { checkOwner, checkStore, type StoreOwner } from "../store/migrations.js";
-import { attempt, type CheckResult, noteIfWorldReadable, ok, requireWritable } from "./result.js";
+import { type CheckResult, noteIfWorldReadable, ok, requireWritable, runCheck } from "./result.js";
 
 const restore = "Restore store.key from the backup of this store, or point `keys` at the other replicas' folder.";
 const restoreCard = "Restore it from a backup. If you remove it a new key is made, which callers must trust anew.";
@@ -14,7 +14,7 @@ const permit = "Let the server's user write there, or choose another place.";
 
 function checkKeys(folder: string): CheckResult[] {
   const file = keyFile(folder);
-  if (!existsSync(file)) return unmade(file);
+  if (!existsSync(file)) return checkCanCreate(file);
   return [
     ok("keys", `The store's key has the id ${readKeys(folder).id.slice(0, 8)}`),
     ...noteIfWorldReadable("keys", file),
@@ -23,17 +23,17 @@ function checkKeys(folder: string): CheckResult[] {
 
 function checkCardKeys(folder: string): CheckResult[] {
   const file = cardKeysFile(folder);
-  if (!existsSync(file)) return unmade(file);
+  if (!existsSync(file)) return checkCanCreate(file);
   const kids = readCardKeys(folder).map(({ kid }) => kid);
   return [ok("keys", `The card is signed by ${kids.join(", ")}`), ...noteIfWorldReadable("keys", file)];
 }
 
-function unmade(file: string): CheckResult[] {
+function checkCanCreate(file: string): CheckResult[] {
   requireWritable(file);
   return [ok("keys", `A first start makes ${file}`)];
 }
 
-/** 0 for a store that no server has set up. */
+/** Returns the store's format version, or 0 if no server has initialized the store. */
 async function formatOf(location: StoreLocation, keys: string, owner: StoreOwner | undefined): Promise<number> {
   if (location.kind === "sqlite") {
     for (const path of [location.file, dirname(location.file)]) requireWritable(path);
@@ -63,9 +63,9 @@ export async function checkStorage({ store, keys, renamedFrom }: Config, agentNa
       : "Check the host, port, user, password and database in `store`, and that this machine can reach it.";
   const unwritable = /EACCES|EROFS|EPERM|not a folder/;
   return [
-    ...(await attempt("keys", () => checkKeys(keys), restore, [[unwritable, permit]])),
-    ...(await attempt("keys", () => checkCardKeys(keys), restoreCard, [[unwritable, permit]])),
-    ...(await attempt("store", work, otherwise, [
+    ...(await runCheck("keys", () => checkKeys(keys), restore, [[unwritable, permit]])),
+    ...(await runCheck("keys", () => checkCardKeys(keys), restoreCard, [[unwritable, permit]])),
+    ...(await runCheck("store", work, otherwise, [
       [/this store's keys|store\.key/, restore],
       [/belongs to the agent/, "Point `store` at this agent's own store, or set `renamedFrom`."],
       [/newer a2a-warden/, "Upgrade a2a-warden on this machine."],

@@ -1,4 +1,7 @@
-/** An agent made from a YAML file: chosen skills of a registered agent, behind this server's gates. */
+/**
+ * Builds a guard from a YAML file. A guard is an agent that forwards selected skills to a registered agent, after
+ * applying this server's gates.
+ */
 
 import { z } from "zod";
 import type { Target } from "../core/decision.js";
@@ -11,7 +14,7 @@ import { dataOf, fitsModes, isFile, mediaType, mediaTypeOf } from "../protocol/p
 import type { GuardCall } from "../runtime/delegation/calls.js";
 import { type Agent, defineAgent } from "../skill/agent.js";
 import { defineSkill, type Skill } from "../skill/skill.js";
-import { extending, fitting } from "./answers.js";
+import { inputExtensionCheck, schemaCheck } from "./answers.js";
 import { jsonSchema } from "./schema.js";
 
 const placeholder = /\{(\w+)\}/g;
@@ -57,7 +60,7 @@ const skillSchema = z
   });
 
 const guardSchema = z.strictObject({
-  /** Its name in the registry. */
+  /** The registry name of the agent that is guarded. */
   guards: text,
   name: text,
   description: text,
@@ -66,8 +69,12 @@ const guardSchema = z.strictObject({
   skills: z.record(text, skillSchema),
 });
 
-/** Null if a value would not stay in its place: only one that ends the resource may hold a slash. */
-function fill(targets: readonly Target[], input: unknown): Target[] | null {
+/**
+ * Fills the `{field}` placeholders of the targets from the input. Returns null unless each value is an integer or a
+ * non-empty string. Only a value at the end of the resource may contain a slash, so that no value can shift the
+ * segments after it.
+ */
+function fillTargets(targets: readonly Target[], input: unknown): Target[] | null {
   let fits = true;
   const filled = targets.map((each) => ({
     ...each,
@@ -82,8 +89,10 @@ function fill(targets: readonly Target[], input: unknown): Target[] | null {
   return fits ? filled : null;
 }
 
-/** Whether the input spells one of `fields` a second way, which the agent might read in place of the one checked. */
-function hasTwin(fields: readonly string[], input: unknown): boolean {
+/**
+ * Whether the input has another spelling of one of `fields`. The agent might read that instead of the checked field.
+ */
+function hasAlternateSpelling(fields: readonly string[], input: unknown): boolean {
   if (fields.length === 0) return false;
   const names = fields.map(looseName);
   return Object.keys(input as object).some((key) => !fields.includes(key) && names.includes(looseName(key)));
@@ -103,8 +112,8 @@ function guardedSkill(
   const moreInput = type === "object" ? { type, properties, $defs } : undefined;
   const schema = asJson(answers?.source ?? moreInput) as JsonObject | undefined;
   const check = answers
-    ? fitting(answers.type)
-    : extending(input ?? z.string(), [...fields, ...Object.keys(declared?.source.properties ?? {})]);
+    ? schemaCheck(answers.type)
+    : inputExtensionCheck(input ?? z.string(), [...fields, ...Object.keys(declared?.source.properties ?? {})]);
   const call: Omit<GuardCall, "input"> = { agent, skill: id, relay: true, guard: { answers: { check, schema } } };
   const skill = defineSkill<unknown, typeof artifacts>({
     inputModes: [input ? mediaType.json : mediaType.text],
@@ -112,17 +121,17 @@ function guardedSkill(
     id,
     input,
     artifacts,
-    targets: (value) => (hasTwin(fields, value) ? null : fill(targets, value)),
+    targets: (value) => (hasAlternateSpelling(fields, value) ? null : fillTargets(targets, value)),
     run: (value, task) => task.call("guarded", { ...call, input: value, files: task.files }),
   });
-  // These two modes describe the input. A file of such a type needs a range, such as `text/*`.
+  // The plain text and JSON modes describe the input, not files. To accept such files, declare a range like `text/*`.
   const fileModes = skill.inputModes.filter(
     (mode) => mode.includes("*") || !fitsModes(mode, [mediaType.text, mediaType.json]),
   );
   const takesPart = (part: Part, message: readonly Part[]): boolean => {
     if (isFile(part)) return fitsModes(mediaTypeOf(part), fileModes);
     if (part.content?.$case === "data") return input !== undefined;
-    // Only the input is passed on, so text beside data is refused rather than dropped.
+    // Only the input is forwarded, so text that is sent together with data is refused instead of silently dropped.
     return mediaTypeOf(part).startsWith("text/") && dataOf(message).length === 0;
   };
   return { ...skill, takesPart };

@@ -1,9 +1,9 @@
-/** A JSON Schema in a guard's file. */
+/** Converts a JSON Schema in a guard file to a Zod schema, and refuses constructs that Zod would not enforce. */
 import { z } from "zod";
 import { messageOf } from "../core/errors.js";
 import { isJsonObject, type JsonObject } from "../core/json.js";
 
-/** Zod reads these only beside a `type`, and otherwise lets anything through. */
+/** Zod enforces these keywords only if the schema also has a `type`. Otherwise it accepts any value. */
 const typedKeyword =
   /^(required|pattern|format|items|contains|propertyNames|multipleOf)$|(properties|items|length|imum)$/i;
 const schemaMaps = ["properties", "patternProperties", "$defs", "definitions"];
@@ -18,8 +18,8 @@ const constrains = (schema: unknown): boolean =>
   schema === false ||
   (isJsonObject(schema) && ["type", "$ref", "enum", "const", "not", ...combinators].some((key) => key in schema));
 
-/** What Zod would leave unchecked in this schema itself. */
-function ownGap(schema: JsonObject): string | undefined {
+/** Describes a construct in this schema that Zod would not enforce, if there is one. Subschemas are not searched. */
+function ownUncheckedPart(schema: JsonObject): string | undefined {
   const typed = Object.keys(schema).find((key) => typedKeyword.test(key));
   const overriding = ["$ref", "enum", "const"].find((key) => key in schema);
   const [first, second] = combinators.filter((key) => key in schema);
@@ -34,32 +34,32 @@ function ownGap(schema: JsonObject): string | undefined {
   return choices.every(constrains) ? undefined : "a choice that takes anything";
 }
 
-function gapsIn(schema: unknown): string[] {
+function uncheckedPartsIn(schema: unknown): string[] {
   if (!isJsonObject(schema)) return [];
   const inner = [
     ...schemaMaps.flatMap((key) => Object.values(schema[key] ?? {})),
     ...schemaLists.flatMap((key) => schema[key]),
   ];
-  return [...inner.map(gapsIn), ownGap(schema) ?? []].flat();
+  return [...inner.map(uncheckedPartsIn), ownUncheckedPart(schema) ?? []].flat();
 }
 
 const mapValues = (object: unknown, change: (value: unknown) => unknown): object =>
   Object.fromEntries(Object.entries(object ?? {}).map(([key, value]) => [key, change(value)]));
 
-/** The schema with every object and tuple closed to what it does not declare, unless it opens itself. */
-function closed(schema: unknown): unknown {
-  if (Array.isArray(schema)) return schema.map(closed);
+/** Makes every object and tuple refuse undeclared members, unless the schema explicitly allows them. */
+function closeSchema(schema: unknown): unknown {
+  if (Array.isArray(schema)) return schema.map(closeSchema);
   if (!isJsonObject(schema)) return schema;
   const result: Record<string, unknown> = { ...schema };
-  for (const key of schemaMaps) if (key in schema) result[key] = mapValues(schema[key], closed);
-  for (const key of schemaLists) if (key in schema) result[key] = closed(schema[key]);
-  // Zod takes a field that any member of an allOf takes, so one that only describes would open the others.
+  for (const key of schemaMaps) if (key in schema) result[key] = mapValues(schema[key], closeSchema);
+  for (const key of schemaLists) if (key in schema) result[key] = closeSchema(schema[key]);
+  // Zod accepts a field if any member of an `allOf` accepts it, so a member without constraints would accept all.
   if (Array.isArray(result.allOf)) result.allOf = result.allOf.filter(constrains);
   if ("prefixItems" in schema) result.items ??= false;
   if (Array.isArray(schema.items)) result.additionalItems ??= false;
   if (!hasType(schema, "object")) return result;
   result.additionalProperties ??= false;
-  // Zod requires only the fields that are under `properties`.
+  // Zod enforces `required` only for the fields under `properties`, so the other required fields are added there.
   const required = Array.isArray(schema.required) ? schema.required : [];
   const unlisted = required.map((field) => [field, result.additionalProperties || scalar]);
   result.properties = { ...Object.fromEntries(unlisted), ...(result.properties as object | undefined) };
@@ -72,10 +72,10 @@ export interface GuardSchema {
 }
 
 export const jsonSchema = z.record(z.string(), z.unknown()).transform((schema, context): GuardSchema => {
-  const [gap] = gapsIn(schema);
-  if (gap) context.addIssue(`has ${gap}, which would not be checked`);
+  const [unchecked] = uncheckedPartsIn(schema);
+  if (unchecked) context.addIssue(`has ${unchecked}, which would not be checked`);
   try {
-    return { source: schema, type: z.fromJSONSchema(closed(schema) as typeof schema) };
+    return { source: schema, type: z.fromJSONSchema(closeSchema(schema) as typeof schema) };
   } catch (error) {
     context.addIssue(`is not a JSON Schema that can be checked (${messageOf(error)})`);
     return z.NEVER;

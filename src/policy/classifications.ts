@@ -2,10 +2,12 @@ import type { Problem } from "../core/file-error.js";
 import { readRows } from "./rows.js";
 import { classificationsFile as file } from "./rule.js";
 
-/** Casbin follows ten links and silently ignores the rest. */
+/** Casbin follows at most ten links between levels, and silently ignores the rest. */
 const maxLevels = 11;
 
-/** The chain of classifications, lowest first. Where it is broken, still every name that the file has. */
+/**
+ * Returns the chain of classifications, lowest first. If the chain is invalid, it still returns every name in the file.
+ */
 export function parseClassifications(text: string, problems: Problem[]): string[] {
   const above = new Map<string, { name: string; line: number }>();
   const below = new Map<string, string>();

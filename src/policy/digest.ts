@@ -1,10 +1,13 @@
-/** What is worked out from a policy's rows as a whole. A reload does this in a thread, since it cannot be done in slices. */
+/**
+ * Computes the values that depend on all of a policy's rows. This work cannot be split into time slices, so a reload
+ * does it in a worker thread.
+ */
 import { createHash } from "node:crypto";
 import { RoleGraph } from "./roles.js";
 import { allRules, type GateName, issuerOf, type PolicySource, type RoleLink, type Rule, rowText } from "./rule.js";
 
 export interface PolicyDigest {
-  /** Of the files' meaning: order, spacing, comments and repeated rows do not count. */
+  /** A hash of the files' meaning. Row order, spacing, comments and duplicate rows do not affect it. */
   readonly hash: string;
   /** The lines that repeat an earlier rule. */
   readonly repeated: Readonly<Record<GateName, ReadonlySet<number>>>;

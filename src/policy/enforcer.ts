@@ -8,8 +8,8 @@ import type { Subject } from "./subject.js";
 // Casbin's CommonJS build decides three times as fast as its ES module.
 const casbin: typeof Casbin = createRequire(import.meta.url)("casbin");
 
-/** Casbin's verdict on a request, given only these rules. */
-export type Enforce = (rules: readonly Rule[], subject: Subject, question: RuleQuery, held: string[]) => boolean;
+/** Asks Casbin whether a request is allowed, using only the given rules. `held` lists the proofs that are held. */
+export type Enforce = (rules: readonly Rule[], subject: Subject, query: RuleQuery, held: string[]) => boolean;
 
 export async function openEnforcer(gate: GateName, classifications: readonly string[]): Promise<Enforce> {
   const model = casbin.newModelFromString(shippedModel(gate));

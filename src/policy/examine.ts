@@ -5,14 +5,16 @@ import type { PolicyFiles } from "./files.js";
 import { parsePolicy } from "./parse.js";
 import type { PolicySource } from "./rule.js";
 
-/** Throws a FileError that names every doubtful row. `folder` names the files in it. */
+/**
+ * Parses a policy, or throws a `FileError` that lists every invalid row. `folder` is used only for the paths in errors.
+ */
 export function sourceOf(files: PolicyFiles, folder: string, expected?: PolicyExpectations): PolicySource {
   const { source, problems } = examinePolicy(files, expected);
   if (problems.length > 0) throw new FileError(problems.map((one) => ({ ...one, file: join(folder, one.file) })));
   return source;
 }
 
-/** The sound rows, and the problems of the others in the order of the files. */
+/** Returns the valid rows, and the problems of the other rows sorted by file and line. */
 export function examinePolicy(
   files: PolicyFiles,
   expected?: PolicyExpectations,

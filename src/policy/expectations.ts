@@ -10,7 +10,7 @@ export interface PolicyExpectations {
   readonly issuers?: readonly string[];
 }
 
-/** Refuses rules about identity that no caller will have, since a deny among them would never apply. */
+/** Refuses rules that name an identity that no caller can have here, because such a deny would never apply. */
 export function checkExpectations(source: PolicySource, expected: PolicyExpectations, problems: Problem[]): void {
   const refuse = ({ file, line }: Place, message: string): void => void problems.push({ file, line, message });
   const rules = allRules(source);

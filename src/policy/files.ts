@@ -11,12 +11,15 @@ export type PolicyFiles = ReadonlyMap<string, Buffer>;
 export const requiredFiles: readonly string[] = [ruleFiles.skill, ruleFiles.data, rolesFile, classificationsFile];
 export const policyFileNames: readonly string[] = [...requiredFiles, ...Object.values(modelFiles)];
 
-/** The bytes could not be had, whatever they say. */
+/** The files could not be read. This says nothing about whether their content is valid. */
 export class UnreadablePolicy extends FileError {}
 
 const maxReadings = 5;
 
-/** The files as they were at one moment: read until two readings agree, since a swap can fall between two files. */
+/**
+ * Reads a consistent snapshot of the files. They may be replaced between the reads of two files, so it reads until two
+ * passes agree.
+ */
 export function readPolicyFiles(folder: string): PolicyFiles {
   let previous = readOnce(folder);
   for (let reading = 1; reading < maxReadings; reading++) {

@@ -15,16 +15,19 @@ const isDeny = ({ effect }: Rule): boolean => effect === "deny";
 /** The decision function of gates 2 and 3. The index picks the rules to look at, and Casbin decides. */
 export class Gate {
   readonly #index = new RuleIndex();
-  /** The denies whose resource changes when it is folded, under the folded form. Most policies have none. */
+  /**
+   * The denies whose resource changes when folded (see spellings.ts), indexed by the folded form. Usually there are
+   * none.
+   */
   #foldedDenies: RuleIndex | undefined;
   readonly #foldsSpellings: boolean;
   readonly #enforce: Enforce;
-  readonly #remembered?: LRUCache<string, Decision>;
+  readonly #cache?: LRUCache<string, Decision>;
 
   constructor(gate: GateName, enforce: Enforce, cacheSize: number) {
     this.#foldsSpellings = gate === "data";
     this.#enforce = enforce;
-    if (cacheSize > 0) this.#remembered = new LRUCache({ max: cacheSize });
+    if (cacheSize > 0) this.#cache = new LRUCache({ max: cacheSize });
   }
 
   /** Every rule is added once, before the first decision. */
@@ -36,69 +39,72 @@ export class Gate {
     this.#foldedDenies.add(rule, folded);
   }
 
-  /** The rules that match in all but `unless`, in the order of the file. A deny matches every spelling of its resource. */
-  matching(subject: Subject, question: RuleQuery): Rule[] {
-    const asWritten = this.#index.matching(subject, question);
+  /**
+   * Returns the rules that match in every column except `unless`, in file order. A deny matches every spelling of its
+   * resource.
+   */
+  matching(subject: Subject, query: RuleQuery): Rule[] {
+    const asWritten = this.#index.matching(subject, query);
     if (!this.#foldsSpellings) return asWritten;
-    const spellings = foldResource(question.object);
-    if (!this.#foldedDenies && spellings.length === 1 && spellings[0] === question.object) return asWritten;
+    const spellings = foldResource(query.object);
+    if (!this.#foldedDenies && spellings.length === 1 && spellings[0] === query.object) return asWritten;
     const denies = spellings.flatMap((object) =>
-      [this.#index, this.#foldedDenies].flatMap((index) => index?.matching(subject, { ...question, object }) ?? []),
+      [this.#index, this.#foldedDenies].flatMap((index) => index?.matching(subject, { ...query, object }) ?? []),
     );
     return [...new Set([...asWritten, ...denies.filter(isDeny)])].sort((one, other) => one.line - other.line);
   }
 
-  decide(subject: Subject, question: RuleQuery, holds: (proof: string) => boolean): Decision {
-    return this.#decide(this.matching(subject, question), subject, question, holds);
+  decide(subject: Subject, query: RuleQuery, holds: (proof: string) => boolean): Decision {
+    return this.#decide(this.matching(subject, query), subject, query, holds);
   }
 
   /** The decision for a request that needs no allow, so that only a deny can stop it. */
-  decideByDenies(subject: Subject, question: RuleQuery, holds: (proof: string) => boolean): Decision {
-    const denies = this.matching(subject, question).filter(isDeny);
+  decideByDenies(subject: Subject, query: RuleQuery, holds: (proof: string) => boolean): Decision {
+    const denies = this.matching(subject, query).filter(isDeny);
     const [first] = denies;
     if (!first) return noRuleDenies;
-    const { classification, level } = question;
+    const { classification, level } = query;
     const allow: Rule = { ...first, line: 0, object: any, effect: "allow", unless: noProof, classification, level };
-    const decision = this.#decide([allow, ...denies], subject, question, holds);
+    const decision = this.#decide([allow, ...denies], subject, query, holds);
     return decision.outcome === "allow" ? noRuleDenies : decision;
   }
 
-  #decide(rules: readonly Rule[], subject: Subject, question: RuleQuery, holds: (proof: string) => boolean): Decision {
+  #decide(rules: readonly Rule[], subject: Subject, query: RuleQuery, holds: (proof: string) => boolean): Decision {
     const held: string[] = [];
-    // Each rule matches in all but `unless`, so the verdict depends only on which they are and which are lifted.
-    // No text of the caller's is in the key, so none can make two keys collide.
+    // Each rule already matches in every column except `unless`, so the decision depends only on which rules these are
+    // and which of them are lifted. The key holds no text from the caller, so a caller cannot make two keys collide.
     let key = "";
     for (const { line, unless } of rules) {
       const lifted = unless !== noProof && holds(unless);
       if (lifted) held.push(unless);
       key += lifted ? `${line}+` : `${line},`;
     }
-    let decision = this.#remembered?.get(key);
+    let decision = this.#cache?.get(key);
     if (!decision) {
-      decision = this.#ask(rules, subject, question, held);
-      this.#remembered?.set(key, decision);
+      decision = this.#askCasbin(rules, subject, query, held);
+      this.#cache?.set(key, decision);
     }
     return decision;
   }
 
-  #ask(rules: readonly Rule[], subject: Subject, question: RuleQuery, held: string[]): Decision {
+  #askCasbin(rules: readonly Rule[], subject: Subject, query: RuleQuery, held: string[]): Decision {
     const allows = rules.filter(({ effect }) => effect === "allow");
     if (allows.length === 0) return noRuleAllows;
     const denies = rules.filter(isDeny);
     // A second allow, or a second deny with the same proof, could not change the verdict.
     const distinct = [...allows.slice(0, 1), ...new Map(denies.map((rule) => [rule.unless, rule])).values()];
-    // Casbin compares letter for letter, so it is told that a deny for another spelling covers this one.
+    // Casbin compares strings exactly, so a deny that matched under another spelling is given the object `*`.
     const candidates = distinct.map((rule) =>
-      isDeny(rule) && !covers(rule.object, question.object) ? { ...rule, object: any } : rule,
+      isDeny(rule) && !covers(rule.object, query.object) ? { ...rule, object: any } : rule,
     );
-    if (this.#enforce(candidates, subject, question, held)) return decided("allow", allows);
+    if (this.#enforce(candidates, subject, query, held)) return decided("allow", allows);
 
-    const standing = denies.filter(({ unless }) => !held.includes(unless));
-    const needs = [...new Set(standing.map(({ unless }) => unless).filter(isAskable))].sort();
-    if (needs.length > 0 && this.#enforce(candidates, subject, question, [...held, ...needs])) {
-      return decided("needs", standing, needs);
+    const unlifted = denies.filter(({ unless }) => !held.includes(unless));
+    const needs = [...new Set(unlifted.map(({ unless }) => unless).filter(isAskable))].sort();
+    if (needs.length > 0 && this.#enforce(candidates, subject, query, [...held, ...needs])) {
+      return decided("needs", unlifted, needs);
     }
-    const final = standing.filter(({ unless }) => !isAskable(unless));
+    const final = unlifted.filter(({ unless }) => !isAskable(unless));
     return decided("deny", final);
   }
 }

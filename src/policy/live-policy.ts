@@ -12,13 +12,14 @@ import type { Policy } from "./policy.js";
 import { reloadPolicy } from "./reload.js";
 
 /**
- * A writer that stalls between rows or files leaves a valid policy that may lack a deny. With the quarter of a second
- * that the watcher has waited already, it gets a second to go on.
+ * How long to wait before applying a change that may widen access. A writer that pauses between rows or files leaves a
+ * valid policy that may lack a deny. Together with the watcher's own 250 ms, this gives the writer one second to
+ * continue.
  */
 const confirmMs = 750;
 const retryMs = 500;
 
-/** The policy of a folder, kept current. A change applies whole or not at all. */
+/** Holds the policy of a folder, and reloads it when the files change. A change is applied completely or not at all. */
 export class LivePolicy {
   readonly #folder: string;
   readonly #expectations: PolicyExpectations;
@@ -28,7 +29,7 @@ export class LivePolicy {
   readonly #stopWatching: () => void;
   #current!: Policy;
   #files!: PolicyFiles;
-  /** Goes up with each change and on closing, so that a reload that was overtaken gives way. */
+  /** Incremented on each change and on close, so that an outdated reload can see that it must not apply its result. */
   #version = 0;
 
   static async open(folder: string, expectations: PolicyExpectations, telemetry: Telemetry): Promise<LivePolicy> {
@@ -58,7 +59,7 @@ export class LivePolicy {
     return this.#current;
   }
 
-  /** Calls `listener` after each swap. Returns the function that stops it. */
+  /** Calls `listener` after each new policy is applied. Returns a function that unsubscribes it. */
   onChange(listener: () => void): () => void {
     this.#listeners.add(listener);
     return () => void this.#listeners.delete(listener);
@@ -76,14 +77,14 @@ export class LivePolicy {
       const job = { folder: this.#folder, expectations: this.#expectations, files, previous: this.#files };
       const { policy, narrows } = await reloadPolicy(job);
       if (!narrows) await confirmed;
-      // If the writer went on, the watcher reports the rest.
+      // If the files have changed again, the watcher will start another reload.
       if (version === this.#version && (narrows || sameFiles(files, readPolicyFiles(this.#folder))))
         this.#swap(policy, files);
     } catch (error) {
       const unread = error instanceof UnreadablePolicy;
       if (!(retrying && unread)) this.#refuse(error);
       if (!unread) return;
-      // Reading can fail for want of a file descriptor, and then no further change would prompt another try.
+      // Reading can fail without a change to the files (no free file descriptor, say), so the watcher would not retry.
       await sleep(retryMs, undefined, { ref: false });
       if (version === this.#version) void this.#reload(version, true);
     }

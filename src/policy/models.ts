@@ -9,7 +9,7 @@ export function shippedModel(gate: GateName): string {
   return readText(packageFile(`policies/${modelFiles[gate]}`));
 }
 
-/** The lines that say something, without their spaces. */
+/** Returns the non-empty lines of a model, without comments and white space. */
 function statementsOf(model: string): { line: number; text: string }[] {
   return model
     .split(/\r\n?|\n/)
@@ -17,7 +17,10 @@ function statementsOf(model: string): { line: number; text: string }[] {
     .filter(({ text }) => text !== "");
 }
 
-/** Refuses a folder's copy of a model unless it is the shipped one, which the index and the review tools assume. */
+/**
+ * Refuses a policy folder's copy of a model if it differs from the shipped model. The rule index and the review tools
+ * are correct only for the shipped model.
+ */
 export function checkModel(gate: GateName, model: string, problems: Problem[]): void {
   const shipped = statementsOf(shippedModel(gate));
   const given = statementsOf(model);

@@ -19,7 +19,9 @@ import {
   ruleFiles,
 } from "./rule.js";
 
-/** The sound rows of a policy. What is wrong with the rest is added to `problems`, under each file's bare name. */
+/**
+ * Returns the valid rows of a policy. Errors in the other rows are added to `problems`, with file names but no folder.
+ */
 export function parsePolicy(files: PolicyFiles, problems: Problem[]): PolicySource {
   const textOf = (file: string): string => {
     try {
@@ -35,18 +37,19 @@ export function parsePolicy(files: PolicyFiles, problems: Problem[]): PolicySour
   const found = problems.length;
   const classifications = parseClassifications(textOf(classificationsFile), problems);
   const chainBroken = problems.length > found;
-  const sound = (rule: Rule): boolean => {
-    // The cause is reported already, and not again for every rule.
+  const isValid = (rule: Rule): boolean => {
+    // The broken chain is already reported, so do not report it again for every rule.
     if (chainBroken && rule.level < 0) return false;
-    const message = faultOfRule(rule, classifications);
+    const message = ruleError(rule, classifications);
     if (message) problems.push({ file: rule.file, line: rule.line, message });
     return !message;
   };
-  const skill = skillRules(textOf(ruleFiles.skill), problems).filter(sound);
-  const data = dataRules(textOf(ruleFiles.data), classifications, problems).filter(sound);
+  const skill = skillRules(textOf(ruleFiles.skill), problems).filter(isValid);
+  const data = dataRules(textOf(ruleFiles.data), classifications, problems).filter(isValid);
   const source = { rules: { skill, data }, links: roleLinks(textOf(rolesFile), problems), classifications };
 
-  // A write that failed leaves an empty file. Without rules nothing is allowed, but without roles a deny is lifted.
+  // A failed write can leave an empty file. An empty rule file allows nothing, but an empty roles file would lift every
+  // deny that names a role.
   const lifted = files.get(rolesFile)?.length === 0 && allRules(source).find(deniesRole);
   if (lifted) {
     const message = `is empty, which would lift the deny at ${placeOf(lifted)}; if that is meant, put a comment in it`;
@@ -59,7 +62,7 @@ function deniesRole({ effect, workload, user }: Rule): boolean {
   return effect === "deny" && (isRole(workload) || isRole(user));
 }
 
-function faultOfRule(rule: Rule, classifications: readonly string[]): string | undefined {
+function ruleError(rule: Rule, classifications: readonly string[]): string | undefined {
   if (rule.level < 0) {
     const known = classifications.join(", ") || 'it has no row such as "g2, internal, public"';
     return `classification "${rule.classification}" is not in ${classificationsFile} (${known})`;

@@ -1,25 +1,28 @@
 import { any } from "./rule.js";
 
-/** Values kept under patterns, and found by what the patterns match, at a cost that does not grow with their number. */
+/**
+ * A map whose keys are exact strings or `prefix*` patterns. The cost of a lookup does not grow with the number of keys.
+ */
 export class PatternMap<T> {
   readonly #exact = new Map<string, T>();
   readonly #prefixes = new Map<string, T>();
-  /** For each length that a prefix has, the characters that one can end in. It spares most look-ups. */
+  /** For each prefix length, the last characters of the prefixes of that length. This avoids most map lookups. */
   readonly #endings: (Set<string | undefined> | undefined)[] = [];
 
   getOrAdd(pattern: string, make: () => T): T {
-    const open = pattern.endsWith(any);
-    const key = open ? pattern.slice(0, -1) : pattern;
-    const values = open ? this.#prefixes : this.#exact;
+    const isPrefix = pattern.endsWith(any);
+    const key = isPrefix ? pattern.slice(0, -1) : pattern;
+    const values = isPrefix ? this.#prefixes : this.#exact;
     const known = values.get(key);
     if (known !== undefined) return known;
     const value = make();
     values.set(key, value);
-    if (open) this.#endings[key.length] = (this.#endings[key.length] ?? new Set<string | undefined>()).add(key.at(-1));
+    if (isPrefix)
+      this.#endings[key.length] = (this.#endings[key.length] ?? new Set<string | undefined>()).add(key.at(-1));
     return value;
   }
 
-  /** What is kept under each pattern that matches `text`, the widest first. */
+  /** Returns the values of all the patterns that match `text`, widest pattern first. */
   matching(text: string): T[] {
     const found: T[] = [];
     const longest = Math.min(text.length, this.#endings.length - 1);

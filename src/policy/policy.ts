@@ -7,23 +7,23 @@ import { Gate } from "./gate.js";
 import { RoleGraph } from "./roles.js";
 import { any, type GateName, isRole, type PolicySource, type Rule, rolePrefix } from "./rule.js";
 import type { RuleQuery } from "./rule-index.js";
-import { faultOfSpelling } from "./spellings.js";
-import { isWellNamed, type Subject, subjectOf } from "./subject.js";
-import { faultOfAction, faultOfResource } from "./values.js";
+import { spellingError } from "./spellings.js";
+import { hasValidNames, type Subject, subjectOf } from "./subject.js";
+import { actionError, resourceError } from "./values.js";
 
-/** Proofs that are held beyond those of the caller's token. */
+/** Proofs that are held in addition to those in the caller's token. */
 export interface HeldProofs {
   includes(proof: string): boolean;
 }
 
 const noProofs: readonly string[] = [];
 
-/** For a decision in which the denies that ask for an approval play no part. */
+/** Counts every approval as held. Use it for a decision that should ignore the denies that require an approval. */
 export const everyApproval: HeldProofs = { includes: isApproval };
 
-/** One version of the four files. It never changes, and all that it remembers goes with it. */
+/** One immutable version of the four policy files. Its caches belong to it, so a reload discards them. */
 export class Policy {
-  /** Of the files' meaning: order, spacing, comments and repeated rows do not count. */
+  /** A hash of the files' meaning. Row order, spacing, comments and duplicate rows do not affect it. */
   readonly hash: string;
   readonly source: PolicySource;
   readonly roles: RoleGraph;
@@ -32,11 +32,14 @@ export class Policy {
   readonly gates: Readonly<Record<GateName, Gate>>;
   /** The issuers whose groups a deny depends on, directly or through roles. */
   readonly issuersUnderDeny: ReadonlySet<string>;
-  /** For a caller who cannot be judged, the denial. */
+  /** Caches each caller's subject, or the denial if the caller cannot be evaluated. */
   readonly #subjects = new WeakMap<Caller, Subject | Decision>();
   readonly #bans = new WeakMap<Caller, Decision>();
 
-  /** Indexes the rows in slices, so that calls are served meanwhile. `cacheSize`: how many verdicts each gate remembers. */
+  /**
+   * Builds a policy. It indexes the rows in short time slices, so that the server can handle calls meanwhile.
+   * `cacheSize` is the number of decisions that each gate caches.
+   */
   static async of(source: PolicySource, cacheSize = 10_000, digest = digestOf(source)): Promise<Policy> {
     const open = async (name: GateName): Promise<Gate> => {
       const gate = new Gate(name, await openEnforcer(name, source.classifications), cacheSize);
@@ -57,31 +60,34 @@ export class Policy {
     this.issuersUnderDeny = digest.issuersUnderDeny;
   }
 
-  /** Gate 2. `extra`: proofs held beyond the caller's own, such as approvals. */
+  /** Gate 2: decides whether the caller may invoke a skill. `extra` lists additional proofs, such as approvals. */
   skill(caller: Caller, skillId: string, extra: readonly string[] = noProofs): Decision {
     if (!skillId) return deniedBecause("the skill id is empty");
     return this.#decide("skill", caller, skillQuery(skillId), extra);
   }
 
-  /** Gate 3. */
+  /** Gate 3: decides whether the caller may perform an action on a resource. */
   data(caller: Caller, target: Target, extra: readonly string[] = noProofs): Decision {
-    const question = this.dataQuery(target);
-    return typeof question === "string" ? deniedBecause(question) : this.#decide("data", caller, question, extra);
+    const query = this.dataQuery(target);
+    return typeof query === "string" ? deniedBecause(query) : this.#decide("data", caller, query, extra);
   }
 
-  /** Like `skill`, where no allow is needed: only a deny can stop the caller. */
+  /** Like `skill`, but no allow is needed: only a deny can stop the caller. */
   skillDenies(caller: Caller, skillId: string, extra: HeldProofs = noProofs): Decision {
     return this.#decide("skill", caller, skillQuery(skillId), extra, "decideByDenies");
   }
 
-  /** Like `data`, where no allow is needed: only a deny can stop the caller. */
+  /** Like `data`, but no allow is needed: only a deny can stop the caller. */
   dataDenies(caller: Caller, target: Target, extra: HeldProofs = noProofs): Decision {
-    const question = this.dataQuery(target);
-    if (typeof question === "string") return deniedBecause(question);
-    return this.#decide("data", caller, question, extra, "decideByDenies");
+    const query = this.dataQuery(target);
+    if (typeof query === "string") return deniedBecause(query);
+    return this.#decide("data", caller, query, extra, "decideByDenies");
   }
 
-  /** The denial of a caller who is denied the skill `*` with no way to lift it, and so is shut out of every route. */
+  /**
+   * Returns the denial if the caller is banned. A ban is a deny of the skill `*` that the caller cannot lift, and it
+   * applies to every route.
+   */
   ban(caller: Caller): Decision | undefined {
     let decision = this.#bans.get(caller);
     if (!decision) {
@@ -91,16 +97,19 @@ export class Policy {
     return decision.outcome === "deny" ? decision : undefined;
   }
 
-  /** The denies on a skill or a target that ask this caller for a `scope:` or an `acr:`, held or not. */
+  /** Returns the matching denies that require a `scope:` or an `acr:`, whether or not the caller holds that proof. */
   tokenDenies(caller: Caller, asked: string | Target): Rule[] {
     const subject = this.#subjectOf(caller);
-    const [gate, question] =
+    const [gate, query] =
       typeof asked === "string" ? [this.gates.skill, skillQuery(asked)] : [this.gates.data, this.dataQuery(asked)];
-    if ("outcome" in subject || typeof question === "string") return [];
-    return gate.matching(subject, question).filter(({ unless }) => isTokenProof(unless));
+    if ("outcome" in subject || typeof query === "string") return [];
+    return gate.matching(subject, query).filter(({ unless }) => isTokenProof(unless));
   }
 
-  /** The highest of these classifications, or the lowest that there is. A name that is not known counts as the top. */
+  /**
+   * Returns the highest of these classifications, or the lowest level if there are none. An unknown name counts as the
+   * top level.
+   */
   highest(names: Iterable<string>): string {
     let level = 0;
     for (const name of names) {
@@ -110,12 +119,12 @@ export class Policy {
     return this.classifications[level] ?? "";
   }
 
-  /** Whether an allow names both the caller's workload and the target's action, neither of them by `*`. */
+  /** Whether a matching allow names both the workload and the action explicitly, rather than with `*`. */
   allowsByName(caller: Caller, target: Target): boolean {
-    const [subject, question] = [this.#subjectOf(caller), this.dataQuery(target)];
-    if ("outcome" in subject || typeof question === "string") return false;
+    const [subject, query] = [this.#subjectOf(caller), this.dataQuery(target)];
+    if ("outcome" in subject || typeof query === "string") return false;
     return this.gates.data
-      .matching(subject, question)
+      .matching(subject, query)
       .some(({ effect, workload, action }) => effect === "allow" && workload !== any && action !== any);
   }
 
@@ -130,13 +139,13 @@ export class Policy {
     return this.issuersUnderDeny.has(issuer);
   }
 
-  /** The target in the terms of a rule, or why no rule may have a say on it. */
+  /** Converts a target to a rule query. If the target is invalid, it returns the reason as a string. */
   dataQuery({ resource, action, classification }: Target): RuleQuery | string {
     if (typeof resource !== "string" || typeof action !== "string") return "the resource and the action must be text";
-    const resourceFault = faultOfResource(resource) ?? faultOfSpelling(resource);
-    if (resourceFault) return `the resource ${resourceFault}`;
-    const actionFault = faultOfAction(action);
-    if (actionFault) return `the action ${actionFault}`;
+    const resourceProblem = resourceError(resource) ?? spellingError(resource);
+    if (resourceProblem) return `the resource ${resourceProblem}`;
+    const actionProblem = actionError(action);
+    if (actionProblem) return `the action ${actionProblem}`;
     const level = this.classifications.indexOf(classification);
     return level < 0 ? "the classification is unknown" : { object: resource, action, classification, level };
   }
@@ -144,13 +153,13 @@ export class Policy {
   #decide(
     gate: GateName,
     caller: Caller,
-    question: RuleQuery,
+    query: RuleQuery,
     extra: HeldProofs,
     how: "decide" | "decideByDenies" = "decide",
   ): Decision {
     const subject = this.#subjectOf(caller);
     if ("outcome" in subject) return subject;
-    return this.gates[gate][how](subject, question, (proof) => holdsProof(proof, subject, caller, extra));
+    return this.gates[gate][how](subject, query, (proof) => holdsProof(proof, subject, caller, extra));
   }
 
   #subjectOf(caller: Caller): Subject | Decision {
@@ -163,7 +172,7 @@ export class Policy {
   }
 
   #refusalOf(caller: Caller): Decision | undefined {
-    if (!isWellNamed(caller)) return deniedBecause("the caller has no tenant, or a name that lacks its kind");
+    if (!hasValidNames(caller)) return deniedBecause("the caller has no tenant, or a name that lacks its kind");
     // Gate 1 refuses such a token, but a stream or a parked task may be older than the deny.
     if (caller.groupsUnknownAt === undefined || !this.deniesByGroupOf(caller.groupsUnknownAt)) return undefined;
     return deniedBecause("the token has no groups claim, and a deny depends on its issuer's groups");
@@ -174,7 +183,7 @@ export function skillQuery(skillId: string): RuleQuery {
   return { object: skillId, action: any, classification: "", level: 0 };
 }
 
-/** A role comes only from the policy, and an approval never from a token. */
+/** Whether a proof is held. A role can come only from the policy, and an approval can never come from a token. */
 export function holdsProof(proof: string, subject: Subject, caller: Caller, extra: HeldProofs): boolean {
   if (isRole(proof)) return subject.users.has(proof);
   return extra.includes(proof) || (!isApproval(proof) && caller.proofs.includes(proof));

@@ -1,4 +1,4 @@
-/** The thread that parses a changed policy. It sends back the rows, and what follows from them as a whole. */
+/** The worker thread that parses a changed policy. It sends the rows and their digest back to the main thread. */
 import { constants, getPriority, setPriority } from "node:os";
 import { parentPort, workerData } from "node:worker_threads";
 import { slices } from "../core/slices.js";
@@ -16,17 +16,17 @@ export interface ReloadJob {
   readonly previous: PolicyFiles;
 }
 
-/** The rows come as lists in JSON, each short enough to be decoded without holding up a call. */
+/** The rows are sent as chunks of JSON. Each chunk is small enough to decode without delaying a call. */
 export interface ParsedPolicy {
   readonly rows: Readonly<Record<"skill" | "data" | "links", readonly Uint8Array<ArrayBuffer>[]>>;
   readonly classifications: readonly string[];
   readonly digest: PolicyDigest;
-  /** Whether the change is known to do nothing but narrow access. */
+  /** True if the change is known to only narrow access. */
   readonly narrows: boolean;
 }
 
 const rowsPerList = 500;
-/** Comparing a larger policy with the one before would take longer than the wait that it can spare. */
+/** Above this size, comparing with the previous policy takes longer than the confirmation wait that it could save. */
 const maxComparedRows = 20_000;
 
 const encode = (rows: readonly object[]): Uint8Array<ArrayBuffer>[] =>
@@ -36,24 +36,26 @@ const encode = (rows: readonly object[]): Uint8Array<ArrayBuffer>[] =>
 const withBuffers = (files: PolicyFiles): PolicyFiles =>
   new Map(Array.from(files, ([name, bytes]) => [name, Buffer.from(bytes)]));
 
-/** Whether the change does nothing but add denies and remove allows, which is safe even if more is to come. */
+/**
+ * Whether the change only adds denies and removes allows. That is safe to apply even if the writer has not finished.
+ */
 function onlyNarrows(previous: PolicySource, next: PolicySource): boolean {
-  const within = (some: readonly (Rule | RoleLink)[], all: readonly (Rule | RoleLink)[]): boolean => {
+  const isSubset = (some: readonly (Rule | RoleLink)[], all: readonly (Rule | RoleLink)[]): boolean => {
     const texts = new Set(all.map(rowText));
     return some.every((row) => texts.has(rowText(row)));
   };
-  const having = (source: PolicySource, effect: Rule["effect"]): Rule[] =>
+  const rulesWithEffect = (source: PolicySource, effect: Rule["effect"]): Rule[] =>
     allRules(source).filter((rule) => rule.effect === effect);
   return (
     JSON.stringify(previous.classifications) === JSON.stringify(next.classifications) &&
-    within(previous.links, next.links) &&
-    within(next.links, previous.links) &&
-    within(having(previous, "deny"), having(next, "deny")) &&
-    within(having(next, "allow"), having(previous, "allow"))
+    isSubset(previous.links, next.links) &&
+    isSubset(next.links, previous.links) &&
+    isSubset(rulesWithEffect(previous, "deny"), rulesWithEffect(next, "deny")) &&
+    isSubset(rulesWithEffect(next, "allow"), rulesWithEffect(previous, "allow"))
   );
 }
 
-// On Linux this is the priority of this thread alone. Calls then come first where there is only one core.
+// On Linux this lowers the priority of this thread only, so that calls take precedence on a single core.
 if (process.platform === "linux") setPriority(Math.max(getPriority(), constants.priority.PRIORITY_BELOW_NORMAL));
 const job = workerData as ReloadJob;
 const source = sourceOf(withBuffers(job.files), job.folder, job.expectations);

@@ -1,4 +1,4 @@
-/** Loads a changed policy without holding up calls, however large it is. */
+/** Loads a changed policy in a worker thread, so that even a large policy does not delay calls. */
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import { packageFile } from "../core/manifest.js";
@@ -13,7 +13,7 @@ async function decode<Row>(lists: readonly Uint8Array[]): Promise<Row[]> {
   return rows;
 }
 
-/** Rejects with the problems of the files. */
+/** Rejects with the files' errors if the policy is invalid. */
 export async function reloadPolicy(job: ReloadJob): Promise<{ policy: Policy; narrows: boolean }> {
   const thread = new Worker(packageFile("dist/policy/reload-thread.js"), { workerData: job, execArgv: [] });
   const [{ rows, classifications, digest, narrows }] = (await once(thread, "message")) as [ParsedPolicy];

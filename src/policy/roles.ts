@@ -17,7 +17,10 @@ export class RoleGraph {
     getOrAdd(this.#byMemberAndTenant, `${link.member}\n${link.tenant}`, () => []).push(link);
   }
 
-  /** The names, and every role that they reach in the tenant, each with the last link of a shortest path to it. */
+  /**
+   * Returns the names and every role that they hold in the tenant. Each role maps to the last link of a shortest path
+   * to it.
+   */
   reach(tenant: string, names: readonly string[]): Map<string, RoleLink | undefined> {
     const reached = new Map<string, RoleLink | undefined>();
     for (const name of names) reached.set(name, undefined);
@@ -32,7 +35,9 @@ export class RoleGraph {
     return reached;
   }
 
-  /** The workloads, users and groups that hold a role in the tenant. Any other name stands for itself. */
+  /**
+   * Returns the workloads, users and groups that hold a role in the tenant. A name that is not a role yields itself.
+   */
   members(tenant: string, name: string): string[] {
     const found = new Set([name]);
     for (const role of found) {
@@ -41,7 +46,9 @@ export class RoleGraph {
     return [...found].filter((member) => !isRole(member));
   }
 
-  /** Every link that leads to one of these names in some tenant that its pattern matches. */
+  /**
+   * Returns every link that leads, directly or indirectly, to one of these names in a tenant that its `tenant` matches.
+   */
   linksInto(names: Iterable<{ readonly name: string; readonly tenant: string }>): Set<RoleLink> {
     const links = new Set<RoleLink>();
     const open = new Map([...names].map((start) => [`${start.name}\n${start.tenant}`, start]));
@@ -56,7 +63,10 @@ export class RoleGraph {
     return links;
   }
 
-  /** Each row that puts a user or group under a deny, with that name: the deny itself, or a link to its role. */
+  /**
+   * Returns each name that a deny's user column covers, with the row responsible: the deny itself, or a link to its
+   * role.
+   */
   deniedNames(rules: readonly Rule[]): { row: Rule | RoleLink; name: string }[] {
     const denies = rules.filter(({ effect }) => effect === "deny");
     const links = this.linksInto(denies.map(({ user, tenant }) => ({ name: user, tenant })));
@@ -64,7 +74,7 @@ export class RoleGraph {
   }
 }
 
-/** The links by which `reach` came to a name, from the first. */
+/** Returns the links that `reach` followed to arrive at `name`, in order. */
 export function pathTo(reached: ReadonlyMap<string, RoleLink | undefined>, name: string): RoleLink[] {
   const path: RoleLink[] = [];
   for (let link = reached.get(name); link; link = reached.get(link.member)) path.push(link);

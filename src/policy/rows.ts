@@ -1,8 +1,8 @@
 import { parse } from "csv-parse/sync";
 import type { Problem } from "../core/file-error.js";
-import { type Column, faultOfValue } from "./values.js";
+import { type Column, valueError } from "./values.js";
 
-/** The form of one file's rows. */
+/** The format of one file's rows. */
 export interface RowFormat<C extends Column> {
   readonly file: string;
   /** The first value of each row. */
@@ -15,19 +15,19 @@ export interface Row<C extends Column> {
   readonly values: Readonly<Record<C, string>>;
 }
 
-/** The sound rows of a file. What is wrong with each of the others is added to `problems`. */
+/** Returns the valid rows of a CSV file. Errors in the other rows are added to `problems`. */
 export function readRows<C extends Column>(text: string, format: RowFormat<C>, problems: Problem[]): Row<C>[] {
   const rows: Row<C>[] = [];
-  // Line by line, as Casbin reads, so that a stray quote cannot swallow the rows after it.
+  // Parse line by line, as Casbin does, so that an unclosed quote cannot consume the following rows.
   for (const [index, padded] of text.split(/\r\n?|\n/).entries()) {
     const content = padded.trim();
     if (/^"?\s*#/.test(content)) continue;
     const cells = cellsOf(content);
     if (cells?.length === 0) continue;
     const line = index + 1;
-    const faults = faultsOf(content, cells, format);
-    for (const message of faults) problems.push({ file: format.file, line, message });
-    if (!cells || faults.length > 0) continue;
+    const errors = rowErrors(content, cells, format);
+    for (const message of errors) problems.push({ file: format.file, line, message });
+    if (!cells || errors.length > 0) continue;
     const values = {} as Record<C, string>;
     for (const [at, column] of format.columns.entries()) values[column] = cells[at + 1] as string;
     rows.push({ line, values });
@@ -35,10 +35,12 @@ export function readRows<C extends Column>(text: string, format: RowFormat<C>, p
   return rows;
 }
 
-/** Without the empty cells that a spreadsheet pads a row with. Undefined if the quotes make no sense. */
+/**
+ * Splits a line into cells and drops the empty trailing cells that spreadsheets add. Returns undefined for bad quoting.
+ */
 function cellsOf(content: string): string[] | undefined {
   try {
-    // A parser for every line would take seconds on a large file.
+    // Run the CSV parser only on lines with quotes, because running it on every line of a large file takes seconds.
     const raw: string[] = content.includes('"') ? (parse(content, { trim: true })[0] ?? []) : content.split(",");
     const cells = raw.map((cell) => cell.trim());
     while (cells.at(-1) === "") cells.pop();
@@ -48,19 +50,19 @@ function cellsOf(content: string): string[] | undefined {
   }
 }
 
-function faultsOf(content: string, cells: string[] | undefined, { marker, columns }: RowFormat<Column>): string[] {
+function rowErrors(content: string, cells: string[] | undefined, { marker, columns }: RowFormat<Column>): string[] {
   if (cells?.[0] === marker && cells.length === columns.length + 1) {
-    const faults = columns.flatMap((column, at) => faultOfValue(column, cells[at + 1] as string) ?? []);
-    // "g2, higher, lower" has no fault in any value.
+    const errors = columns.flatMap((column, at) => valueError(column, cells[at + 1] as string) ?? []);
+    // The header "g2, higher, lower" has only valid values, so it needs a check of its own.
     const allNames = columns.every((column, at) => cells[at + 1]?.toLowerCase() === column);
-    return allNames || (faults.length > 0 && isHeader(cells, columns)) ? [headerFault] : faults;
+    return allNames || (errors.length > 0 && isHeader(cells, columns)) ? [headerError] : errors;
   }
   const separator = /^"?\w*"? *([;\t|])/.exec(content)?.[1];
   if (separator && cells?.[0] !== marker) {
     return [`values are separated by ${separatorNames[separator]}; save the file with commas`];
   }
   if (!cells) return ["a quote is not closed, or stands inside a value"];
-  if (isHeader(cells, columns)) return [headerFault];
+  if (isHeader(cells, columns)) return [headerError];
   const form = [marker, ...columns].join(", ");
   if (cells[0] !== marker) return [`a row starts with "${marker}", not "${cells[0]?.slice(0, 40)}": ${form}`];
   if (/[\s,]#/.test(content)) return ["a comment must be on a line of its own"];
@@ -68,7 +70,7 @@ function faultsOf(content: string, cells: string[] | undefined, { marker, column
 }
 
 const separatorNames: Readonly<Record<string, string>> = { ";": "semicolons", "\t": "tabs", "|": "bars" };
-const headerFault = "looks like a header row; remove it, or start it with #";
+const headerError = "looks like a header row; remove it, or start it with #";
 
 function isHeader(cells: readonly string[], columns: readonly string[]): boolean {
   return cells.filter((cell) => columns.includes(cell.toLowerCase()) || /^v\d$/.test(cell)).length >= 2;

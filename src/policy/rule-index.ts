@@ -3,27 +3,30 @@ import { PatternMap } from "./pattern-map.js";
 import { any, type Rule, reachesLevel } from "./rule.js";
 import type { Subject } from "./subject.js";
 
-/** A skill or a target, in the terms of a rule. */
+/** A skill or a target, expressed with the columns of a rule. */
 export type RuleQuery = Pick<Rule, "object" | "action" | "classification" | "level">;
 
-/** Rules that agree so far. A few are scanned; more are split by the next of `splitColumns`. */
+/**
+ * Rules with equal values in the columns indexed so far. A short list is scanned. A longer one is split by the next of
+ * `splitColumns`.
+ */
 type Bucket = Rule[] | Map<string, Bucket>;
 
 const splitColumns = ["user", "workload", "action"] as const;
-const scanned = 8;
+const maxScannedRules = 8;
 
-/** Finds the rules that speak about a request, without looking at the others. */
+/** Finds the rules that match a request without scanning the others. */
 export class RuleIndex {
   readonly #byTenant = new Map<string, PatternMap<{ bucket: Bucket }>>();
 
-  /** No row may be added twice. The rule is found under `pattern`. */
+  /** Indexes the rule under `pattern`. The same row must not be added twice. */
   add(rule: Rule, pattern = rule.object): void {
     const objects = getOrAdd(this.#byTenant, rule.tenant, () => new PatternMap());
     const entry = objects.getOrAdd(pattern, () => ({ bucket: [] }));
     entry.bucket = withRule(entry.bucket, rule, 0);
   }
 
-  /** The rules that match in all but `unless`, in the order of the file. */
+  /** Returns the rules that match in every column except `unless`, in file order. */
   matching(subject: Subject, { object, action, level }: RuleQuery): Rule[] {
     const found: Rule[] = [];
     const visit = (bucket: Bucket | undefined, depth: number): void => {
@@ -50,7 +53,7 @@ function withRule(bucket: Bucket, rule: Rule, depth: number): Bucket {
   const column = splitColumns[depth];
   if (Array.isArray(bucket)) {
     bucket.push(rule);
-    if (!column || bucket.length <= scanned) return bucket;
+    if (!column || bucket.length <= maxScannedRules) return bucket;
     return bucket.reduce<Bucket>((split, each) => withRule(split, each, depth), new Map());
   }
   const value = rule[column as (typeof splitColumns)[number]];

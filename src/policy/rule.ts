@@ -13,7 +13,7 @@ export const any = "*";
 export const noProof = "-";
 export const rolePrefix = "role:";
 
-/** Where a row stands. `file` is its name within the policy folder. */
+/** The location of a row. `file` is relative to the policy folder. */
 export interface Place {
   readonly file: string;
   readonly line: number;
@@ -41,7 +41,7 @@ export interface RoleLink extends Place {
   readonly tenant: string;
 }
 
-/** What the four files say. */
+/** The parsed content of the four policy files. */
 export interface PolicySource {
   readonly rules: Readonly<Record<GateName, readonly Rule[]>>;
   readonly links: readonly RoleLink[];
@@ -57,7 +57,7 @@ export function allRules({ rules }: PolicySource): Rule[] {
   return [...rules.skill, ...rules.data];
 }
 
-/** The values after `p`, in the order of the file and of the model. */
+/** Returns a rule's values after the leading `p`, in the column order of the file and the model. */
 export function columnsOf(rule: Rule): string[] {
   const { tenant, workload, user, object, action, classification, effect, unless } = rule;
   return rule.gate === "skill"
@@ -65,7 +65,7 @@ export function columnsOf(rule: Rule): string[] {
     : [tenant, workload, user, object, action, classification, effect, unless];
 }
 
-/** The row as a clean file has it. Two rows mean the same exactly when this is the same. */
+/** Formats a row in canonical form. Two rows have the same meaning exactly when this text is equal. */
 export function rowText(row: Rule | RoleLink): string {
   const values = "member" in row ? ["g", row.member, row.role, row.tenant] : ["p", ...columnsOf(row)];
   return values.map((value) => (value.includes(",") ? `"${value}"` : value)).join(", ");
@@ -75,7 +75,7 @@ export function isRole(name: string): boolean {
   return name.startsWith(rolePrefix);
 }
 
-/** Whether a caller can go and get this proof. A role cannot be asked for. */
+/** Whether a caller can obtain this proof on request. A role cannot be requested. */
 export function isAskable(proof: string): boolean {
   return proof !== noProof && !isRole(proof);
 }
@@ -90,7 +90,7 @@ export function covers(pattern: string, value: string): boolean {
   return pattern.endsWith(any) ? value.startsWith(pattern.slice(0, -1)) : pattern === value;
 }
 
-/** An allow reaches down from its classification, and a deny up. */
+/** An allow applies to its classification and all lower ones. A deny applies to its own and all higher ones. */
 export function reachesLevel(rule: Rule, level: number): boolean {
   return rule.effect === "allow" ? level <= rule.level : level >= rule.level;
 }

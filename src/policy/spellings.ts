@@ -3,16 +3,21 @@
  * A deny must hold for all of them, so denies are also compared in a folded form that these spellings share.
  */
 
-/** Text that folding could change: anything but lower-case ASCII, or a segment that a store might trim or read as a number. */
+/**
+ * Matches text that folding could change: any character outside a safe subset of lower-case ASCII, or a segment that a
+ * store might trim or read as a number.
+ */
 const mayFold = /[^a-z\d/_:@=,*.-]|\.0*(\/|$)|(^|\/)0\d/;
 
-/** Normalizing such a run takes quadratic time. The limit is that of Unicode's Stream-Safe Text Format. */
+/**
+ * Normalizing a long run of marks takes quadratic time. The limit of 30 comes from Unicode's Stream-Safe Text Format.
+ */
 const longRunOfMarks = /[\p{M}\p{Grapheme_Extend}\p{Default_Ignorable_Code_Point}\p{Cf}]{31}/u;
 const maxCuts = 16;
 
 function foldCharacters(text: string): string {
   const visible = text.normalize("NFKD").replace(/[\p{Default_Ignorable_Code_Point}\p{Cf}]/gu, "");
-  // Going through upper case joins the letters that lower case alone keeps apart, such as ß and ss.
+  // Converting to upper case and back unifies letters that lower-casing alone leaves different, such as ß and ss.
   return visible
     .toLowerCase()
     .toUpperCase()
@@ -38,7 +43,7 @@ export function foldPattern(pattern: string): string {
   return mayFold.test(pattern) ? foldPath(foldCharacters(pattern)) : pattern;
 }
 
-/** The paths that a store could take a resource for: all of it, and what comes before any mark of a query or a fragment. */
+/** Returns the paths that a store could read a resource as: the whole text, and the text before each `?` or `#`. */
 function pathsOf(resource: string): string[] {
   const text = foldCharacters(resource);
   const paths = [text];
@@ -56,13 +61,13 @@ export function foldResource(resource: string): string[] {
   });
 }
 
-/** Why the spellings of a resource cannot be judged, if so. */
-export function faultOfSpelling(resource: string): string | undefined {
+/** Returns an error message if the spellings of a resource cannot be checked safely. */
+export function spellingError(resource: string): string | undefined {
   if (!mayFold.test(resource)) return undefined;
   if (longRunOfMarks.test(resource)) return "has more than 30 combining or invisible characters in a row";
   const paths = pathsOf(resource);
   if (paths.length > maxCuts + 1) return `has more than ${maxCuts} of the characters ? and #`;
-  // It would leave the part of the tree that an allow names.
+  // A ".." segment could escape from the subtree that an allow names.
   const hasParent = paths.some((path) => path.split(/[/\\]/).some((segment) => segment.trim() === ".."));
   return hasParent ? 'has a segment that a store could read as ".."' : undefined;
 }

@@ -2,14 +2,14 @@ import type { Caller } from "../core/caller.js";
 import type { RoleGraph } from "./roles.js";
 import { any } from "./rule.js";
 
-/** A caller as the models see one: names, with every role that they reach. */
+/** A caller in the form that the Casbin models use: its names, plus every role that those names hold. */
 export interface Subject {
   readonly tenant: string;
   readonly workloads: ReadonlySet<string>;
   readonly users: ReadonlySet<string>;
 }
 
-/** Both sets hold `*` too, so that the index finds a rule for anyone as it finds any other. */
+/** Both sets also contain `*`, so that the index finds a rule for `*` in the same way as any other rule. */
 export function subjectOf(roles: RoleGraph, caller: Pick<Caller, "tenant" | "workload" | "user" | "groups">): Subject {
   const { tenant, workload = any, user = any, groups } = caller;
   return {
@@ -19,8 +19,8 @@ export function subjectOf(roles: RoleGraph, caller: Pick<Caller, "tenant" | "wor
   };
 }
 
-/** Whether each name carries its own kind, so that none can pass for a role. */
-export function isWellNamed({ tenant, workload, user, groups }: Caller): boolean {
+/** Whether the caller has a tenant and each name has the right prefix, so that no name can be mistaken for a role. */
+export function hasValidNames({ tenant, workload, user, groups }: Caller): boolean {
   return (
     Boolean(tenant) &&
     (workload === undefined || workload.startsWith("workload:")) &&

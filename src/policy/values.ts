@@ -1,7 +1,7 @@
-/** What may stand in each column. Anything that Casbin would read otherwise than a person does is refused. */
+/** Validates the values of each column. A value is refused if Casbin would read it differently from a person. */
 import { any, noProof } from "./rule.js";
 
-type Fault = string | undefined;
+type ErrorMessage = string | undefined;
 
 const word = /^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.:/-]*$/u;
 const forms = {
@@ -16,68 +16,68 @@ const forms = {
 
 export type Kind = keyof typeof forms;
 
-/** Why `name` is of none of these kinds. */
-export function faultOfName(name: string, kinds: readonly Kind[], or?: string): Fault {
+/** Returns an error message unless `name` is of one of these kinds, or equals `or`. */
+export function nameError(name: string, kinds: readonly Kind[], or?: string): ErrorMessage {
   if (name === or || kinds.some((kind) => forms[kind].pattern.test(name))) return undefined;
   return `must be ${[...kinds.map((kind) => forms[kind].shown), ...(or ? [or] : [])].join(" or ")}`;
 }
 
-/** `faultOfName`, as a schema's refinement. */
+/** Wraps `nameError` as a refinement for a Zod schema. */
 export function ofKind(...kinds: Kind[]): (name: string, context: { addIssue(message: string): void }) => void {
   return (name, context) => {
-    const fault = faultOfName(name, kinds);
-    if (fault) context.addIssue(`"${name}" ${fault}`);
+    const error = nameError(name, kinds);
+    if (error) context.addIssue(`"${name}" ${error}`);
   };
 }
 
-/** Why a resource is not a canonical id. */
-export function faultOfResource(resource: string): Fault {
+/** Returns an error message unless `resource` is a canonical id. */
+export function resourceError(resource: string): ErrorMessage {
   if (/[%*\\\p{Cc}]/u.test(resource)) return "holds a %, *, backslash or control character";
   return /(?:^|\/)\.{0,2}(?:\/|$)/.test(resource) ? 'has an empty, "." or ".." segment' : undefined;
 }
 
-export function faultOfAction(action: string): Fault {
+export function actionError(action: string): ErrorMessage {
   return word.test(action) ? undefined : "must be one word";
 }
 
-function exact(value: string): Fault {
+function exact(value: string): ErrorMessage {
   return value.includes(any) ? "cannot hold a *" : undefined;
 }
 
-function exactOrAny(value: string): Fault {
+function exactOrAny(value: string): ErrorMessage {
   return value !== any && value.includes(any) ? "must be an exact value, or * alone" : undefined;
 }
 
-function resourcePattern(value: string): Fault {
+function resourcePattern(value: string): ErrorMessage {
   if (value === any) return undefined;
   const fixed = value.endsWith("/*") ? value.slice(0, -2) : value;
-  return fixed.includes(any) ? "may hold a * only as its whole last segment" : faultOfResource(fixed);
+  return fixed.includes(any) ? "may hold a * only as its whole last segment" : resourceError(fixed);
 }
 
-function skillPattern(value: string): Fault {
+function skillPattern(value: string): ErrorMessage {
   if (value.slice(0, -1).includes(any)) return "may hold a * only at its end";
   return /[\s|^$?[\]{}()\\]/.test(value) ? "must be one skill id, or the start of one followed by *" : undefined;
 }
 
 const checks = {
   tenant: exactOrAny,
-  workload: (value) => exactOrAny(value) ?? faultOfName(value, ["workload", "role"], any),
-  user: (value) => exactOrAny(value) ?? faultOfName(value, ["user", "group", "role"], any),
+  workload: (value) => exactOrAny(value) ?? nameError(value, ["workload", "role"], any),
+  user: (value) => exactOrAny(value) ?? nameError(value, ["user", "group", "role"], any),
   skill: skillPattern,
   resource: resourcePattern,
-  action: (value) => (value === any ? undefined : (exactOrAny(value) ?? faultOfAction(value))),
+  action: (value) => (value === any ? undefined : (exactOrAny(value) ?? actionError(value))),
   classification: (value) => exact(value)?.concat(": an allow covers those below it, and a deny those above"),
   effect: (value) => (value === "allow" || value === "deny" ? undefined : 'must be "allow" or "deny", in lower case'),
-  unless: (value) => exact(value) ?? faultOfName(value, ["scope", "acr", "approval", "role"], noProof),
-  member: (value) => exact(value) ?? faultOfName(value, ["workload", "user", "group", "role"]),
-  role: (value) => exact(value) ?? faultOfName(value, ["role"]),
+  unless: (value) => exact(value) ?? nameError(value, ["scope", "acr", "approval", "role"], noProof),
+  member: (value) => exact(value) ?? nameError(value, ["workload", "user", "group", "role"]),
+  role: (value) => exact(value) ?? nameError(value, ["role"]),
   higher: exact,
   lower: exact,
-} satisfies Record<string, (value: string) => Fault>;
+} satisfies Record<string, (value: string) => ErrorMessage>;
 
 export type Column = keyof typeof checks;
 
-function faultOfText(value: string): Fault {
+function textError(value: string): ErrorMessage {
   if (/^[\w*:/.-]+$/.test(value)) return undefined;
   const hidden = /[\p{Cc}\p{Cf}\uFFFD]|[^\S ]/u.exec(value)?.[0].codePointAt(0);
   if (hidden !== undefined)
@@ -88,8 +88,8 @@ function faultOfText(value: string): Fault {
   return value.split("(").length === value.split(")").length ? undefined : "has an unmatched parenthesis";
 }
 
-export function faultOfValue(column: Column, value: string): Fault {
+export function valueError(column: Column, value: string): ErrorMessage {
   if (value === "") return `${column} is empty`;
-  const fault = faultOfText(value) ?? checks[column](value);
-  return fault && `${column} "${value.slice(0, 200)}" ${fault}`;
+  const error = textError(value) ?? checks[column](value);
+  return error && `${column} "${value.slice(0, 200)}" ${error}`;
 }

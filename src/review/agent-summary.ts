@@ -1,6 +1,6 @@
 import type { JsonObject } from "../core/json.js";
 
-/** What the review tools need to know of an agent. */
+/** The facts about an agent that the review tools need. */
 export interface AgentSummary {
   readonly name: string;
   readonly description: string;
@@ -15,7 +15,7 @@ export interface SkillSummary {
   readonly description: string;
   readonly hidden: boolean;
   readonly input: "text" | "data";
-  /** JSON Schema, where the skill's schema library can give one. */
+  /** The input's JSON Schema, if the skill's schema library can produce one. */
   readonly inputSchema?: JsonObject;
   readonly artifactSchemas: Readonly<Record<string, JsonObject | undefined>>;
   readonly deadlineSeconds?: number;

@@ -1,3 +1,4 @@
+/** Finds who can give each approval that a policy requires, and how that differs between two policies. */
 import { approvalPrefix, isApproval } from "../core/decision.js";
 import { groupBy } from "../core/get-or-add.js";
 import { allRules, rolePrefix } from "../policy/rule.js";
@@ -9,7 +10,7 @@ import { matchingItems, mergePartitions, partitionByPattern } from "./access/par
 type Rules = PolicyPair[Side];
 
 export interface Approvers {
-  /** As `approval:counsel`. */
+  /** For example `approval:counsel`. */
   readonly proof: string;
   readonly tenants: ChangeScope;
   /** Users and groups. */
@@ -18,7 +19,7 @@ export interface Approvers {
 
 export interface ApproverChange extends Approvers {
   readonly kind: "gained" | "lost";
-  /** False where only one of the policies asks for this approval. */
+  /** False if only one of the two policies requires this approval. */
   readonly askedByBoth: boolean;
 }
 
@@ -26,7 +27,7 @@ export function roleOfApproval(proof: string): string {
   return rolePrefix + proof.slice(approvalPrefix.length);
 }
 
-/** Who can give each of these approvals, in the tenants where a deny asks for it. */
+/** Returns who can give each of these approvals, in the tenants where a deny requires it. */
 export function approversOf(policy: Rules, proofs: ReadonlySet<string>): Approvers[] {
   const found = acrossTenants([policy], (proof, [names]) => (names && proofs.has(proof) ? [{ names }] : []));
   return found.map(({ proof, tenants, names }) => ({ proof, tenants, names }));
@@ -35,30 +36,34 @@ export function approversOf(policy: Rules, proofs: ReadonlySet<string>): Approve
 export function approverChanges(pair: PolicyPair): ApproverChange[] {
   return acrossTenants(pair, (_, [before, after]) => {
     const askedByBoth = before !== undefined && after !== undefined;
-    const only = (names: string[] = [], others = new Set<string>()): string[] =>
+    const without = (names: string[] = [], others = new Set<string>()): string[] =>
       names.filter((name) => !others.has(name));
     const changes = [
-      { kind: "gained", askedByBoth, names: only(after, new Set(before)) },
-      { kind: "lost", askedByBoth, names: only(before, new Set(after)) },
+      { kind: "gained", askedByBoth, names: without(after, new Set(before)) },
+      { kind: "lost", askedByBoth, names: without(before, new Set(after)) },
     ] as const;
     return changes.filter(({ names }) => names.length > 0);
   });
 }
 
-/** `judge` gets each policy's approvers in one tenant: undefined where it does not ask for the approval. */
+/**
+ * Calls `resultsOf` for each approval and each tenant partition, and merges the tenants that have equal results.
+ * `resultsOf` receives one list of approvers for each policy, or undefined if that policy does not require the
+ * approval.
+ */
 function acrossTenants<T extends object>(
   policies: readonly Rules[],
-  judge: (proof: string, approvers: (string[] | undefined)[]) => readonly T[],
+  resultsOf: (proof: string, approvers: (string[] | undefined)[]) => readonly T[],
 ): (T & Pick<Approvers, "proof" | "tenants">)[] {
   const denies = policies.flatMap(({ source }, side) =>
     allRules(source).flatMap(({ tenant, unless }) => (isApproval(unless) ? [{ side, tenant, proof: unless }] : [])),
   );
-  return [...groupBy(denies, ({ proof }) => proof)].flatMap(([proof, asking]) => {
+  return [...groupBy(denies, ({ proof }) => proof)].flatMap(([proof, proofDenies]) => {
     const role = roleOfApproval(proof);
-    const starts = asking.map(({ tenant }) => ({ name: role, tenant }));
+    const starts = proofDenies.map(({ tenant }) => ({ name: role, tenant }));
     const linked = policies.flatMap(({ roles }) => [...roles.linksInto(starts)].map(({ tenant }) => tenant));
     const merged = mergePartitions(
-      partitionByPattern(asking, ({ tenant }) => tenant, linked),
+      partitionByPattern(proofDenies, ({ tenant }) => tenant, linked),
       (partition) => {
         const tenant = partition.sample();
         const approvers = policies.map(({ roles }, at) =>
@@ -69,7 +74,7 @@ function acrossTenants<T extends object>(
                 .sort()
             : undefined,
         );
-        return judge(proof, approvers).map((value) => ({ key: JSON.stringify(value), value }));
+        return resultsOf(proof, approvers).map((value) => ({ key: JSON.stringify(value), value }));
       },
     );
     return merged.flatMap(({ scope, facts }) => facts.map(({ value }) => ({ proof, tenants: scope, ...value })));

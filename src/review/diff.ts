@@ -1,3 +1,4 @@
+/** `warden policy diff`: compares access, approvers and token requirements. The algorithm is in access/compare.ts. */
 import type { Decision } from "../core/decision.js";
 import type { Policy } from "../policy/policy.js";
 import { gateNames } from "../policy/rule.js";
@@ -10,11 +11,11 @@ import { type ApproverChange, approverChanges } from "./approvers.js";
 import { decideRequest, type ReviewRequest } from "./request.js";
 
 export interface WitnessedChange extends AccessChange {
-  /** With what the server's decision function says to it under each policy. */
+  /** An example request, with the decision that the server would make for it under each policy. */
   readonly witness: ReviewRequest & { readonly before: Decision; readonly after: Decision };
 }
 
-/** Whether an issuer's tokens must have a groups claim follows from the denies, so it changes with them. */
+/** An issuer's tokens need a groups claim while a deny depends on its groups, so editing denies can change this. */
 export interface GroupsClaimChange {
   readonly issuer: string;
   readonly required: boolean;
@@ -22,7 +23,7 @@ export interface GroupsClaimChange {
 
 export interface PolicyDiff {
   readonly verdict: "unchanged" | "narrowed" | "widened" | "undecided";
-  /** Why it is undecided. The lists are then incomplete. */
+  /** Set if the verdict is `undecided`. The lists below are then incomplete. */
   readonly reason?: string;
   readonly hashes: { readonly before: string; readonly after: string };
   readonly changes: readonly WitnessedChange[];
@@ -35,11 +36,11 @@ export function diffPolicies(before: Policy, after: Policy, options: AnalysisOpt
   let changes: WitnessedChange[] = [];
   let reason: string | undefined;
   const spellings = [before, after].flatMap(({ source }) => resourcesIn(source));
-  const respelled = ({ roles, source }: Policy): PolicyPair[Side] => ({
+  const forComparison = ({ roles, source }: Policy): PolicyPair[Side] => ({
     roles,
     source: withDeniesForAllSpellings(source, spellings),
   });
-  const pair: PolicyPair = [respelled(before), respelled(after)];
+  const pair: PolicyPair = [forComparison(before), forComparison(after)];
   try {
     for (const gate of gateNames) {
       const found = compareAccess(pair, gate, budget).map(({ witness, ...change }) => ({

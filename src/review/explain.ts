@@ -1,25 +1,26 @@
+/** `warden policy explain`: lists the rules that match a request, or the closest allows if no allow matches. */
 import type { Decision } from "../core/decision.js";
 import { everyApproval, holdsProof, type Policy } from "../policy/policy.js";
 import { pathTo } from "../policy/roles.js";
 import { any, covers, type GateName, isRole, placeOf, type Rule, reachesLevel } from "../policy/rule.js";
 import type { RuleQuery } from "../policy/rule-index.js";
 import { type Subject, subjectOf } from "../policy/subject.js";
-import { type CitedRule, cite, distinct } from "./cited-rule.js";
+import { type CitedRule, cite, withoutDuplicateRows } from "./cited-rule.js";
 import { decideRequest, gateOf, matchingRules, queryOf, type ReviewRequest, type ReviewSubject } from "./request.js";
 
-/** How a caller comes to hold a role: a name of theirs, then each role on the way. */
+/** Shows why a caller holds a role: one of the caller's names, followed by each role that leads to it. */
 export interface RolePath {
   readonly names: readonly string[];
   readonly places: readonly string[];
 }
 
-export interface RuleAtWork extends CitedRule {
+export interface MatchedRule extends CitedRule {
   readonly part: "allows" | "denies" | "lifted";
   readonly rolePaths: readonly RolePath[];
 }
 
 export interface NearMiss extends CitedRule {
-  /** One for each column that does not match. */
+  /** One message for each column that does not match. */
   readonly misses: readonly string[];
 }
 
@@ -27,12 +28,12 @@ export interface GateExplanation {
   readonly gate: GateName;
   readonly asked: ReviewSubject;
   readonly decision: Decision;
-  readonly rules: readonly RuleAtWork[];
-  /** Only where no rule allows. */
+  readonly rules: readonly MatchedRule[];
+  /** The allows that come closest to matching. It is empty if an allow matches. */
   readonly nearestMisses: readonly NearMiss[];
 }
 
-const missesShown = 3;
+const maxMissesShown = 3;
 
 export function explain(policy: Policy, request: ReviewRequest): GateExplanation {
   const { caller, approvals = [], deniesOnly, ...asked } = request;
@@ -41,7 +42,7 @@ export function explain(policy: Policy, request: ReviewRequest): GateExplanation
   const workloads = policy.roles.reach(caller.tenant, [caller.workload ?? any]);
   const users = policy.roles.reach(caller.tenant, [caller.user ?? any, ...caller.groups]);
 
-  const rules = matchingRules(policy, request).map((rule): RuleAtWork => {
+  const rules = matchingRules(policy, request).map((rule): MatchedRule => {
     const paths = [pathTo(workloads, rule.workload), pathTo(users, rule.user), pathTo(users, rule.unless)];
     const rolePaths = paths.flatMap((links) =>
       links[0] ? [{ names: [links[0].member, ...links.map(({ role }) => role)], places: links.map(placeOf) }] : [],
@@ -50,22 +51,22 @@ export function explain(policy: Policy, request: ReviewRequest): GateExplanation
     return { ...cite(rule), part: rule.effect === "allow" ? "allows" : lifted ? "lifted" : "denies", rolePaths };
   });
 
-  const question = deniesOnly || rules.some(({ part }) => part === "allows") ? undefined : queryOf(policy, asked);
-  const nearestMisses = question ? nearestAllows(policy.source.rules[gate], subject, question) : [];
+  const query = deniesOnly || rules.some(({ part }) => part === "allows") ? undefined : queryOf(policy, asked);
+  const nearestMisses = query ? nearestAllows(policy.source.rules[gate], subject, query) : [];
   return { gate, asked, decision: decideRequest(policy, request), rules, nearestMisses };
 }
 
-function nearestAllows(rules: readonly Rule[], subject: Subject, question: RuleQuery): NearMiss[] {
-  const ranked = distinct(rules.filter(({ effect }) => effect === "allow"))
+function nearestAllows(rules: readonly Rule[], subject: Subject, query: RuleQuery): NearMiss[] {
+  const ranked = withoutDuplicateRows(rules.filter(({ effect }) => effect === "allow"))
     .map((rule) => ({
       rule,
-      misses: missesOf(rule, subject, question),
-      shared: sharedStart(rule.object, question.object),
+      misses: missesOf(rule, subject, query),
+      shared: commonPrefixLength(rule.object, query.object),
     }))
     .sort((one, other) => one.misses.length - other.misses.length || other.shared - one.shared);
   const fewest = ranked[0]?.misses.length ?? 0;
   return ranked
-    .slice(0, missesShown)
+    .slice(0, maxMissesShown)
     .filter(({ misses }) => misses.length <= fewest + 1)
     .map(({ rule, misses }) => ({ ...cite(rule), misses }));
 }
@@ -87,7 +88,7 @@ function missesOf(
   ].filter((miss) => miss !== false);
 }
 
-function sharedStart(one: string, other: string): number {
+function commonPrefixLength(one: string, other: string): number {
   let length = 0;
   while (length < one.length && one[length] === other[length]) length++;
   return length;

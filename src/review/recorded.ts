@@ -1,4 +1,4 @@
-/** Audit records, read back as requests. */
+/** Reads audit records and turns them back into requests, for `explain` and `replay`. */
 
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
@@ -10,14 +10,14 @@ import { messageOf } from "../core/errors.js";
 import { FileError, unusable } from "../core/file-error.js";
 import type { ReviewRequest } from "./request.js";
 
-export function callerIn(record: AuditRecord): Caller | undefined {
+export function callerOfRecord(record: AuditRecord): Caller | undefined {
   const { tenant, workload, user, groups = [], proofs = [], actors = [], groupsUnknownAt } = record;
   return tenant === undefined ? undefined : { tenant, workload, user, groups, proofs, actors, groupsUnknownAt };
 }
 
-/** The questions of a record that the policy answered, each with the answer of the time. */
+/** Returns the requests in a record that the policy decided, each with its recorded decision. */
 export function requestsIn(record: AuditRecord): { request: ReviewRequest; recorded: Check }[] {
-  const caller = callerIn(record);
+  const caller = callerOfRecord(record);
   const { skill, checks = [] } = record;
   if (!caller) return [];
   return checks.flatMap((recorded): { request: ReviewRequest; recorded: Check }[] => {
@@ -25,7 +25,7 @@ export function requestsIn(record: AuditRecord): { request: ReviewRequest; recor
     const asker = { caller, approvals, ...(deniesOnly && { deniesOnly }) };
     const asked = recorded.skill ?? skill;
     if (gate === "skill") return asked === undefined ? [] : [{ request: { ...asker, skill: asked }, recorded }];
-    // No policy lets a skill name the server's own resources, or something that does not exist.
+    // Skip the denials that no policy could change: a missing target, or one of the server's reserved resources.
     if (!target || (cause && isReserved(target))) return [];
     return [{ request: { ...asker, target }, recorded }];
   });
@@ -64,7 +64,7 @@ const recordSchema = z.looseObject({
     .optional(),
 });
 
-/** The records of a JSON Lines file, one at a time. `-` is standard input. */
+/** Reads the records of a JSON Lines file one at a time. `-` means standard input. */
 export async function* readRecords(file: string): AsyncGenerator<AuditRecord> {
   const input = file === "-" ? process.stdin : createReadStream(file);
   let line = 0;
@@ -86,6 +86,6 @@ export async function* readRecords(file: string): AsyncGenerator<AuditRecord> {
   } finally {
     input.destroy();
   }
-  // Else a failed command at the start of a pipe would read as "nothing would change".
+  // Empty input is an error. Otherwise, a failed command earlier in a pipe would look like "nothing would change".
   if (records === 0) throw unusable(file, "holds no audit records");
 }

@@ -1,26 +1,27 @@
+/** `warden policy replay`: decides recorded requests again under a proposed policy, and reports the differences. */
 import type { AuditRecord } from "../core/audit-record.js";
 import type { Decision } from "../core/decision.js";
 import { getOrAdd } from "../core/get-or-add.js";
 import type { Policy } from "../policy/policy.js";
 import { allRules, type Rule, rolePrefix } from "../policy/rule.js";
 import { byKind, type ChangeKind, kindOf } from "./access/change.js";
-import { type CitedRule, cite, distinct } from "./cited-rule.js";
-import { callerIn, requestsIn } from "./recorded.js";
+import { type CitedRule, cite, withoutDuplicateRows } from "./cited-rule.js";
+import { callerOfRecord, requestsIn } from "./recorded.js";
 import { decideRequest, matchingRules, type ReviewRequest } from "./request.js";
 
-/** Recorded answers that would differ in the same way, for the same caller and the same rules. */
+/** A group of recorded decisions that would change in the same way, for the same caller and the same rules. */
 export interface ReplayedChange {
   readonly kind: ChangeKind;
-  /** The first of them. */
+  /** The first request of the group. */
   readonly request: ReviewRequest;
   readonly recorded: Decision;
   readonly proposed: Decision;
   readonly count: number;
-  /** The first few. */
+  /** The ids of the first `maxDecisionIds` decisions of the group. */
   readonly decisionIds: readonly string[];
 }
 
-/** An approval whose giver would no longer hold the role. */
+/** A recorded approval whose approver would no longer hold the required role. */
 export interface VoidApproval {
   readonly decisionId: string;
   readonly user?: string;
@@ -29,15 +30,15 @@ export interface VoidApproval {
 
 export interface Replay {
   readonly records: number;
-  /** How many questions in them were put to the policy again. */
+  /** The number of requests in those records that were decided again. */
   readonly replayed: number;
   readonly changes: readonly ReplayedChange[];
   readonly voidApprovals: readonly VoidApproval[];
-  /** The rules that matched none of them. */
+  /** The rules that matched none of the replayed requests. */
   readonly unusedRules: readonly CitedRule[];
 }
 
-const idsKept = 20;
+const maxDecisionIds = 20;
 
 export async function replay(
   policy: Policy,
@@ -71,11 +72,11 @@ export async function replay(
       ]);
       const change = getOrAdd(changes, key, () => ({ kind, request, recorded, proposed, count: 0, decisionIds: [] }));
       change.count += record.count ?? 1;
-      if (change.decisionIds.length < idsKept && change.decisionIds.at(-1) !== record.id)
+      if (change.decisionIds.length < maxDecisionIds && change.decisionIds.at(-1) !== record.id)
         change.decisionIds.push(record.id);
     }
     const { id, kind, outcome, role, user } = record;
-    const approver = kind === "approval" && outcome === "allow" && callerIn(record);
+    const approver = kind === "approval" && outcome === "allow" && callerOfRecord(record);
     if (approver && role && !policy.holds(approver, role))
       voidApprovals.push({ decisionId: id, user, role: rolePrefix + role });
   }
@@ -84,7 +85,7 @@ export async function replay(
     ...totals,
     changes: [...changes.values()].sort((one, other) => byKind(one, other) || other.count - one.count),
     voidApprovals,
-    unusedRules: distinct(allRules(policy.source))
+    unusedRules: withoutDuplicateRows(allRules(policy.source))
       .filter((rule) => !used.has(rule))
       .map(cite),
   };

@@ -5,12 +5,12 @@ import type { GateName, Rule } from "../policy/rule.js";
 import type { RuleQuery } from "../policy/rule-index.js";
 import { subjectOf } from "../policy/subject.js";
 
-/** What one gate is asked about. */
+/** The skill or the data target that a request is about. */
 export type ReviewSubject = { readonly skill: string } | { readonly target: Target };
 
 export type ReviewRequest = ReviewSubject & {
   readonly caller: Caller;
-  /** Proofs beyond the caller's own. */
+  /** Proofs that are held in addition to those in the caller's token. */
   readonly approvals?: readonly string[];
   readonly deniesOnly?: true;
 };
@@ -19,7 +19,7 @@ export function gateOf(asked: ReviewSubject): GateName {
   return "skill" in asked ? "skill" : "data";
 }
 
-/** Asks as the server does. */
+/** Decides a request with the same functions that the server uses. */
 export function decideRequest(policy: Policy, request: ReviewRequest): Decision {
   const { caller, approvals } = request;
   if (request.deniesOnly) {
@@ -32,17 +32,17 @@ export function decideRequest(policy: Policy, request: ReviewRequest): Decision 
     : policy.data(caller, request.target, approvals);
 }
 
-/** Undefined for a target on which no rule has a say. */
+/** Returns undefined for an invalid target, which is denied before any rule is consulted. */
 export function queryOf(policy: Policy, asked: ReviewSubject): RuleQuery | undefined {
-  const question = "skill" in asked ? skillQuery(asked.skill) : policy.dataQuery(asked.target);
-  return typeof question === "string" ? undefined : question;
+  const query = "skill" in asked ? skillQuery(asked.skill) : policy.dataQuery(asked.target);
+  return typeof query === "string" ? undefined : query;
 }
 
-/** The rules that speak about a request, lifted denies included. Of rows that are the same, only the first. */
+/** Returns the rules that match a request, including lifted denies. Duplicate rows appear only once. */
 export function matchingRules(policy: Policy, request: ReviewRequest): Rule[] {
-  const question = queryOf(policy, request);
-  if (!question) return [];
-  return policy.gates[gateOf(request)].matching(subjectOf(policy.roles, request.caller), question);
+  const query = queryOf(policy, request);
+  if (!query) return [];
+  return policy.gates[gateOf(request)].matching(subjectOf(policy.roles, request.caller), query);
 }
 
 export function sameAnswer(

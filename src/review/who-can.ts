@@ -1,3 +1,4 @@
+/** `warden policy who-can`: lists who has access to what under one policy. */
 import type { Caller } from "../core/caller.js";
 import { holdsProof, type Policy } from "../policy/policy.js";
 import { any, type GateName, gateNames, isRole, noProof, type Rule, reachesLevel } from "../policy/rule.js";
@@ -11,7 +12,7 @@ import { type Approvers, approversOf } from "./approvers.js";
 import { type CitedRule, cite } from "./cited-rule.js";
 import type { ReviewRequest } from "./request.js";
 
-/** What is asked about. Whatever is left out is listed in the answer. */
+/** Narrows the question. The answer lists the possible values of every field that is omitted. */
 export interface Focus {
   readonly gate?: GateName;
   /** A skill or resource, or a pattern of them. */
@@ -19,7 +20,10 @@ export interface Focus {
   readonly action?: string;
   readonly classification?: string;
   readonly tenant?: string;
-  /** The caller to answer for. If it has no workload, or neither user nor groups, the answer says which will do. */
+  /**
+   * The caller to answer for. If it has no workload, or has neither a user nor groups, the answer lists the ones that
+   * would have access.
+   */
   readonly caller?: Caller;
   readonly approvals?: readonly string[];
 }
@@ -28,20 +32,24 @@ export interface AccessGrant extends Region, AccessRange {
   readonly witness: ReviewRequest;
 }
 
-export interface Reach {
+export interface AccessListing {
   readonly grants: readonly AccessGrant[];
-  /** The denies for particular users, which also hold for someone who has a grant under another name. */
+  /**
+   * The denies that name particular users or groups. They also apply to a caller who has a grant under another name.
+   */
   readonly limits: readonly CitedRule[];
-  /** They see the input of the requests that they are asked to approve. */
+  /** Approvers are listed because they see the input of the requests that they are asked to approve. */
   readonly approvers: readonly Approvers[];
 }
 
-/** Access is the difference from a policy with no rules. Throws Undecided past the bound. */
-export function whoCan(policy: Policy, focus: Focus = {}, options: AnalysisOptions = {}): Reach {
+/**
+ * Computes access as the difference from a policy that has no rules. Throws `Undecided` if the step limit is reached.
+ */
+export function whoCan(policy: Policy, focus: Focus = {}, options: AnalysisOptions = {}): AccessListing {
   const { roles, source } = policy;
   const budget = new StepBudget(options);
   const gates = focus.gate ? [focus.gate] : gateNames;
-  const rulesAt = (gate: GateName): Rule[] => (gates.includes(gate) ? within(policy, gate, focus) : []);
+  const rulesAt = (gate: GateName): Rule[] => (gates.includes(gate) ? rulesInFocus(policy, gate, focus) : []);
   const rules = { skill: rulesAt("skill"), data: rulesAt("data") };
   const classifications = focus.classification ? [focus.classification] : source.classifications;
   const focused = { roles, source: { ...source, rules, classifications } };
@@ -64,8 +72,8 @@ export function whoCan(policy: Policy, focus: Focus = {}, options: AnalysisOptio
   return { grants, limits: limits.map(cite), approvers: approversOf(focused, proofs) };
 }
 
-/** The rules of a gate, each cut down to the part of it that is in focus. */
-function within(policy: Policy, gate: GateName, focus: Focus): Rule[] {
+/** Returns the rules of a gate, each restricted to the part that `focus` covers. */
+function rulesInFocus(policy: Policy, gate: GateName, focus: Focus): Rule[] {
   const { caller, approvals = [] } = focus;
   const subject = caller && subjectOf(policy.roles, caller);
   const level =
@@ -93,7 +101,7 @@ function userNames({ user, groups }: Caller): readonly string[] {
   return user ? [user, ...groups] : groups;
 }
 
-/** The rules were cut down to say "anyone" of what the caller is known by; this puts the names back. */
+/** `rulesInFocus` replaced the caller's names with `*` in the rules. This puts the names back into the result. */
 function asCaller(caller: Caller, witness: ReviewRequest): Pick<AccessGrant, "witness"> & Partial<Region> {
   const [name, ...others] = userNames(caller);
   const { workload = witness.caller.workload } = caller;

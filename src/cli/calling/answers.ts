@@ -1,4 +1,4 @@
-/** Asks a person for what a task lacks. */
+/** Prompts the user in the terminal for the input that a task is waiting for. */
 import { createInterface } from "node:readline";
 import type { Question } from "../../client/waits.js";
 import { isJsonObject, type Json, type JsonObject, setKey } from "../../core/json.js";
@@ -11,21 +11,21 @@ function schemaAt(schema: Json | undefined, field: string): Json | undefined {
   return field.split(".").reduce((at, key) => member(member(at, "properties"), key), schema);
 }
 
-/** A missing object stands for the fields that it requires. */
+/** Expands a missing object into the dotted paths of its required fields. */
 function leavesOf(field: string, schema: Json | undefined): string[] {
   const required = member(schema, "required");
   if (!Array.isArray(required) || required.length === 0 || field.split(".").length > 8) return [field];
   return required.map(String).flatMap((key) => leavesOf(`${field}.${key}`, member(member(schema, "properties"), key)));
 }
 
-/** Empty when the answer is one value. */
+/** Returns the fields to prompt for. The list is empty if the answer is a single value. */
 export function fieldsOf({ fields, schema }: Question): string[] {
   // "data" and "text" name the whole answer, unless the schema has such a field.
   const parts = fields.filter((field) => !["data", "text"].includes(field) || schemaAt(schema, field));
   return parts.flatMap((field) => leavesOf(field, schemaAt(schema, field)));
 }
 
-/** The data that has these values at these dotted fields. */
+/** Builds a nested object from pairs of dotted path and value. */
 export function answerOf(values: readonly (readonly [string, Json])[]): JsonObject {
   const answer: JsonObject = {};
   for (const [field, value] of values) {
@@ -40,7 +40,9 @@ export function answerOf(values: readonly (readonly [string, Json])[]): JsonObje
   return answer;
 }
 
-/** What is typed is text, unless the schema wants something else: a postcode must not turn into a number. */
+/**
+ * Keeps typed input as a string unless the schema requires another type, so that a postcode does not become a number.
+ */
 function typedValue(text: string, schema: Json | undefined): Json {
   const options = member(schema, "anyOf");
   const types = (Array.isArray(options) ? options : [schema]).flatMap((option) => member(option, "type") ?? "string");
@@ -60,7 +62,7 @@ function labelOf(field: string, schema: Json | undefined): string {
   return printableLine(`${field}${hint ? ` (${hint})` : ""}: `);
 }
 
-/** Undefined when the person leaves with Ctrl-C or Ctrl-D. */
+/** Prompts for the answer to a question. Returns undefined if the user quits with Ctrl-C or Ctrl-D. */
 export async function askPerson(question: Question): Promise<Json | undefined> {
   const terminal = createInterface({ input: process.stdin, output: process.stderr });
   const lines = terminal[Symbol.asyncIterator]();

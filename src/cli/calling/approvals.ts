@@ -11,21 +11,24 @@ import { messageCodec } from "./outcome.js";
 
 const codec = jsonCodec<Approval>("warden.v1.Approval");
 
-/** What is approved must be what is seen, so characters that take no room are spelled out. */
-function visible(text: string): string {
+/** Escapes invisible characters, so that the approver sees exactly what they approve. */
+function escapeInvisible(text: string): string {
   return text.replace(/\p{Default_Ignorable_Code_Point}/gu, (hidden) => `\\u{${hidden.codePointAt(0)?.toString(16)}}`);
 }
 
 const json = (value: unknown): string | undefined => JSON.stringify(value, null, 2);
 const line = (label: string, value: string | undefined): TableRow => [label, value && printableLine(value)];
 
-/** The skill can read all of the message. Only what other rows show already is left out. */
+/**
+ * The skill can read the whole message, so the approver sees all of it, except the role and the ids shown in other
+ * rows.
+ */
 function restOf(message: Message): object {
   const { role, contextId, taskId, ...rest } = messageCodec.toJson(message);
   return rest;
 }
 
-function inWords(heading: string, approval: Approval): string {
+function asText(heading: string, approval: Approval): string {
   const { id, requester, targets, attachments, message, needs, answers = {} } = approval;
   const lines = rows([
     line("role", approval.role),
@@ -56,14 +59,14 @@ function inWords(heading: string, approval: Approval): string {
     line("requested", approval.requestedAt?.toISOString()),
     line("expires", approval.expiresAt?.toISOString()),
   ]);
-  return visible([printableLine(`${heading} ${id}`), ...lines].join("\n"));
+  return escapeInvisible([printableLine(`${heading} ${id}`), ...lines].join("\n"));
 }
 
 export function list(flags: CallerFlags): Promise<void> {
   return withConnection(flags, async ({ connection, options }) => {
     const open: Approval[] = [];
     for await (const approval of listApprovals(connection, options)) open.push(approval);
-    const words = (): string => open.map((approval) => inWords("Request", approval)).join("\n\n");
+    const words = (): string => open.map((approval) => asText("Request", approval)).join("\n\n");
     report(flags, open.map(codec.toJson), () => words() || "No request waits for this caller.");
   });
 }
@@ -75,6 +78,6 @@ export function decide(
 ): Promise<void> {
   return withConnection(flags, async ({ connection, options }) => {
     const approval = await connection.decide(verdict, { id, reason: flags.reason ?? "" }, options);
-    report(flags, codec.toJson(approval), () => inWords(verdict === "approve" ? "Approved" : "Rejected", approval));
+    report(flags, codec.toJson(approval), () => asText(verdict === "approve" ? "Approved" : "Rejected", approval));
   });
 }

@@ -1,4 +1,4 @@
-/** From flags and the environment to a connection. */
+/** Builds a connection to an agent from the flags and the environment. */
 import { type CallOptions, Connection } from "../../client/connection.js";
 import { readSigner } from "../../client/signer.js";
 import { readTls } from "../../client/tls-source.js";
@@ -14,7 +14,7 @@ export interface Connected {
 
 type Defaults = Partial<DevCredentials> & { readonly token?: string };
 
-/** With `--as` the environment is left out, so that real and made-up credentials never mix. */
+/** With `--as`, the environment is ignored, so that real and development credentials are never mixed. */
 function defaultsOf({ as }: CertificateFlags): Defaults {
   if (as !== undefined) return readDevCaller(as);
   const { WARDEN_URL, WARDEN_CA, WARDEN_CERT, WARDEN_KEY, WARDEN_TOKEN } = process.env;
@@ -46,11 +46,11 @@ export async function withConnection(flags: CallerFlags, work: (connected: Conne
   const { issuer, clientId, audience } = defaults;
   const tokens =
     issuer && clientId ? new (await import("../../client/tokens.js")).Tokens({ issuer, clientId, tls }) : undefined;
-  // A token is often pasted with its header's prefix, or read from a file with a line end.
+  // A token is often pasted with its "Bearer" prefix, or read from a file with a trailing newline.
   const token =
     tokens?.own({ audience, scopes: scopesOf(flags) }) ?? (given?.trim().replace(/^bearer +/i, "") || undefined);
   try {
-    // One try, so that a wrong address is reported at once.
+    // Fetch the card once, without retries, so that a wrong address is reported immediately.
     await connection.describe();
     await work({ connection, options: { token } });
   } finally {

@@ -9,7 +9,7 @@ import { type Conventions, conventionsOf } from "../../protocol/conventions.js";
 import { exitCode, report, warn } from "../output.js";
 import { withConnection } from "./caller.js";
 import type { CallerFlags } from "./flags.js";
-import { hanging, rows, type TableRow } from "./layout.js";
+import { hangingIndent, rows, type TableRow } from "./layout.js";
 
 function fieldList({ properties, required }: JsonObject): string | undefined {
   if (!isJsonObject(properties)) return undefined;
@@ -20,7 +20,7 @@ function fieldList({ properties, required }: JsonObject): string | undefined {
   return fields.join(", ");
 }
 
-function skillInWords(skill: AgentSkill, conventions: Conventions | undefined): string[] {
+function skillAsText(skill: AgentSkill, conventions: Conventions | undefined): string[] {
   const { input, artifacts = {} } = conventions?.skills.get(skill.id) ?? {};
   const facts: TableRow[] = [
     ["takes", skill.inputModes.join(", ")],
@@ -30,15 +30,15 @@ function skillInWords(skill: AgentSkill, conventions: Conventions | undefined): 
     ["tags", skill.tags.join(", ")],
     ...skill.examples.map((text): TableRow => ["example", text]),
   ];
-  return ["", `  ${printableLine(skill.id)}: ${hanging(skill.description)}`, ...rows(facts, "    ")];
+  return ["", `  ${printableLine(skill.id)}: ${hangingIndent(skill.description)}`, ...rows(facts, "    ")];
 }
 
-function signatureInWords({ card, verified }: AgentDescription): string {
+function signatureAsText({ card, verified }: AgentDescription): string {
   if (verified) return "verified";
   return card.signatures.length > 0 ? "present, not checked (give --signer)" : "none";
 }
 
-function inWords(card: AgentCard, agent: AgentDescription): string {
+function asText(card: AgentCard, agent: AgentDescription): string {
   const { provider, capabilities, supportedInterfaces, securityRequirements } = card;
   const conventions = conventionsOf(card);
   const abilities = {
@@ -48,7 +48,7 @@ function inWords(card: AgentCard, agent: AgentDescription): string {
     "once-only messages": conventions?.onceOnly,
   };
   return [
-    `${printableLine(`${card.name} ${card.version}`)}: ${hanging(card.description)}`,
+    `${printableLine(`${card.name} ${card.version}`)}: ${hangingIndent(card.description)}`,
     ...rows([
       ["provider", provider && `${provider.organization} (${provider.url})`],
       ["docs", card.documentationUrl],
@@ -60,9 +60,9 @@ function inWords(card: AgentCard, agent: AgentDescription): string {
           .flatMap(([name, has]) => (has ? [name] : []))
           .join(", "),
       ],
-      [card === agent.card ? "signature" : "public card", signatureInWords(agent)],
+      [card === agent.card ? "signature" : "public card", signatureAsText(agent)],
     ]),
-    ...skillsOf(card).flatMap((skill) => skillInWords(skill, conventions)),
+    ...skillsOf(card).flatMap((skill) => skillAsText(skill, conventions)),
   ].join("\n");
 }
 
@@ -70,7 +70,7 @@ export function showCard(flags: CallerFlags & { extended?: boolean }): Promise<v
   return withConnection(flags, async ({ connection, options }) => {
     const agent = await connection.describe();
     const card = flags.extended ? await connection.extendedCard(options) : agent.card;
-    report(flags, cardCodec.toJson(card), () => inWords(card, agent));
+    report(flags, cardCodec.toJson(card), () => asText(card, agent));
     const gaps = describeGaps(agent.card);
     if (gaps) {
       warn(printableLine(gaps));

@@ -1,4 +1,4 @@
-/** `--as NAME`: the credentials that `warden dev` left in this folder. */
+/** Implements `--as NAME`: reads the credentials that `warden dev` wrote in this folder. */
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { TlsFiles } from "../../client/tls-source.js";
@@ -12,7 +12,7 @@ export interface DevCredentials extends TlsFiles {
   readonly audience: string;
 }
 
-interface Written extends Pick<DevCredentials, "url" | "issuer" | "audience"> {
+interface DevJson extends Pick<DevCredentials, "url" | "issuer" | "audience"> {
   readonly ca: string;
   readonly callers: Readonly<Record<string, { readonly cert: string; readonly key: string }>>;
 }
@@ -25,8 +25,8 @@ export function readDevCaller(as: string): DevCredentials {
     const listed = agent ? `, with ${agent} under \`agents\` in dev.yaml` : "";
     throw new UsageError(`--as needs ${file}. Run this in the folder where \`warden dev\` runs${listed}.`);
   }
-  // `warden dev` wrote it, so it is not worth loading a parser and a schema for.
-  const { callers, ca, ...sandbox }: Written = JSON.parse(readText(file));
+  // `warden dev` wrote this file, so it is not validated. That saves loading a parser and a schema.
+  const { callers, ca, ...sandbox }: DevJson = JSON.parse(readText(file));
   const own = Object.hasOwn(callers, name) ? callers[name] : undefined;
   if (!own) throw new UsageError(`There is no caller "${name}"; there are ${Object.keys(callers).join(", ")}.`);
   const path = (each: string): string => resolve(dirname(file), each);

@@ -1,4 +1,4 @@
-/** Saves the files that an agent sent. The agent chooses neither the folder nor what is overwritten. */
+/** Saves the files that an agent sent. The agent cannot choose the folder or overwrite an existing file. */
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join, parse } from "node:path";
 import mime from "mime";
@@ -13,12 +13,12 @@ export interface ReceivedFile {
 
 const maxFiles = 1000;
 
-/** One plain name: not a path, a hidden file, an option, or one of Windows' devices. */
-export function safeName(wished: string): string {
-  const last = wished.split(/[/\\]/).at(-1) ?? "";
+/** Reduces a name to a plain file name that is not a path, a hidden file, an option or a Windows device name. */
+export function safeName(requested: string): string {
+  const last = requested.split(/[/\\]/).at(-1) ?? "";
   const plain = last.replace(/[^\p{L}\p{M}\p{N}._-]+/gu, "_").replace(/^[._-]+/, "");
   const { name, ext } = parse(plain);
-  // File systems take 255 bytes, and a character can be four.
+  // File systems allow 255 bytes in a name, and one character can take four bytes.
   const short = [...name].slice(0, 48).join("") + [...ext].slice(0, 10).join("");
   return short.replace(/\.$/, "").replace(/^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))/i, "file-") || "file";
 }
@@ -27,7 +27,7 @@ function isFileContent({ content, filename }: Part): boolean {
   return content?.$case === "raw" || (content?.$case === "text" && filename !== "");
 }
 
-/** An artifact's chunks make one file. A chunk with no name goes on with the file before it. */
+/** Joins an artifact's chunks into files by file name. A chunk without a name continues the previous file. */
 export function filesOf(artifact: Artifact): ReceivedFile[] {
   let current = "";
   const named = groupBy(artifact.parts.filter(isFileContent), ({ filename }) => {
@@ -58,7 +58,7 @@ function saveNew(folder: string, file: ReceivedFile): string {
   }
 }
 
-/** Returns the path of each. */
+/** Returns the paths of the saved files. */
 export function saveFiles(folder: string, files: readonly ReceivedFile[]): string[] {
   if (files.length > maxFiles) throw new Error(`The agent sent more than ${maxFiles} files; read them with --json`);
   if (files.length > 0) mkdirSync(folder, { recursive: true });

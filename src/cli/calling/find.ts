@@ -4,7 +4,7 @@ import { printableLine } from "../../core/printable.js";
 import { exitCode, report, warn } from "../output.js";
 import { certificatesOf } from "./caller.js";
 import type { CertificateFlags } from "./flags.js";
-import { hanging, rows, type TableRow } from "./layout.js";
+import { hangingIndent, rows, type TableRow } from "./layout.js";
 
 export interface FindFlags extends CertificateFlags, Wanted {
   readonly registry: string;
@@ -21,7 +21,7 @@ function asJson({ entry, card, skills, problems }: Survey): object {
   };
 }
 
-function inWords({ entry, card, skills, problems }: Survey): string {
+function asText({ entry, card, skills, problems }: Survey): string {
   const facts = rows([
     ...problems.map((problem): TableRow => ["PROBLEM", problem]),
     ...skills.map(({ id, description }): TableRow => ["skill", `${id}: ${description}`]),
@@ -32,7 +32,7 @@ function inWords({ entry, card, skills, problems }: Survey): string {
     ["service", entry.serviceLevel.promise],
     ["retires", day(entry.retires)],
   ]);
-  return [card?.description ? `${entry.name}: ${hanging(card.description)}` : entry.name, ...facts].join("\n");
+  return [card?.description ? `${entry.name}: ${hangingIndent(card.description)}` : entry.name, ...facts].join("\n");
 }
 
 export async function find(flags: FindFlags): Promise<void> {
@@ -44,7 +44,7 @@ export async function find(flags: FindFlags): Promise<void> {
     flags,
   );
   const shown = surveys.filter(({ skills, problems }) => skills.length > 0 || problems.length > 0);
-  report(flags, shown.map(asJson), () => shown.map(inWords).join("\n\n") || "No agent has such a skill.");
+  report(flags, shown.map(asJson), () => shown.map(asText).join("\n\n") || "No agent has such a skill.");
   for (const { name, retires } of entries.filter(isRetired))
     warn(printableLine(`${name} was retired on ${day(retires)}.`));
   if (shown.length === 0 || shown.some(({ problems }) => problems.length > 0)) process.exitCode = exitCode.finding;

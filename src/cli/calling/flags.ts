@@ -1,7 +1,7 @@
 /** The options of every command that calls an agent. */
 
 import { type Command, Option } from "commander";
-import { jsonOption, several } from "../options.js";
+import { collectRepeated, jsonOption } from "../options.js";
 import type { JsonFlag } from "../output.js";
 
 export interface CertificateFlags extends JsonFlag {
@@ -38,7 +38,7 @@ export function withCaller(command: Command): Command {
   return withCertificate(command)
     .option("--url <url>", "the agent's HTTPS address (WARDEN_URL)")
     .option("--token <token>", "the bearer token (WARDEN_TOKEN, which other users of the machine cannot see)")
-    .option("--scope <scope>", "with --as, a scope to ask for; repeatable", several)
+    .option("--scope <scope>", "with --as, a scope to ask for; repeatable", collectRepeated)
     .option("--workload <uri>", "the identity that the agent's certificate must have")
     .option("--signer <file>", "a JWKS file; one of its keys must have signed the card");
 }

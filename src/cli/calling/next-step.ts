@@ -1,24 +1,24 @@
-/** What to run when a task waits. */
+/** Suggests the command to run next when a task is waiting. */
 import type { KnownTask } from "../../client/task-fold.js";
 import { awaitsApproval, type Needs, questionOf, statusNeeds, withheldNeeds } from "../../client/waits.js";
 import { printableLine } from "../../core/printable.js";
 import { State } from "../../protocol/states.js";
-import { ownCommand, shellWord } from "../shell.js";
+import { ownCommand, shellQuote } from "../shell.js";
 import { answerOf, fieldsOf } from "./answers.js";
 import { scopesOf } from "./caller.js";
 import type { CallerFlags } from "./flags.js";
 
-const repeated = ["as", "url", "ca", "cert", "key", "workload", "signer"] as const;
+const connectionFlags = ["as", "url", "ca", "cert", "key", "workload", "signer"] as const;
 
-/** With the same agent and caller. A token is never printed. */
+/** Formats a command for the same agent and caller as the current one. It never includes a token. */
 export function commandLine(flags: CallerFlags, words: readonly string[], moreScopes: readonly string[] = []): string {
-  const same = repeated.flatMap((name) => (flags[name] === undefined ? [] : [`--${name}`, flags[name]]));
+  const same = connectionFlags.flatMap((name) => (flags[name] === undefined ? [] : [`--${name}`, flags[name]]));
   const scopes = flags.as ? [...new Set([...scopesOf(flags), ...moreScopes])] : [];
   const all = [...words, ...same, ...scopes.flatMap((scope) => ["--scope", scope])];
-  return `  ${ownCommand()} ${printableLine(all.map(shellWord).join(" "))}`;
+  return `  ${ownCommand()} ${printableLine(all.map(shellQuote).join(" "))}`;
 }
 
-function toAnswer(task: KnownTask, flags: CallerFlags): string[] {
+function howToAnswer(task: KnownTask, flags: CallerFlags): string[] {
   const question = questionOf(task);
   const named = fieldsOf(question);
   const fields = named.length === 0 && question.schema?.type === "object" ? ["FIELD"] : named;
@@ -27,21 +27,21 @@ function toAnswer(task: KnownTask, flags: CallerFlags): string[] {
   return ["To answer:", commandLine(flags, ["send", "--task", task.id, ...content])];
 }
 
-/** A request that came up from a callee cannot be decided here. */
-function toApprove({ id, role, agent: callee }: Needs["approvals"][number], { as }: CallerFlags): string[] {
+/** An approval request that comes from a called agent must be decided at that agent, not at this one. */
+function howToApprove({ id, role, agent: callee }: Needs["approvals"][number], { as }: CallerFlags): string[] {
   const where = callee ? `, at ${callee} or at an agent that it calls` : "";
   const agent = callee ?? as?.split("@")[1];
   const approver = agent ? `APPROVER@${agent}` : "APPROVER";
   const connection = as ? ["--as", approver] : callee ? ["--url", "URL"] : [];
   return [
     `Someone else with the role ${role} decides${where}:`,
-    `  ${ownCommand()} approvals approve ${[id, ...connection].map(shellWord).join(" ")}`,
+    `  ${ownCommand()} approvals approve ${[id, ...connection].map(shellQuote).join(" ")}`,
   ].map(printableLine);
 }
 
-function toPermit(task: KnownTask, flags: CallerFlags): string[] {
+function howToAuthorize(task: KnownTask, flags: CallerFlags): string[] {
   const { scopes, approvals } = statusNeeds(task);
-  const approving = approvals.flatMap((request) => toApprove(request, flags));
+  const approving = approvals.flatMap((request) => howToApprove(request, flags));
   if (awaitsApproval(task))
     return [
       ...approving,
@@ -52,7 +52,7 @@ function toPermit(task: KnownTask, flags: CallerFlags): string[] {
   return [how, commandLine(flags, ["send", "--task", task.id], scopes), ...approving];
 }
 
-function toRead(task: KnownTask, flags: CallerFlags): string[] {
+function howToRead(task: KnownTask, flags: CallerFlags): string[] {
   const { proofs, scopes } = withheldNeeds(task);
   const how = flags.as ? "To read it:" : "To read it, put such a token in WARDEN_TOKEN and run:";
   return [
@@ -62,7 +62,7 @@ function toRead(task: KnownTask, flags: CallerFlags): string[] {
 }
 
 export function nextStep(task: KnownTask, flags: CallerFlags): string[] {
-  if (task.status.state !== State.authRequired && withheldNeeds(task).proofs.length > 0) return toRead(task, flags);
-  if (task.status.state === State.inputRequired) return toAnswer(task, flags);
-  return task.status.state === State.authRequired ? toPermit(task, flags) : [];
+  if (task.status.state !== State.authRequired && withheldNeeds(task).proofs.length > 0) return howToRead(task, flags);
+  if (task.status.state === State.inputRequired) return howToAnswer(task, flags);
+  return task.status.state === State.authRequired ? howToAuthorize(task, flags) : [];
 }

@@ -1,4 +1,4 @@
-/** What `send`, `tasks watch` and `tasks get` have in common. */
+/** The output handling that `send`, `tasks watch` and `tasks get` share. */
 import { join } from "node:path";
 import type { RemoteTask } from "../../client/remote-task.js";
 import type { TaskEvent } from "../../client/task-fold.js";
@@ -32,7 +32,7 @@ export async function showEvents(
   }
 }
 
-function keepFiles({ task, reply }: Outcome, flags: OutcomeFlags, byDefault: boolean): void {
+function saveOutcomeFiles({ task, reply }: Outcome, flags: OutcomeFlags, byDefault: boolean): void {
   const replied = reply && { artifactId: "reply", name: "", description: "", parts: reply.parts, extensions: [] };
   const artifacts: Artifact[] = replied ? [replied] : task && isTerminal(task.status.state) ? task.artifacts : [];
   const files = artifacts.flatMap(filesOf);
@@ -41,7 +41,7 @@ function keepFiles({ task, reply }: Outcome, flags: OutcomeFlags, byDefault: boo
     warn(`To save ${files.map(({ name }) => name).join(", ")}, add --out FOLDER.`);
     return;
   }
-  // Not the current folder, where a file of the right name would be taken for configuration or code.
+  // Avoid the current folder, where a file with the right name could be loaded as configuration or code.
   const folder = flags.out ?? join("warden-files", safeName(task?.id ?? reply?.messageId ?? ""));
   for (const path of saveFiles(folder, files)) warn(`Saved ${path}`);
 }
@@ -50,7 +50,7 @@ function keepFiles({ task, reply }: Outcome, flags: OutcomeFlags, byDefault: boo
 export function conclude(outcome: Outcome, flags: OutcomeFlags, savesByDefault: boolean): void {
   const { task, reply } = outcome;
   if (flags.json) sayJson(reply ? messageCodec.toJson(reply) : taskCodec.toJson(task as Task));
-  keepFiles(outcome, flags, savesByDefault);
+  saveOutcomeFiles(outcome, flags, savesByDefault);
   for (const line of task && !reply ? nextStep(task, flags) : []) warn(line);
 }
 

@@ -14,7 +14,7 @@ import { State } from "../../protocol/states.js";
 import { UsageError, warn } from "../output.js";
 import { askPerson } from "./answers.js";
 import { type Connected, withConnection } from "./caller.js";
-import { hanging } from "./layout.js";
+import { hangingIndent } from "./layout.js";
 import { followToEnd, type OutcomeFlags, showEvents } from "./outcome.js";
 
 export interface SendFlags extends OutcomeFlags {
@@ -28,7 +28,7 @@ export interface SendFlags extends OutcomeFlags {
   readonly wait?: boolean;
 }
 
-function exact(key: string, value: unknown): unknown {
+function rejectUnsafeNumber(key: string, value: unknown): unknown {
   if (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER)
     throw new Error(`the number at "${key}" is too large to be sent exactly; put it in quotes`);
   return value;
@@ -37,7 +37,7 @@ function exact(key: string, value: unknown): unknown {
 function dataOf(given: string): Json {
   const text = given.startsWith("@") ? readText(given.slice(1)) : given;
   try {
-    return JSON.parse(text, exact);
+    return JSON.parse(text, rejectUnsafeNumber);
   } catch (error) {
     throw new UsageError(`--data is not usable JSON: ${messageOf(error)}`);
   }
@@ -62,7 +62,7 @@ async function answerQuestions(remote: RemoteTask, flags: SendFlags, options: Fo
     if (answer === undefined) return warn("");
     await showEvents(remote.send(userMessage([inputPart(answer)]), options), flags).catch((error) => {
       if (!hasReason(error, "INVALID_ARGUMENT")) throw error;
-      warn(`That answer was not taken (${hanging(error.message)})`);
+      warn(`That answer was not taken (${hangingIndent(error.message)})`);
     });
   }
 }
@@ -88,7 +88,9 @@ export async function send(words: readonly string[], flags: SendFlags): Promise<
   });
 }
 
-/** A message must have a part. An empty one of a kind that the skill takes makes it say what it lacks. */
+/**
+ * A message must have a part. Sending an empty part of a kind that the skill accepts makes the skill ask for its input.
+ */
 async function emptyPart({ connection, options }: Connected, { skill, task }: SendFlags): Promise<Part> {
   if (task !== undefined) {
     const { status } = await connection.get({ id: task, historyLength: 0 }, options);

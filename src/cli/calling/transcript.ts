@@ -1,4 +1,4 @@
-/** A task's events for people: content on standard output, and all about it on standard error. */
+/** Prints a task's events for a person. Content goes to stdout, and status lines and headings go to stderr. */
 import { artifactName } from "../../client/messages.js";
 import type { TaskEvent } from "../../client/task-fold.js";
 import { printable, printableLine } from "../../core/printable.js";
@@ -6,7 +6,7 @@ import type { Artifact, Part, TaskStatus } from "../../gen/lf/a2a/v1/a2a.js";
 import { textOf } from "../../protocol/parts.js";
 import { stateName } from "../../protocol/states.js";
 import { warn } from "../output.js";
-import { hanging } from "./layout.js";
+import { hangingIndent } from "./layout.js";
 
 export class Transcript {
   #artifactId: string | undefined;
@@ -36,7 +36,7 @@ export class Transcript {
 
   #status({ state, message }: TaskStatus, withheld: boolean): void {
     const text = textOf(message?.parts ?? []) ?? (withheld ? "The content is withheld from this caller." : "");
-    const line = `[${stateName(state)}]${text && ` ${hanging(text)}`}`;
+    const line = `[${stateName(state)}]${text && ` ${hangingIndent(text)}`}`;
     if (line !== this.#lastStatus) this.#note(line);
     this.#lastStatus = line;
   }

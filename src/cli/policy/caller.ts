@@ -1,16 +1,16 @@
 import { isApproval } from "../../core/decision.js";
-import { faultOfName, type Kind } from "../../policy/values.js";
+import { type Kind, nameError } from "../../policy/values.js";
 import type { ReviewRequest } from "../../review/request.js";
 import { UsageError } from "../output.js";
 import type { RequestFlags } from "./options.js";
 
 function checked(flag: string, name: string, kinds: readonly Kind[]): string {
-  const fault = faultOfName(name, kinds);
+  const fault = nameError(name, kinds);
   if (fault) throw new UsageError(`--${flag} "${name}" ${fault}`);
   return name;
 }
 
-/** A name may be typed with or without its kind, but not with another. */
+/** Adds the prefix of `kind`, such as `user:`, if it is missing. A name with another kind's prefix is refused. */
 function named(kind: Kind, name: string): string {
   return checked(kind, /^(?:workload|user|group|role):/.test(name) ? name : `${kind}:${name}`, [kind]);
 }

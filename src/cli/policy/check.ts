@@ -30,12 +30,12 @@ export function addCheck(policy: Command): void {
       const findings = all
         .filter(({ kind }) => !flags.ignore?.includes(kind))
         .map((finding) => ({ ...finding, file: join(folder, finding.file) }));
-      report(flags, findings, inWords);
+      report(flags, findings, asText);
       if (findings.length > 0) process.exitCode = exitCode.finding;
     });
 }
 
-function inWords(findings: readonly Finding[]): string {
+function asText(findings: readonly Finding[]): string {
   if (findings.length === 0) return "No errors and no findings.";
   const errors = findings.filter(({ kind }) => kind === "error").length;
   return [

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { defaultMaxSteps } from "../../review/access/budget.js";
-import { jsonOption, several } from "../options.js";
+import { collectRepeated, jsonOption } from "../options.js";
 import type { JsonFlag } from "../output.js";
 
 export interface SourceFlags extends JsonFlag {
@@ -21,7 +21,7 @@ export interface RequestFlags {
   readonly classification?: string;
 }
 
-/** A command about one policy folder. */
+/** Adds a subcommand that works on one policy folder. */
 export function folderCommand(policy: Command, name: string, description: string): Command {
   return policy
     .command(name)
@@ -58,8 +58,8 @@ export function withRequestOptions(command: Command): Command {
     .option("--tenant <name>", "the caller's tenant")
     .option("--workload <name>", "the caller's workload, as spiffe://acme.test/sales")
     .option("--user <name>", "the caller's user, as corp/sam")
-    .option("--group <name>", "a group in the token, as corp/sales; may be repeated", several)
-    .option("--proof <proof>", "a scope:, acr: or approval: that is held; may be repeated", several)
+    .option("--group <name>", "a group in the token, as corp/sales; may be repeated", collectRepeated)
+    .option("--proof <proof>", "a scope:, acr: or approval: that is held; may be repeated", collectRepeated)
     .option("--skill <id>", "the skill")
     .option("--resource <id>", "the resource")
     .option("--action <name>", "the action on the resource")

@@ -1,6 +1,6 @@
 const everyMs = 200;
 
-/** Runs `work`, and on a terminal shows how far it has come once it has taken a noticeable time. */
+/** Runs `work`. On a terminal, it shows the progress once the work has taken a noticeable time. */
 export async function withProgress<T>(
   label: string,
   work: (onProgress: (fraction: number) => void) => T | Promise<T>,

@@ -14,7 +14,7 @@ async function git(...args: string[]): Promise<Buffer> {
   return (await promisify(execFile)("git", args, { encoding: "buffer", maxBuffer: 2 ** 30 })).stdout;
 }
 
-/** The policy in a folder, or else at `REVISION:path` of the git repository here, or at `REVISION` in `dir`. */
+/** Loads the policy that `name` refers to: a folder, a git `REVISION:path`, or a git `REVISION` with the path `dir`. */
 export async function policyAt(name: string, dir: string): Promise<Policy> {
   if (existsSync(name)) return loadPolicy(name);
   const tree = name.includes(":") ? name : `${name}:./${relative(".", dir).replaceAll(sep, posix.sep)}`;

@@ -7,13 +7,13 @@ import type { Config } from "../../server/config.js";
 import { divertConsole, UsageError } from "../output.js";
 import type { SourceFlags } from "./options.js";
 
-/** What a command works on. A flag comes before the configuration, and each part is loaded only when asked for. */
+/** The inputs of a policy command. Flags override the configuration, and each input is loaded on demand. */
 export interface Sources {
   readonly folder: string;
   readonly expectations?: PolicyExpectations;
   policy(): Promise<Policy>;
   agent(): Promise<AgentSummary | undefined>;
-  /** With `id`, it may leave out the others. */
+  /** If `id` is given, the other records may be omitted, but the caller must still filter. */
   records(id?: string): AsyncIterable<AuditRecord>;
 }
 

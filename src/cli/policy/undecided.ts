@@ -1,7 +1,7 @@
 import { Undecided } from "../../review/access/budget.js";
 import { exitCode, type JsonFlag, report } from "../output.js";
 
-/** The analysis's result. Past its bound there is none, and that is reported in its place. */
+/** Returns the result of the analysis. If the step limit is reached, it reports that and returns undefined. */
 export async function unlessUndecided<T>(flags: JsonFlag, analysis: Promise<T>): Promise<T | undefined> {
   try {
     return await analysis;

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { faultOfValue } from "../../policy/values.js";
+import { valueError } from "../../policy/values.js";
 import type { Focus } from "../../review/who-can.js";
 import { example, report, UsageError } from "../output.js";
 import { callerFrom } from "./caller.js";
@@ -27,21 +27,21 @@ export function addWhoCan(policy: Command): void {
     .action(async (dir: string | undefined, flags: Flags) => {
       const { sourcesOf } = await import("./sources.js");
       const { whoCan } = await import("../../review/who-can.js");
-      const { reachAsText } = await import("../../review/words/reach-words.js");
+      const { accessAsText } = await import("../../review/words/reach-words.js");
       const rules = await (await sourcesOf(dir, flags)).policy();
       const focus = focusOf(flags, rules.classifications);
       const { maxSteps } = flags;
       const searching = withProgress("Searching", (onProgress) => whoCan(rules, focus, { maxSteps, onProgress }));
       const reach = await unlessUndecided(flags, searching);
-      if (reach) report(flags, reach, reachAsText);
+      if (reach) report(flags, reach, accessAsText);
     });
 }
 
-/** A typo is refused, since "nobody can" would be a soothing answer to it. */
+/** Validates the flags, because a typo would otherwise get the falsely reassuring answer that nobody has access. */
 function focusOf(flags: Flags, classifications: readonly string[]): Focus {
   const { tenant, skill, resource, action, classification } = flags;
   for (const column of ["tenant", "skill", "resource", "action"] as const) {
-    const fault = flags[column] !== undefined && faultOfValue(column, flags[column]);
+    const fault = flags[column] !== undefined && valueError(column, flags[column]);
     if (fault) throw new UsageError(`--${fault}`);
   }
   if (classification !== undefined && !classifications.includes(classification)) {

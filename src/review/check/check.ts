@@ -1,21 +1,24 @@
+/** `warden policy check`: reports invalid rows, and valid rules that probably do not do what their author meant. */
 import { byPlace, examinePolicy } from "../../policy/examine.js";
 import type { PolicyExpectations } from "../../policy/expectations.js";
 import type { PolicyFiles } from "../../policy/files.js";
 import { Policy } from "../../policy/policy.js";
 import { AllowIndex } from "./allow-index.js";
-import { doubtfulRules, idleDenies, type SkillIds, skillFindings } from "./doubtful-rules.js";
 import type { Finding } from "./finding.js";
 import { duplicates, selfLiftedDenies, shadowedRules } from "./redundant-rows.js";
 import { roleCycles, tenantsWithoutApprover, unheldRoles, unusedRoles } from "./role-findings.js";
+import { ineffectiveDenies, type SkillIds, skillFindings, suspiciousRules } from "./suspicious-rules.js";
 
 export interface CheckOptions {
   readonly agent?: SkillIds;
   readonly expectations?: PolicyExpectations;
-  /** Told how far the work has come, from 0 to 1. */
+  /** Called with the progress, from 0 to 1. */
   readonly onProgress?: (fraction: number) => void;
 }
 
-/** The errors of the doubtful rows, and the findings among the sound ones, so that one run reports all. */
+/**
+ * Returns the errors of the invalid rows together with the findings of the valid rows, so that one run reports both.
+ */
 export async function checkFiles(files: PolicyFiles, options: CheckOptions = {}): Promise<Finding[]> {
   const { source, problems } = examinePolicy(files, options.expectations);
   const errors = problems.map((problem): Finding => ({ ...problem, kind: "error" }));
@@ -28,8 +31,8 @@ export function findingsOf(policy: Policy, { agent, onProgress }: CheckOptions =
     duplicates,
     shadowedRules,
     selfLiftedDenies,
-    idleDenies,
-    doubtfulRules,
+    ineffectiveDenies,
+    suspiciousRules,
     unheldRoles,
     tenantsWithoutApprover,
     unusedRoles,

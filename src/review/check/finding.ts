@@ -18,7 +18,7 @@ export const findingKinds = [
 export type FindingKind = (typeof findingKinds)[number];
 
 export interface Finding extends Problem {
-  /** `error`: the server would refuse the policy. */
+  /** `error` means that the server would refuse to load the policy. */
   readonly kind: FindingKind | "error";
 }
 

@@ -11,7 +11,7 @@ import {
   rowText,
 } from "../../policy/rule.js";
 import { subjectOf } from "../../policy/subject.js";
-import { distinct } from "../cited-rule.js";
+import { withoutDuplicateRows } from "../cited-rule.js";
 import { type Finding, finding } from "./finding.js";
 
 export function duplicates({ source }: Policy): Finding[] {
@@ -22,20 +22,20 @@ export function duplicates({ source }: Policy): Finding[] {
     first.set(rowText(row), row);
     return [];
   });
-  const narrower = distinct(source.links).flatMap((link) => {
+  const narrower = withoutDuplicateRows(source.links).flatMap((link) => {
     const wider = link.tenant !== any && first.get(rowText({ ...link, tenant: any }));
     return wider ? [finding("shadowed", link, `adds nothing to ${placeOf(wider)}, which holds in every tenant`)] : [];
   });
   return [...repeated, ...narrower];
 }
 
-/** Rules that others leave nothing to do. All that are reported can be removed together. */
+/** Finds the rules that have no effect because of other rules. All the reported rules can be removed together. */
 export function shadowedRules(policy: Policy): Finding[] {
   const shadowed = new Set<Rule>();
-  return distinct(allRules(policy.source))
+  return withoutDuplicateRows(allRules(policy.source))
     .toReversed()
     .flatMap((rule) => {
-      const others = outweighing(policy, rule, shadowed);
+      const others = shadowingRules(policy, rule, shadowed);
       if (!others) return [];
       shadowed.add(rule);
       const places = others.map(placeOf).join(" and ");
@@ -45,11 +45,14 @@ export function shadowedRules(policy: Policy): Finding[] {
     });
 }
 
-/** For each classification that the rule reaches, a rule that settles all of its requests without it. */
-function outweighing(policy: Policy, rule: Rule, removed: ReadonlySet<Rule>): Rule[] | undefined {
-  // Taken as a request, a rule is matched by exactly the rules whose patterns and names hold its own.
+/**
+ * Returns, for each classification that `rule` applies to, another rule that makes it redundant there. Returns
+ * undefined if some classification has no such rule.
+ */
+function shadowingRules(policy: Policy, rule: Rule, removed: ReadonlySet<Rule>): Rule[] | undefined {
+  // Treat the rule as a request. The rules that match it are exactly those whose patterns and names include its own.
   const subject = subjectOf(policy.roles, { ...rule, groups: [] });
-  const settles = (other: Rule): boolean =>
+  const shadows = (other: Rule): boolean =>
     other !== rule &&
     !removed.has(other) &&
     ((other.effect === "deny" && other.unless === noProof) ||
@@ -57,7 +60,7 @@ function outweighing(policy: Policy, rule: Rule, removed: ReadonlySet<Rule>): Ru
   const levels = rule.gate === "skill" ? [0] : [...policy.classifications.keys()];
   const found = new Set<Rule>();
   for (const level of levels.toReversed().filter((each) => reachesLevel(rule, each))) {
-    const others = policy.gates[rule.gate].matching(subject, { ...rule, level }).filter(settles);
+    const others = policy.gates[rule.gate].matching(subject, { ...rule, level }).filter(shadows);
     const other = others.find(({ effect }) => effect === "deny") ?? others[0];
     if (!other) return undefined;
     found.add(other);
@@ -65,7 +68,7 @@ function outweighing(policy: Policy, rule: Rule, removed: ReadonlySet<Rule>): Ru
   return [...found];
 }
 
-/** Denies whose exception takes in everyone whom they name. */
+/** Finds the denies whose role exception includes everyone that the deny names. */
 export function selfLiftedDenies({ source, roles }: Policy): Finding[] {
   return allRules(source)
     .filter(({ tenant, user, unless }) => isRole(unless) && roles.reach(tenant, [user]).has(unless))

@@ -6,14 +6,14 @@ import { allRules, any, isRole, placeOf, type RoleLink } from "../../policy/rule
 import { isWorkload } from "../access/membership.js";
 import { roleOfApproval } from "../approvers.js";
 import type { AllowIndex } from "./allow-index.js";
+import { CallerOverlap } from "./caller-overlap.js";
 import { type Finding, finding } from "./finding.js";
-import { Holders } from "./holders.js";
 
-/** Roles that rules name and nobody holds. */
+/** Finds the roles that a rule names but nobody holds. */
 export function unheldRoles({ source, roles }: Policy): Finding[] {
-  const holders = new Holders(roles);
+  const callers = new CallerOverlap(roles);
   const held = (name: string, tenant: string, by: "workload" | "user"): boolean =>
-    holders.of(name, tenant, by).names.size > 0;
+    callers.membersOf(name, tenant, by).names.size > 0;
 
   return allRules(source).flatMap((rule) => {
     const { tenant, effect, unless } = rule;
@@ -34,17 +34,17 @@ export function unheldRoles({ source, roles }: Policy): Finding[] {
   });
 }
 
-/** An approval asked for in every tenant, where some tenant that has an allow has no approver of its own. */
+/** Finds the approvals that are required in every tenant, where a tenant with a matching allow has no approver. */
 export function tenantsWithoutApprover({ source, roles }: Policy, allows: AllowIndex): Finding[] {
   const tenants = [...new Set(allRules(source).map(({ tenant }) => tenant))].filter((tenant) => tenant !== any);
   const asking = allRules(source).filter(({ tenant, unless }) => tenant === any && isApproval(unless));
   return [...groupBy(asking, ({ unless }) => unless)].flatMap(([proof, denies]) => {
     const lacking = tenants.filter((tenant) => roles.members(tenant, roleOfApproval(proof)).every(isWorkload));
     const links = roles.linksInto([{ name: roleOfApproval(proof), tenant: any }]);
-    // With no approver anywhere, the role has been reported already.
+    // If no tenant has an approver, `unheldRoles` has already reported the role.
     if ([...links].every(({ member }) => isRole(member) || isWorkload(member))) return [];
     return denies.flatMap((deny) => {
-      const stuck = lacking.filter((tenant) => allows.meets({ ...deny, tenant }));
+      const stuck = lacking.filter((tenant) => allows.overlaps({ ...deny, tenant }));
       return stuck.length > 0
         ? [finding("no-approver", deny, `nobody can give ${proof} in tenant ${stuck.join(", ")}`)]
         : [];
@@ -52,7 +52,7 @@ export function tenantsWithoutApprover({ source, roles }: Policy, allows: AllowI
   });
 }
 
-/** Links that lead to no role that a rule names: the other half of a typo. */
+/** Finds the links that do not lead to any role named by a rule. A misspelled role often shows up here. */
 export function unusedRoles({ source, roles }: Policy): Finding[] {
   const used = roles.linksInto(
     allRules(source).flatMap(({ tenant, workload, user, unless }) =>
@@ -71,7 +71,7 @@ export function unusedRoles({ source, roles }: Policy): Finding[] {
 
 export function roleCycles({ source, roles }: Policy): Finding[] {
   const nested = source.links.filter(({ member }) => isRole(member));
-  const suspects = withoutEnds(withoutEnds(nested, "member", "role"), "role", "member");
+  const suspects = trimAcyclicLinks(trimAcyclicLinks(nested, "member", "role"), "role", "member");
   const tenants = new Set([any, ...suspects.map(({ tenant }) => tenant)]);
   const reported = new Set<RoleLink>();
   return suspects.flatMap((link) => {
@@ -87,16 +87,16 @@ export function roleCycles({ source, roles }: Policy): Finding[] {
   });
 }
 
-/** Peels off the links that start at a role where none ends, until only those in or after a cycle are left. */
-function withoutEnds(links: readonly RoleLink[], from: "member" | "role", to: "member" | "role"): RoleLink[] {
+/** Repeatedly removes the links that start at a role with no incoming link. Only links in or after a cycle remain. */
+function trimAcyclicLinks(links: readonly RoleLink[], from: "member" | "role", to: "member" | "role"): RoleLink[] {
   const leaving = groupBy(links, (link) => link[from]);
   const arriving = new Map([...groupBy(links, (link) => link[to])].map(([name, { length }]) => [name, length]));
-  const peeled = new Set([...leaving.keys()].filter((name) => !arriving.has(name)));
-  for (const name of peeled) {
+  const trimmed = new Set([...leaving.keys()].filter((name) => !arriving.has(name)));
+  for (const name of trimmed) {
     for (const link of leaving.get(name) ?? []) {
       arriving.set(link[to], (arriving.get(link[to]) ?? 0) - 1);
-      if (arriving.get(link[to]) === 0) peeled.add(link[to]);
+      if (arriving.get(link[to]) === 0) trimmed.add(link[to]);
     }
   }
-  return links.filter((link) => !peeled.has(link[from]));
+  return links.filter((link) => !trimmed.has(link[from]));
 }

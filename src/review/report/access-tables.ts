@@ -1,7 +1,8 @@
+/** The HTML tables of who may invoke each skill and who may access which data. */
 import { groupBy } from "../../core/get-or-add.js";
 import { covers } from "../../policy/rule.js";
 import type { ChangeScope } from "../access/change.js";
-import type { AccessGrant, Reach } from "../who-can.js";
+import type { AccessGrant, AccessListing } from "../who-can.js";
 import { Phrases } from "../words/phrases.js";
 import { cell, code, list, table } from "./elements.js";
 
@@ -11,8 +12,8 @@ function callerCells(grant: AccessGrant, say: Phrases): string[] {
   return [say.scope(grant.tenants, "every tenant"), say.users(grant), say.workloads(grant)].map((html) => cell(html));
 }
 
-/** `withSkills`: the grants are about several skills, so each row names its own. */
-export function skillAccess(reach: Reach, withSkills: boolean): string {
+/** Set `withSkills` if the grants cover several skills. The table then gets a column for the skill. */
+export function skillAccess(reach: AccessListing, withSkills: boolean): string {
   if (reach.grants.length === 0) return "<p>Nobody may.</p>";
   const say = new Phrases(code);
   const rows = reach.grants.map((grant) => [
@@ -23,8 +24,8 @@ export function skillAccess(reach: Reach, withSkills: boolean): string {
   return table([...(withSkills ? ["Skills"] : []), ...callerHeadings, "Answer"], rows) + conditions(reach, say);
 }
 
-/** A row for each set of callers, resources and actions, and a column for each classification. */
-export function dataMatrix(reach: Reach, classifications: readonly string[]): string {
+/** Renders a table with a row for each set of callers, resources and actions, and a column for each classification. */
+export function dataMatrix(reach: AccessListing, classifications: readonly string[]): string {
   if (reach.grants.length === 0) return "<p>Nobody may touch any data.</p>";
   const say = new Phrases(code);
   const startOf = (grant: AccessGrant): string =>
@@ -46,7 +47,7 @@ export function dataMatrix(reach: Reach, classifications: readonly string[]): st
   );
 }
 
-/** One for each resource, user and workload, so that all of their classifications meet in one row. */
+/** Splits a grant into one for each resource, user and workload, so that all their classifications share one row. */
 function singleGrants(grant: AccessGrant): AccessGrant[] {
   const each = ({ names, except }: ChangeScope): ChangeScope[] =>
     names.map((name) => ({ names: [name], except: except.filter((narrower) => covers(name, narrower)) }));
@@ -57,7 +58,7 @@ function singleGrants(grant: AccessGrant): AccessGrant[] {
   );
 }
 
-function conditions({ limits, approvers }: Reach, say: Phrases): string {
+function conditions({ limits, approvers }: AccessListing, say: Phrases): string {
   const section = (heading: string, items: string[]): string =>
     items.length > 0 ? `<h4>${heading}</h4>${list(items)}` : "";
   return (

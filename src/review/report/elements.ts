@@ -1,4 +1,6 @@
-/** Pieces of the page. They take HTML: text from a policy or an agent goes through `escapeMarkup` or `code` first. */
+/**
+ * HTML building blocks. Most take HTML, so pass text from a policy or an agent through `escapeMarkup` or `code` first.
+ */
 import { escapeMarkup } from "../words/markup.js";
 
 export function code(text: string): string {
@@ -6,7 +8,7 @@ export function code(text: string): string {
   return `<code>${escapeMarkup(text).replace(/[/.](?=[^/*])/g, "$&<wbr>")}</code>`;
 }
 
-/** Text that may run over several lines. */
+/** Escapes text and collapses its line breaks and other white space. */
 export function prose(text: string): string {
   return escapeMarkup(text.replace(/\s+/g, " "));
 }

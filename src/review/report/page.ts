@@ -2,7 +2,7 @@ import { hash } from "node:crypto";
 import { describeProblem } from "../../core/file-error.js";
 import { isJsonObject, type Json } from "../../core/json.js";
 import type { SkillSummary } from "../agent-summary.js";
-import type { Reach } from "../who-can.js";
+import type { AccessListing } from "../who-can.js";
 import { escapeMarkup } from "../words/markup.js";
 import { count } from "../words/phrases.js";
 import { dataMatrix, skillAccess } from "./access-tables.js";
@@ -10,7 +10,7 @@ import { cell, code, facts, list, prose, table } from "./elements.js";
 import type { Review } from "./review.js";
 import { style } from "./style.js";
 
-/** One page with no script, which loads nothing. */
+/** Renders the review as one self-contained HTML page, with no scripts and no external resources. */
 export function reportPage(review: Review): string {
   const { agent, findings, rows } = review;
   const title = escapeMarkup(agent ? `Access review: ${agent.name} ${agent.version}` : "Access review");
@@ -60,7 +60,7 @@ function ownerOf({ agent }: Review): string {
     : "None: the agent names no provider";
 }
 
-function skillSection(skill: SkillSummary, reach: Reach): string {
+function skillSection(skill: SkillSummary, reach: AccessListing): string {
   const { id, name, description, hidden, inputSchema, artifactSchemas, deadlineSeconds } = skill;
   const artifacts = Object.entries(artifactSchemas).map(
     ([artifact, schema]) => `${code(artifact)}: ${typeOf(schema)}${schemaDetails(schema)}`,

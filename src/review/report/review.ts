@@ -5,22 +5,22 @@ import type { AgentSummary, SkillSummary } from "../agent-summary.js";
 import { findingsOf } from "../check/check.js";
 import type { Finding } from "../check/finding.js";
 import { type CitedRule, cite } from "../cited-rule.js";
-import { type Reach, whoCan } from "../who-can.js";
+import { type AccessListing, whoCan } from "../who-can.js";
 
-/** All that a reviewer signs. */
+/** The content of the report that a reviewer signs off. */
 export interface Review {
   readonly policyHash: string;
   readonly agent?: Omit<AgentSummary, "skills">;
-  /** Without the agent, one entry with no skill, for all skills together. */
-  readonly skills: readonly { readonly skill?: SkillSummary; readonly reach: Reach }[];
+  /** One entry for each skill. If the agent is unknown, a single entry without `skill` covers all skills. */
+  readonly skills: readonly { readonly skill?: SkillSummary; readonly reach: AccessListing }[];
   readonly classifications: readonly string[];
-  readonly data: Reach;
+  readonly data: AccessListing;
   readonly findings: readonly Finding[];
   readonly rows: readonly CitedRule[];
 }
 
 export function reviewOf(policy: Policy, agent?: AgentSummary, options?: AnalysisOptions): Review {
-  const reachOf = (object?: string): Reach => whoCan(policy, { gate: "skill", object }, options);
+  const accessTo = (object?: string): AccessListing => whoCan(policy, { gate: "skill", object }, options);
   return {
     policyHash: policy.hash,
     agent: agent && {
@@ -29,7 +29,7 @@ export function reviewOf(policy: Policy, agent?: AgentSummary, options?: Analysi
       version: agent.version,
       provider: agent.provider,
     },
-    skills: agent ? agent.skills.map((skill) => ({ skill, reach: reachOf(skill.id) })) : [{ reach: reachOf() }],
+    skills: agent ? agent.skills.map((skill) => ({ skill, reach: accessTo(skill.id) })) : [{ reach: accessTo() }],
     classifications: policy.classifications,
     data: whoCan(policy, { gate: "data" }, options),
     findings: findingsOf(policy, { agent }),

@@ -4,7 +4,7 @@ import type { Decision } from "../../core/decision.js";
 import { FileError, type Problem, unusable } from "../../core/file-error.js";
 import type { Policy } from "../../policy/policy.js";
 import { allRules, placeOf } from "../../policy/rule.js";
-import { type CitedRule, cite, distinct } from "../cited-rule.js";
+import { type CitedRule, cite, withoutDuplicateRows } from "../cited-rule.js";
 import { decideRequest, matchingRules, sameAnswer } from "../request.js";
 import { type Case, readTable } from "./table-file.js";
 
@@ -25,13 +25,15 @@ export interface TableResults {
   readonly coverage: Coverage;
 }
 
-/** Runs every YAML file in the policy folder's `tests`. A rule is covered when it has a part in some case's answer. */
+/**
+ * Runs every YAML file in the policy's `tests` folder. A rule is covered if it contributes to the decision of a case.
+ */
 export function runTables(policy: Policy, folder: string): TableResults {
   const covered = new Set<string>();
   const cases = readTables(join(folder, "tests"), policy).map(({ request, ...test }): CaseResult => {
     const actual = decideRequest(policy, request);
     for (const place of actual.rules) covered.add(place);
-    // Without its allow, a request that needs a proof would be denied.
+    // A `needs` decision cites only denies, but the allows count as covered too: without one, it would be a denial.
     const allows =
       actual.outcome === "needs" ? matchingRules(policy, request).filter(({ effect }) => effect === "allow") : [];
     for (const allow of allows) covered.add(placeOf(allow));
@@ -42,7 +44,7 @@ export function runTables(policy: Policy, folder: string): TableResults {
         : sameAnswer({ outcome: "needs", ...expected }, actual);
     return { ...test, passed, actual };
   });
-  const rules = distinct(allRules(policy.source)).map(cite);
+  const rules = withoutDuplicateRows(allRules(policy.source)).map(cite);
   const uncovered = rules.filter(({ place }) => !covered.has(place));
   const percent = rules.length === 0 ? 100 : Math.floor((1000 * (rules.length - uncovered.length)) / rules.length) / 10;
   return { cases, coverage: { rules: rules.length, percent, uncovered } };
@@ -50,7 +52,7 @@ export function runTables(policy: Policy, folder: string): TableResults {
 
 function readTables(folder: string, policy: Policy): Case[] {
   const names = existsSync(folder) ? readdirSync(folder, { recursive: true, encoding: "utf8" }) : [];
-  // Editors and Kubernetes keep copies of their own under names that start with a dot.
+  // Skip names that start with a dot, because editors and Kubernetes keep their own copies under such names.
   const files = names.filter((name) => /\.ya?ml$/i.test(name) && !/(?:^|[/\\])\./.test(name)).sort();
   if (files.length === 0) throw unusable(folder, "holds no .yaml files of expected decisions");
   const problems: Problem[] = [];

@@ -1,3 +1,4 @@
+/** Reads a YAML table of expected decisions for `warden policy test`. */
 import { z } from "zod";
 import { isApproval } from "../../core/decision.js";
 import { FileError, type Problem } from "../../core/file-error.js";
@@ -9,7 +10,7 @@ import { type Kind, ofKind } from "../../policy/values.js";
 import type { ReviewRequest, ReviewSubject } from "../request.js";
 
 const text = yamlText.min(1);
-// A case about "review-*" would be about one skill of that name, and say nothing of the others.
+// Patterns are refused: a case for "review-*" would test one skill with that literal name, not all that match.
 const exact = text.regex(/^[^*]*$/, "must be one exact value, with no *");
 const named = (...kinds: Kind[]): z.ZodType<string> => exact.superRefine(ofKind(...kinds));
 const proofs = z.array(named("scope", "acr", "approval"));
@@ -42,7 +43,7 @@ export interface Case {
   readonly expected: Expectation;
 }
 
-/** Every caller against every skill and target. Whatever the file does not list is expected to be denied. */
+/** Returns a case for every caller with every skill and target. A case that the file does not list expects a denial. */
 export function readTable(file: string, policy: Policy): Case[] {
   const { value, lineOf } = readYaml(file, tableSchema);
   const problems: Problem[] = [];
@@ -52,7 +53,7 @@ export function readTable(file: string, policy: Policy): Case[] {
   const questions = new Map<string, ReviewSubject>(value.skills.map((skill) => [skill, { skill }]));
   for (const [name, target] of Object.entries(value.targets)) {
     if (questions.has(name)) refuse(["targets", name], `"${name}" is also a skill; give the target another name`);
-    // Everyone is denied such a target, so a typo in it would pass every unlisted case.
+    // An invalid target is denied to everyone, so a typo in it would make every unlisted case pass.
     const fault = policy.dataQuery(target);
     if (typeof fault === "string") refuse(["targets", name], `targets.${name}: ${fault}`);
     questions.set(name, { target });

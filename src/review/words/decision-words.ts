@@ -1,3 +1,4 @@
+/** Formats the results of `warden policy explain` and `warden policy replay`. */
 import type { AuditRecord } from "../../core/audit-record.js";
 import type { Decision } from "../../core/decision.js";
 import type { GateExplanation } from "../explain.js";
@@ -25,7 +26,7 @@ export function gateAsText(
   ].join("\n");
 }
 
-/** What a record says before any rule is looked at again. */
+/** Formats the content of an audit record itself, without evaluating any rule again. */
 export function recordAsText(record: AuditRecord, policyHash: string): string {
   const say = new Phrases();
   const { id, kind, time, outcome, proofs = [], reason, checks = [] } = record;

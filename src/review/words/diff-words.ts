@@ -1,3 +1,4 @@
+/** Formats the result of `warden policy diff` as text or Markdown. */
 import { groupBy } from "../../core/get-or-add.js";
 import type { ChangeKind } from "../access/change.js";
 import type { PolicyDiff, WitnessedChange } from "../diff.js";
@@ -62,7 +63,7 @@ export function diffAsText(diff: PolicyDiff): string {
   return [verdictOf(diff), ...lines].join("\n");
 }
 
-/** For a comment on a pull request. */
+/** Formats the diff for a comment on a pull request. */
 export function diffAsMarkdown(diff: PolicyDiff): string {
   const lines = linesOf(diff, new Phrases(codeSpan)).map(([depth, text]) =>
     depth === 0 ? `\n### ${text}\n` : `${"  ".repeat(depth - 1)}- ${text}`,

@@ -12,7 +12,7 @@ export function count(amount: number, noun: string): string {
   return `${amount.toLocaleString("en")} ${noun}${amount === 1 ? "" : "s"}`;
 }
 
-/** The words that all reports share. Whatever comes from a policy or a record goes through `code`. */
+/** The phrases that all reports share. Every value from a policy or an audit record is escaped with `code`. */
 export class Phrases {
   readonly code: (text: string) => string;
 
@@ -24,7 +24,7 @@ export class Phrases {
     return names.map((name) => this.code(name)).join(separator);
   }
 
-  /** `all` is what to call `*`. */
+  /** `all` is the text to show for `*`, such as "any user". */
   scope({ names, except }: ChangeScope, all: string, members: Region["members"] = {}): string {
     const say = (name: string): string => (name === any ? all : this.#withMembers(name, members));
     return names.map(say).join(", ") + (except.length > 0 ? ` except ${except.map(say).join(", ")}` : "");

@@ -1,8 +1,8 @@
 import { groupBy } from "../../core/get-or-add.js";
-import type { AccessGrant, Reach } from "../who-can.js";
+import type { AccessGrant, AccessListing } from "../who-can.js";
 import { Phrases } from "./phrases.js";
 
-export function reachAsText({ grants, limits, approvers }: Reach): string {
+export function accessAsText({ grants, limits, approvers }: AccessListing): string {
   if (grants.length === 0) return "No rule gives any such access.";
   const say = new Phrases();
   const line = (grant: AccessGrant): string => `${say.what(grant)}: ${say.access(grant)}`;

@@ -1,3 +1,4 @@
+/** Formats the result of `warden policy test` as text or JUnit XML. */
 import { groupBy } from "../../core/get-or-add.js";
 import { printableLine } from "../../core/printable.js";
 import type { CaseResult, Coverage, TableResults } from "../tables/run-tables.js";
@@ -25,7 +26,7 @@ export function tablesAsText({ cases, coverage }: TableResults, threshold: numbe
   ].join("\n");
 }
 
-/** A threshold is a case of its own, so that a build which fails by it shows why. */
+/** The coverage threshold is reported as a test case, so that a build that fails on coverage shows the reason. */
 export function tablesAsJUnit({ cases, coverage }: TableResults, threshold: number): string {
   const all = cases.map((result) => ({ ...result, failure: result.passed ? undefined : failureOf(result) }));
   const shortfall = [coverageOf(coverage, threshold), ...coverage.uncovered.map(({ place }) => place)].join(" ");

@@ -8,11 +8,14 @@ import { type Finding, finding } from "./finding.js";
 
 const tasksPrefix = "tasks/";
 
-/** What is not allowed is denied already, so a deny that meets no allow is more likely a typo than a precaution. */
-export function idleDenies({ source }: Policy, allows: AllowIndex): Finding[] {
+/**
+ * Finds the denies that overlap no allow. The default is to deny, so such a rule is more likely a typo than a
+ * precaution.
+ */
+export function ineffectiveDenies({ source }: Policy, allows: AllowIndex): Finding[] {
   const needApproval = source.rules.data.filter(({ unless }) => isApproval(unless));
   const isBan = ({ gate, object }: Rule): boolean => gate === "skill" && object === any;
-  // An approver needs no allow.
+  // An approver needs no allow, so a deny that can stop an approver has an effect even if it overlaps no allow.
   const stopsApprovers = ({ gate, action, object }: Rule): boolean =>
     gate === "data" &&
     ["approve", "read"].includes(action) &&
@@ -20,11 +23,11 @@ export function idleDenies({ source }: Policy, allows: AllowIndex): Finding[] {
       (other) => overlapOf(other.object, object) !== undefined && (action === "approve" || other.action !== action),
     );
   return allRules(source)
-    .filter((rule) => rule.effect === "deny" && !allows.meets(rule) && !isBan(rule) && !stopsApprovers(rule))
+    .filter((rule) => rule.effect === "deny" && !allows.overlaps(rule) && !isBan(rule) && !stopsApprovers(rule))
     .map((rule) => finding("never-applies", rule, "no allow reaches what it denies; check its spelling"));
 }
 
-export function doubtfulRules({ source, classifications }: Policy): Finding[] {
+export function suspiciousRules({ source, classifications }: Policy): Finding[] {
   return allRules(source).flatMap((rule) => {
     const { effect, tenant, workload, user, object, action, gate } = rule;
     const found: Finding[] = [];

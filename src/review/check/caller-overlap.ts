@@ -5,31 +5,31 @@ import { isWorkload } from "../access/membership.js";
 
 type Column = "workload" | "user";
 
-/** Whom a value of the workload or user column stands for. */
-interface Named {
+/** The workloads, users or groups that a value in the workload or user column stands for. */
+interface Members {
   readonly names: ReadonlySet<string>;
   readonly issuers: ReadonlySet<string | undefined>;
   /** Any user of these issuers may be in one of the groups. */
   readonly groupIssuers: ReadonlySet<string | undefined>;
 }
 
-/** Tells whether one caller can be meant by two rules. */
-export class Holders {
+/** Checks whether two rules can match the same caller. */
+export class CallerOverlap {
   readonly #roles: RoleGraph;
-  readonly #byName = new Map<string, Named>();
-  readonly #byRule = new Map<Rule, Record<Column, Named>>();
+  readonly #byName = new Map<string, Members>();
+  readonly #byRule = new Map<Rule, Record<Column, Members>>();
 
   constructor(roles: RoleGraph) {
     this.#roles = roles;
   }
 
-  meet(one: Rule, other: Rule): boolean {
+  canMatchSameCaller(one: Rule, other: Rule): boolean {
     const [first, second] = [this.#ofRule(one), this.#ofRule(other)];
     return overlap(first.workload, second.workload) && overlap(first.user, second.user);
   }
 
-  /** Has no names for `*`. A tenant of `*` gives those who hold the role in any tenant. */
-  of(name: string, tenant: string, column: Column): Named {
+  /** Expands a name to its members. `*` has none. If `tenant` is `*`, the members in all tenants are returned. */
+  membersOf(name: string, tenant: string, column: Column): Members {
     return getOrAdd(this.#byName, `${column}\n${name}\n${tenant}`, () => {
       const all = [name, ...[...this.#roles.linksInto([{ name, tenant }])].map(({ member }) => member)];
       const names = all.filter((one) => one !== any && !isRole(one) && isWorkload(one) === (column === "workload"));
@@ -42,17 +42,19 @@ export class Holders {
     });
   }
 
-  #ofRule(rule: Rule): Record<Column, Named> {
+  #ofRule(rule: Rule): Record<Column, Members> {
     const { workload, user, tenant } = rule;
     return getOrAdd(this.#byRule, rule, () => ({
-      workload: this.of(workload, tenant, "workload"),
-      user: this.of(user, tenant, "user"),
+      workload: this.membersOf(workload, tenant, "workload"),
+      user: this.membersOf(user, tenant, "user"),
     }));
   }
 }
 
-/** No names: `*`, or a role that nobody holds, which is a finding of its own. */
-function overlap(one: Named, other: Named): boolean {
+/**
+ * An empty set counts as overlapping. It stands for `*`, or for a role without members, which is reported separately.
+ */
+function overlap(one: Members, other: Members): boolean {
   return (
     one.names.size === 0 ||
     other.names.size === 0 ||
