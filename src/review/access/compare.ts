@@ -42,7 +42,7 @@
  *   clause       A rule, together with its side and whether it has changed.
  *   object       A skill at the skill gate, or a resource at the data gate.
  *   name         A workload, user, group or role, such as `group:corp/sales`. membership.ts expands roles.
- *   proof        What lifts a deny (its `unless` column): a scope, an acr, an approval or a role.
+ *   proof        What lifts a deny (its `unless` column): an OAuth scope, an acr, an approval or a role.
  *   exception    A proof that is a role. The deny does not apply to the members of that role.
  *   partition    A set of values of one column that no rule distinguishes (an equivalence class).
  *   scope        A set of values of one column, written as names or patterns with an `except` list.

@@ -107,7 +107,7 @@ function mergedScopeOf<F>(partitions: readonly Partition[]): MergedFacts<F> {
   };
 }
 
-/** Returns the pattern that both patterns match, if any. Two patterns are always either nested or disjoint. */
+/** Returns the intersection of two patterns, if any. Two patterns are always either nested or disjoint. */
 export function overlapOf(one: string, other: string = any): string | undefined {
   if (covers(one, other)) return other;
   return covers(other, one) ? one : undefined;
