@@ -1,20 +1,21 @@
+/** `warden policy diff`: compares access, approvers and token requirements. The algorithm is in access/compare.ts. */
 import type { Decision } from "../core/decision.js";
 import type { Policy } from "../policy/policy.js";
 import { gateNames } from "../policy/rule.js";
+import { type AnalysisOptions, StepBudget, Undecided } from "./access/budget.js";
 import { type AccessChange, byKind, widens } from "./access/change.js";
-import type { Pair, Side } from "./access/clauses.js";
+import type { PolicyPair, Side } from "./access/clauses.js";
 import { compareAccess } from "./access/compare.js";
-import { Effort, type EffortOptions, Undecided } from "./access/effort.js";
-import { resourcesIn, withRespelledDenies } from "./access/respelled.js";
+import { resourcesIn, withDeniesForAllSpellings } from "./access/deny-spellings.js";
 import { type ApproverChange, approverChanges } from "./approvers.js";
 import { decideRequest, type ReviewRequest } from "./request.js";
 
 export interface WitnessedChange extends AccessChange {
-  /** With what the server's decision function says to it under each policy. */
+  /** An example request, with the decision that the server would make for it under each policy. */
   readonly witness: ReviewRequest & { readonly before: Decision; readonly after: Decision };
 }
 
-/** Whether an issuer's tokens must have a groups claim follows from the denies, so it changes with them. */
+/** An issuer's tokens need a groups claim while a deny depends on its groups, so editing denies can change this. */
 export interface GroupsClaimChange {
   readonly issuer: string;
   readonly required: boolean;
@@ -22,7 +23,7 @@ export interface GroupsClaimChange {
 
 export interface PolicyDiff {
   readonly verdict: "unchanged" | "narrowed" | "widened" | "undecided";
-  /** Why it is undecided. The lists are then incomplete. */
+  /** Set if the verdict is `undecided`. The lists below are then incomplete. */
   readonly reason?: string;
   readonly hashes: { readonly before: string; readonly after: string };
   readonly changes: readonly WitnessedChange[];
@@ -30,19 +31,19 @@ export interface PolicyDiff {
   readonly groupsClaims: readonly GroupsClaimChange[];
 }
 
-export function diffPolicies(before: Policy, after: Policy, options: EffortOptions = {}): PolicyDiff {
-  const effort = new Effort(options);
+export function diffPolicies(before: Policy, after: Policy, options: AnalysisOptions = {}): PolicyDiff {
+  const budget = new StepBudget(options);
   let changes: WitnessedChange[] = [];
   let reason: string | undefined;
   const spellings = [before, after].flatMap(({ source }) => resourcesIn(source));
-  const respelled = ({ roles, source }: Policy): Pair[Side] => ({
+  const forComparison = ({ roles, source }: Policy): PolicyPair[Side] => ({
     roles,
-    source: withRespelledDenies(source, spellings),
+    source: withDeniesForAllSpellings(source, spellings),
   });
-  const pair: Pair = [respelled(before), respelled(after)];
+  const pair: PolicyPair = [forComparison(before), forComparison(after)];
   try {
     for (const gate of gateNames) {
-      const found = compareAccess(pair, gate, effort).map(({ witness, ...change }) => ({
+      const found = compareAccess(pair, gate, budget).map(({ witness, ...change }) => ({
         ...change,
         witness: { ...witness, before: decideRequest(before, witness), after: decideRequest(after, witness) },
       }));
