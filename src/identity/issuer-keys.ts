@@ -1,6 +1,7 @@
 import type { Counter } from "@opentelemetry/api";
 import { compactVerify, type JWK, type ProtectedHeaderParameters } from "jose";
 import type { Logger } from "pino";
+import { clock } from "../core/clock.js";
 import { causesOf, unauthenticated, unavailable } from "../core/errors.js";
 import { withinTime } from "../core/patient-timeout.js";
 import { attribute } from "../telemetry/names.js";
@@ -8,19 +9,19 @@ import type { Telemetry } from "../telemetry/telemetry.js";
 import { fetchKeys, type PublishedKeys } from "./key-source.js";
 import type { IssuerSettings } from "./settings.js";
 
-/** Tokens that no known key verifies can cause this many fetches at once, and then one in each interval. */
+/** A token with an unknown key causes a fetch. Anyone can send one, so after a burst there is one fetch per interval. */
 const demand = { burst: 3, intervalMs: 10_000 };
-/** How long a call waits for a fetch. The fetch itself goes on. */
+/** How long a call waits for a fetch. The fetch continues after the call has given up. */
 const patienceMs = 1500;
 const retry = { firstMs: 1000, maxMs: 30_000 };
 
 export interface SigningKey {
   readonly jwk: JWK;
-  /** Set once the issuer stops publishing it, which ends every token that it signed. */
+  /** Set when the issuer stops publishing the key. Every token that it signed is then refused. */
   withdrawn: boolean;
 }
 
-/** What makes a key the same key from one fetch to the next. */
+/** Two fetched keys are the same key if these fields are equal. */
 const identityOf = ({ kid, kty, alg, use, n, e, crv, x, y }: JWK): string =>
   JSON.stringify([kid, kty, alg, use, n, e, crv, x, y]);
 
@@ -34,9 +35,9 @@ export class IssuerKeys {
   #issuer: string | undefined;
   #keys = new Map<string, SigningKey>();
   #fetching: Promise<void> | undefined;
-  #timer: NodeJS.Timeout | undefined;
+  #cancelRefresh: (() => void) | undefined;
   #failures = 0;
-  /** When the allowance of fetches on demand is whole again. */
+  /** The monotonic time at which a full burst of fetches is allowed again. */
   #restedAt = 0;
 
   constructor(name: string, settings: IssuerSettings, { log, meter }: Telemetry) {
@@ -46,12 +47,12 @@ export class IssuerKeys {
     this.#fetches = meter.createCounter("warden.issuer.fetches", { description: "Fetches of an issuer's keys" });
   }
 
-  /** What the issuer calls itself. Unknown until its keys have been fetched once. */
+  /** The `iss` of the issuer's tokens. It is undefined until the keys have been fetched once. */
   get issuer(): string | undefined {
     return this.#issuer;
   }
 
-  /** The key that signed this token. */
+  /** Finds the key that signed the token. If no known key did, it fetches the keys again. */
   async signerOf(token: string, header: ProtectedHeaderParameters): Promise<SigningKey> {
     const tried = new Set<SigningKey>();
     const search = async (): Promise<SigningKey | undefined> => {
@@ -62,19 +63,19 @@ export class IssuerKeys {
       }
       return undefined;
     };
-    // A fetch under way may have begun before the key was published, so it does not stand in for a new one.
+    // A fetch under way may have begun before the key was published, so a second fetch may be needed.
     const fetched = async (): Promise<SigningKey | undefined> =>
       (await this.#fetching?.then(search)) ?? this.#demand()?.then(search);
     const key = (await search()) ?? (await withinTime(fetched(), patienceMs, () => "late" as const));
     if (typeof key === "object") return key;
-    // The token may be good, and signed with a key that the issuer has had no chance to show.
+    // If the fetch failed or is late, the token may be valid and signed with a new key. The caller should try again.
     const mayBeNew = (key === "late" || this.#failures > 0) && (header.kid === undefined || tried.size === 0);
     if (mayBeNew || this.#issuer === undefined)
       throw unavailable(`The keys of the issuer ${this.#name} cannot be fetched`);
     throw unauthenticated(`The token is not signed by a known key of the issuer ${this.#name}`);
   }
 
-  /** Never rejects. Those who ask meanwhile share the one fetch. */
+  /** Fetches the keys, or joins the fetch that is under way. It never rejects. */
   refresh(): Promise<void> {
     this.#fetching ??= this.#fetch().finally(() => {
       this.#fetching = undefined;
@@ -84,13 +85,14 @@ export class IssuerKeys {
 
   async close(): Promise<void> {
     this.#closed.abort();
-    clearTimeout(this.#timer);
+    this.#cancelRefresh?.();
     await this.#fetching;
   }
 
+  /** Fetches for a token with an unknown key. Returns undefined if there have been too many such fetches. */
   #demand(): Promise<void> | undefined {
     if (this.#fetching || this.#closed.signal.aborted) return this.#fetching;
-    const now = performance.now();
+    const now = clock.monotonic();
     const restedAt = Math.max(this.#restedAt, now) + demand.intervalMs;
     if (restedAt - now > demand.burst * demand.intervalMs) return undefined;
     this.#restedAt = restedAt;
@@ -98,7 +100,7 @@ export class IssuerKeys {
   }
 
   async #fetch(): Promise<void> {
-    clearTimeout(this.#timer);
+    this.#cancelRefresh?.();
     const issuer = this.#name;
     let waitMs = this.#settings.refreshSeconds * 1000;
     try {
@@ -116,7 +118,7 @@ export class IssuerKeys {
       [attribute.issuer]: issuer,
       [attribute.outcome]: this.#failures > 0 ? "failed" : "fetched",
     });
-    if (!this.#closed.signal.aborted) this.#timer = setTimeout(() => this.refresh(), waitMs).unref();
+    if (!this.#closed.signal.aborted) this.#cancelRefresh = clock.setTimer(waitMs, () => this.refresh(), true);
   }
 
   #adopt({ issuer, keys }: PublishedKeys): void {

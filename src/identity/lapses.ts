@@ -1,37 +1,39 @@
-import { clock } from "../core/clock.js";
+import { clock, every } from "../core/clock.js";
 import { unauthenticated } from "../core/errors.js";
 
 const sweepMs = 250;
 
-/** Why some credentials no longer hold at this time, if so. */
+/** Returns the reason why a session's credentials are not valid at `now`, or undefined if they are valid. */
 export type Objection = (now: number) => string | undefined;
 
 /**
- * Tells open streams when their credentials lapse. One timer asks the question that every call asks,
- * once for all the streams of a session, so there is no cause of a lapse that it could miss.
+ * Tells open streams when their credentials stop being valid, for example because a token expires or a certificate is
+ * revoked. A timer repeats the check that every new call goes through, so it finds every cause that a call would. The
+ * check runs once for each session, however many streams the session has.
  */
 export class Lapses {
   readonly #watchers = new Map<Objection, Set<{ lapsed(error: Error): void }>>();
   readonly #failed: (error: unknown) => void;
-  #timer: NodeJS.Timeout | undefined;
+  #stopSweeping: (() => void) | undefined;
 
-  /** `failed` hears of a watcher that throws, which must not keep the others' streams open. */
+  /** If a watcher throws, `failed` gets the error, and the other watchers are still told. */
   constructor(failed: (error: unknown) => void) {
     this.#failed = failed;
   }
 
+  /** Calls `lapsed` once, when `objection` first gives a reason. Returns the function that stops watching. */
   watch(objection: Objection, lapsed: (error: Error) => void): () => void {
     const watcher = { lapsed };
     const watchers = this.#watchers.get(objection) ?? new Set();
     this.#watchers.set(objection, watchers.add(watcher));
-    this.#timer ??= setInterval(() => this.#sweep(), sweepMs).unref();
+    this.#stopSweeping ??= every(sweepMs, () => this.#sweep(), true);
     return () => {
       if (watchers.delete(watcher) && watchers.size === 0) this.#watchers.delete(objection);
     };
   }
 
   close(): void {
-    clearInterval(this.#timer);
+    this.#stopSweeping?.();
     this.#watchers.clear();
   }
 

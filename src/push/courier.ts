@@ -31,7 +31,7 @@ export interface PushParts {
   audienceOf(taskId: string): Audience;
 }
 
-/** How far an audience has followed its task. */
+/** How far an audience has read its task's log. */
 interface Progress {
   readonly audience: Audience;
   place: LogPosition;
@@ -49,7 +49,7 @@ function backOffMs(failures: number): number {
 export class Courier {
   readonly #parts: PushParts;
   readonly #sender: Sender;
-  /** Spares reading a task from its start for each new chunk. */
+  /** Remembers each webhook's place, so that the log is not read from its start for each new chunk. */
   readonly #places = recentEntries<Progress>(20_000);
   readonly #allBytes: Lanes;
   readonly #registrantBytes: Lanes;
@@ -62,7 +62,7 @@ export class Courier {
     this.#sender = new Sender(parts.settings, parts.limits.webhookSeconds, parts.telemetry);
   }
 
-  /** Resolves with the time until the next attempt, if one failed. */
+  /** Delivers what is waiting. If an attempt fails, resolves with the milliseconds until the next one. */
   async deliver(seen: Backlog): Promise<number | undefined> {
     if (this.#stopped) return undefined;
     const { store, audienceOf } = this.#parts;
@@ -78,7 +78,7 @@ export class Courier {
     } catch (error) {
       if (!(error instanceof BrokenLog)) throw error;
       this.#places.delete(nameOf(row));
-      // What was learned earlier may have been undone by a failover, so the log is given up only when read from its start.
+      // A database failover can undo events that were read earlier. So read the log from its start before giving up.
       if (progress === kept) return 0;
       this.#parts.telemetry.log.warn(
         { taskId: row.task_id },
@@ -88,7 +88,7 @@ export class Courier {
     }
   }
 
-  /** A delivery holds a page of the log, the events in it, and one of them as JSON. */
+  /** Reserves memory, and then delivers. A delivery holds a page of the log, its decoded events, and one of them as JSON. */
   async #whenThereIsMemory(row: WebhookRow, progress: Progress): Promise<number | undefined> {
     const { store, limits } = this.#parts;
     const stored = await store.tasks.shownBytesAfter(row.task_id, progress.place.seq);
@@ -120,13 +120,13 @@ export class Courier {
     return undefined;
   }
 
-  /** What is cut off stays in the outbox. */
+  /** Aborts the deliveries under way. Their events stay in the store, and are sent again later. */
   stop(): Promise<void> {
     this.#stopped = true;
     return this.#sender.close();
   }
 
-  /** Resolves with the webhook as it now stands if the next event may follow, or else as `deliver` does. */
+  /** Resolves with the webhook's current row if the next event may follow. Otherwise it resolves as `deliver` does. */
   async #deliverEvent(
     row: WebhookRow,
     audience: Audience,
@@ -162,7 +162,7 @@ export class Courier {
   }
 
   async #giveUp(row: WebhookRow, audience: Audience, to: Registration, reason: string): Promise<undefined> {
-    // One that was deleted or replaced during the attempt is not given up, and the audit log must not say so.
+    // The webhook may have been deleted or replaced during the attempt. It is then not given up, and nothing is audited.
     const now = await this.#held(row);
     if (!now || Buffer.compare(now.registration, row.registration) !== 0) return;
     const audit = audience.givenUp(to, reason);
@@ -188,7 +188,7 @@ export class Courier {
     return store.commit({ audit, queries: [store.webhooks.update(row, state)] });
   }
 
-  /** Undefined once it has been deleted, or taken by another replica. */
+  /** Reads the webhook's row. Returns undefined if it has been deleted, or claimed by another replica. */
   async #held(key: Backlog): Promise<WebhookRow | undefined> {
     const { store } = this.#parts;
     const row = await store.webhooks.find(key);

@@ -3,12 +3,12 @@ import { z } from "zod";
 
 const wildcard = "*.";
 
-/** As a URL parser spells it, so that both sides of the comparison are spelled alike. */
+/** Normalizes an origin as the URL parser does, so that it can be compared with a webhook's URL. Undefined if invalid. */
 function canonical(text: string): string | undefined {
   const [, scheme, star = "", host] = /^(https?:\/\/)(\*\.)?([^\s/\\?#@*]+)\/?$/i.exec(text.trim()) ?? [];
   if (!host || !URL.canParse(scheme + host)) return undefined;
   const url = new URL(scheme + host);
-  // Under a wildcard an address means nothing, and a single label would be a whole top-level domain.
+  // A wildcard needs a domain of two labels or more. An IP address has no subdomains, and `*.com` would allow too much.
   if (star && !/^[^.]+\..*[a-z][^.]*$/.test(url.hostname)) return undefined;
   return `${url.protocol}//${star}${url.host}`;
 }

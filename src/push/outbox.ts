@@ -1,4 +1,7 @@
-/** Finds the webhooks that are behind: at once after a commit here, and by a steady scan for all else. */
+/**
+ * Finds the webhooks that have undelivered events, and hands them to the courier. A commit in this process triggers a look
+ * at its task. A periodic scan finds the rest: long retries, and work left by a restart or by another replica.
+ */
 
 import { clock } from "../core/clock.js";
 import { repeat } from "../core/repeat.js";
@@ -7,18 +10,19 @@ import { gauge } from "../telemetry/metrics.js";
 import { Courier, type PushParts } from "./courier.js";
 import { Receivers } from "./receivers.js";
 
+/** Commits within this time share one query. */
 const gatherMs = 20;
 const idsPerLook = 1000;
 const scanMs = 250;
 const scanSize = 2000;
-/** The scan is punctual enough for a longer wait, and holds no timer for it. */
+/** A retry that is further away than this gets no timer of its own. The scan finds it. */
 const maxTimerMs = 10_000;
 
 export class Outbox {
   readonly #parts: PushParts;
   readonly #courier: Courier;
   readonly #receivers = new Receivers();
-  /** Those that wait for a lane or are being delivered, oldest first. */
+  /** The webhooks that are waiting for their turn or being delivered, oldest first. */
   readonly #taken = new Map<string, { since: number; done: Promise<void> }>();
   readonly #changed = new Set<string>();
   readonly #stopScanning: () => Promise<void>;
@@ -39,7 +43,7 @@ export class Outbox {
     this.#stopReporting = gauge(parts.telemetry.meter, "warden.outbox.lag", { unit: "s", description }, lag);
   }
 
-  /** Looks soon whether the task has a webhook that is behind. */
+  /** Schedules a check of whether the task has a webhook with undelivered events. */
   wake(taskId: string): void {
     this.#changed.add(taskId);
     this.#gathering ??= setTimeout(() => this.#look().catch(this.#postpone), gatherMs).unref();
@@ -68,7 +72,7 @@ export class Outbox {
   async #scan(): Promise<void> {
     const { webhooks, replica } = this.#parts.store;
     const { behind, next } = await webhooks.scan(this.#scanned, scanSize);
-    // Read second, so that a worker that joins in between is not taken for dead.
+    // The live workers are read after the webhooks. Otherwise one that starts between the two reads would seem dead.
     this.#take(behind, behind.some(({ worker }) => worker !== null) ? await replica.live() : undefined);
     const { last, current } = this.#failingSince;
     const oldest = behind.reduce((first, { failing_since }) => Math.min(first, failing_since ?? first), current);
@@ -97,9 +101,9 @@ export class Outbox {
     } finally {
       this.#taken.delete(nameOf(webhook));
     }
-    // Whatever was committed while the webhook was held woke nobody.
+    // `#take` skipped this webhook during the delivery, so look again for events that were committed meanwhile.
     if (waitMs === undefined) this.wake(task_id);
-    else if (waitMs < maxTimerMs) setTimeout(() => this.wake(task_id), waitMs).unref();
+    else if (waitMs < maxTimerMs) clock.setTimer(waitMs, () => this.wake(task_id), true);
   }
 
   #lagMs(): number {

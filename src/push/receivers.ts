@@ -1,12 +1,12 @@
-/** Shares out the requests under way, so that neither a slow address nor a slow origin takes all of a registrant's. */
+/** Limits concurrent requests by URL, origin and registrant, so that one slow receiver cannot hold up the others. */
 import { digest } from "../core/id.js";
 import { Lanes } from "../core/lanes.js";
 import type { Backlog } from "../store/webhook-table.js";
 
-/** Past this a backlog stays in the store, for the scan to find again. */
+/** When this many webhooks are queued, further ones stay in the store until a later scan. */
 const maxWaiting = 10_000;
 
-/** Names an address without giving it away. */
+/** Identifies a webhook's origin and path by hashes, because a URL can hold a secret. */
 export function receiverOf(registrant: string, { origin, pathname }: URL): string {
   return `${digest(registrant + origin)} ${digest(registrant + origin + pathname)}`;
 }

@@ -11,7 +11,7 @@ export interface Registration {
   readonly authentication?: AuthenticationInfo;
   readonly caller: Caller;
   readonly at: number;
-  /** Set if it came with the task's first message. Any other reads on its own token's proofs, and not on later ones. */
+  /** Set if the webhook came with the task's first message. Only then do proofs that the owner adds later count for it. */
   readonly followsStepUp?: true;
   /** The trace context of the call that registered it, as headers. */
   readonly trace: Record<string, string>;
@@ -21,7 +21,7 @@ const cipherName = "aes-256-gcm";
 const nonceBytes = 12;
 const tagBytes = 16;
 
-/** Bound to its row, so that it cannot be copied to another task's. */
+/** Encrypts a registration. The row's key is authenticated too, so the result cannot be copied to another row. */
 export function seal(secret: KeyObject, key: WebhookKey, registration: Registration): Uint8Array {
   const nonce = randomBytes(nonceBytes);
   const cipher = createCipheriv(cipherName, secret, nonce).setAAD(Buffer.from(nameOf(key)));

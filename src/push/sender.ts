@@ -1,6 +1,7 @@
 import { type Context, context, propagation, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
 import { suppressTracing } from "@opentelemetry/core";
 import { Agent } from "undici";
+import { clock } from "../core/clock.js";
 import { attribute } from "../telemetry/names.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
 import { isAllowed, type PushSettings } from "./origins.js";
@@ -10,13 +11,13 @@ export interface Attempt {
   readonly taskId: string;
   /** The event's number in its task's log. */
   readonly seq: number;
-  /** Counted from 1, for this event. */
+  /** Which attempt at this event it is, counted from 1. */
   readonly number: number;
   readonly body: string;
   readonly context: Context;
 }
 
-/** Makes the requests. It follows no redirect, and keeps nothing of an answer but its status. */
+/** Posts events to webhooks. It follows no redirect, and keeps only the status code of a response. */
 export class Sender {
   readonly #settings: PushSettings;
   readonly #timeoutMs: number;
@@ -30,7 +31,7 @@ export class Sender {
     this.#agent = new Agent({ connectTimeout: this.#timeoutMs });
   }
 
-  /** Resolves with why it failed, if it did, in words that hold nothing of the URL or the answer. */
+  /** Resolves with the reason for a failure, or undefined on success. The reason never quotes the URL or the response. */
   async send(to: Registration, { taskId, seq, number, body, context: parent }: Attempt): Promise<string | undefined> {
     const url = new URL(to.url);
     const attributes = {
@@ -55,14 +56,14 @@ export class Sender {
     return failure;
   }
 
-  /** Cuts off the requests under way. */
+  /** Aborts the requests under way. */
   close(): Promise<void> {
     return this.#agent.destroy();
   }
 
   async #post(url: URL, headers: Record<string, string>, body: string): Promise<number | string> {
     const timeout = new AbortController();
-    const timer = setTimeout(() => timeout.abort(), this.#timeoutMs);
+    const cancelTimeout = clock.setTimer(this.#timeoutMs, () => timeout.abort());
     const request = { origin: url.origin, path: url.pathname + url.search, headers, body, signal: timeout.signal };
     try {
       const response = await this.#agent.request({ method: "POST", ...request });
@@ -71,7 +72,7 @@ export class Sender {
     } catch (error) {
       return timeout.signal.aborted ? "timeout" : String((error as { code?: string }).code ?? "no answer");
     } finally {
-      clearTimeout(timer);
+      cancelTimeout();
     }
   }
 }

@@ -1,3 +1,4 @@
+import { clock } from "../core/clock.js";
 import { recentEntries } from "../core/latest.js";
 import { exhausted } from "../core/limits.js";
 
@@ -10,8 +11,9 @@ export class RateLimit {
     this.#perSecond = perSecond;
   }
 
+  /** Counts one call. If the bucket is empty, throws RESOURCE_EXHAUSTED with the time until the next call is allowed. */
   take(owner: string): void {
-    const now = performance.now();
+    const now = clock.monotonic();
     const full = Math.max(1, this.#perSecond);
     const known = this.#buckets.get(owner);
     const bucket = known ?? { tokens: full, at: now };

@@ -1,26 +1,30 @@
 import { ROOT_CONTEXT } from "@opentelemetry/api";
 import type { AuditKind, AuditRecord } from "../core/audit-record.js";
+import { every } from "../core/clock.js";
 import { auditRecord } from "../gates/audit.js";
 import type { Store } from "../store/store.js";
 
 const burst = 100;
 const perMinute = 5;
 
-/** Audits refusals that anyone can cause without end. Past a small budget they are counted, one record a minute. */
+/**
+ * Audits refusals that anyone can cause in any number, without letting them fill the audit log. Each gets its own record
+ * while a small budget lasts. The rest are counted, and the count is written as one record a minute.
+ */
 export class RefusalTally {
   readonly #store: Store;
   readonly #kind: AuditKind;
-  readonly #timer: NodeJS.Timeout;
+  readonly #stopSumming: () => void;
   #budget = burst;
   #unrecorded = 0;
 
   constructor(store: Store, kind: AuditKind) {
     this.#store = store;
     this.#kind = kind;
-    this.#timer = setInterval(() => this.#sum(), 60_000).unref();
+    this.#stopSumming = every(60_000, () => this.#sum(), true);
   }
 
-  /** Returns the record's id, if it was within the budget. */
+  /** Audits one refusal. Returns the id of its record, or undefined if it was only counted. */
   note(record: () => AuditRecord): string | undefined {
     if (this.#budget === 0) {
       this.#unrecorded++;
@@ -33,7 +37,7 @@ export class RefusalTally {
   }
 
   close(): void {
-    clearInterval(this.#timer);
+    this.#stopSumming();
     this.#sum();
   }
 

@@ -1,19 +1,20 @@
 import type { Http2SecureServer, Http2ServerRequest, ServerHttp2Session } from "node:http2";
 import { Server, type Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
+import { clock } from "../../core/clock.js";
 
 type Connection = ServerHttp2Session | TLSSocket;
 
 interface Use {
-  /** How to tell each call under way that its connection has gone. */
+  /** One function for each call under way, which tells the call that its connection has closed. */
   readonly calls: Set<() => void>;
-  readonly idle: NodeJS.Timeout;
+  cancelIdleTimer?: () => void;
 }
 
-/** Longer than the 60 s for which proxies commonly keep a connection, so that it is they who close it. */
+/** Proxies commonly keep an idle connection for 60 s. This is longer, so that the proxy closes it first. */
 const idleMs = 75_000;
 
-/** Closes each connection that has no call under way: after a while, or at once when the server is finishing. */
+/** Closes connections that have no call under way: after `idleMs`, or at once when the server is shutting down. */
 export class HttpConnections {
   readonly #server: Http2SecureServer;
   readonly #sockets = new Set<Socket>();
@@ -39,10 +40,11 @@ export class HttpConnections {
     return () => {
       if (!use?.calls.delete(lost) || use.calls.size > 0) return;
       if (this.#finishing) this.#dismiss(connection);
-      else use.idle.refresh();
+      else this.#restartIdleTimer(connection);
     };
   }
 
+  /** Stops accepting connections, and resolves when the open ones have finished their calls and closed. */
   finish(): Promise<void> {
     this.#finishing = true;
     // The server's own `close` would destroy an HTTP/1.1 connection whose last answer is still being sent.
@@ -51,24 +53,32 @@ export class HttpConnections {
     return closed;
   }
 
+  /** Closes every connection now, even in the middle of a call. */
   cut(): void {
     for (const socket of this.#sockets) socket.destroy();
     this.#server.close();
   }
 
   #watch(connection: Connection): void {
-    const calls = new Set<() => void>();
-    const idle = setTimeout(() => calls.size === 0 && connection.destroy(), idleMs).unref();
-    this.#uses.set(connection, { calls, idle });
+    const use: Use = { calls: new Set() };
+    this.#uses.set(connection, use);
+    this.#restartIdleTimer(connection);
     connection.once("close", () => {
       this.#uses.delete(connection);
-      for (const lost of calls) lost();
-      clearTimeout(idle);
+      for (const lost of use.calls) lost();
+      use.cancelIdleTimer?.();
     });
     if (this.#finishing) this.#dismiss(connection);
   }
 
-  /** An h2 session is told to send no more, and closes by itself after its last call. */
+  #restartIdleTimer(connection: Connection): void {
+    const use = this.#uses.get(connection);
+    if (!use) return;
+    use.cancelIdleTimer?.();
+    use.cancelIdleTimer = clock.setTimer(idleMs, () => use.calls.size === 0 && connection.destroy(), true);
+  }
+
+  /** An h2 session gets a GOAWAY, and closes by itself after its last call. An HTTP/1.1 socket is closed if it is idle. */
   #dismiss(connection: Connection): void {
     if ("goaway" in connection) connection.close();
     else if (this.#uses.get(connection)?.calls.size === 0) connection.destroySoon();

@@ -1,19 +1,23 @@
+import { every } from "../../core/clock.js";
 import type { JsonObject } from "../../core/json.js";
 import type { HttpExchange } from "./exchange.js";
 
 /** The Python client gives up after five silent seconds. */
 const keepAliveMs = 2500;
 
-/** Server-sent events. It opens with the first event or keep-alive, so an early error is an ordinary response. */
+/**
+ * A response of server-sent events. The headers are sent with the first event or keep-alive, so an error before that can
+ * still be sent as an ordinary HTTP response.
+ */
 export class EventStream {
   readonly #exchange: HttpExchange;
-  readonly #keepAlive: NodeJS.Timeout;
+  readonly #stopKeepAlive: () => void;
   #opened = false;
 
   constructor(exchange: HttpExchange) {
     this.#exchange = exchange;
-    this.#keepAlive = setInterval(() => this.#write(": keep-alive\n\n"), keepAliveMs);
-    exchange.onClose(() => clearInterval(this.#keepAlive));
+    this.#stopKeepAlive = every(keepAliveMs, () => this.#write(": keep-alive\n\n"));
+    exchange.onClose(this.#stopKeepAlive);
   }
 
   /** Returns false when the reader is behind. */
@@ -22,14 +26,14 @@ export class EventStream {
   }
 
   end(): void {
-    clearInterval(this.#keepAlive);
+    this.#stopKeepAlive();
     this.#open();
     this.#exchange.end();
   }
 
   /** Ends with an error event. Returns false, having sent nothing, if the stream has not opened. */
   fail(error: JsonObject): boolean {
-    clearInterval(this.#keepAlive);
+    this.#stopKeepAlive();
     if (this.#opened) this.#exchange.end(`event: error\ndata: ${JSON.stringify(error)}\n\n`);
     return this.#opened;
   }
@@ -45,7 +49,7 @@ export class EventStream {
     this.#exchange.begin(200, {
       "content-type": "text/event-stream",
       "cache-control": "private, no-store, no-transform",
-      // Or nginx holds events back until its buffer is full.
+      // Without this, nginx holds events back until its buffer is full.
       "x-accel-buffering": "no",
     });
   }
