@@ -1,7 +1,7 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { artifactOf, collect, stateOf, statusData, statusText } from "../support/caller.js";
+import { advance } from "../support/clock.js";
 import { counsel, createWorld, policy } from "../support/site.js";
 import { agentOf, doc, readsDoc, skill } from "../support/skills.js";
 
@@ -112,8 +112,9 @@ test("a rejection ends the task with its reason; a cancel withdraws the request"
 });
 
 test("a request that nobody answers rejects the task", async () => {
-  const { sam, cleo, reaches } = await start({ approvalSeconds: 0.2 });
+  const { sam, cleo, reaches } = await start({ approvalSeconds: 600 });
   const task = await sam.send("read", restricted);
+  advance(601_000);
   await reaches(task, "REJECTED");
   expect(statusText(await sam.get(task.id))).toBe("No counsel decided the approval request in time");
   expect(await cleo.approvals()).toEqual([]);
@@ -186,17 +187,17 @@ test("an approval of a skill is asked for once its input is whole", async () => 
 });
 
 test("an approval that has expired is asked for again", async () => {
-  const { server, sam, approveNext } = await start({ approvalSeconds: 1 });
+  const { server, sam, approveNext } = await start({ approvalSeconds: 600 });
   const task = await (await server.as("sam")).send("read", restricted);
   await approveNext();
-  await sleep(1050);
+  advance(601_000);
   expect(statusData(await sam.answer(task)).needs).toEqual(["approval:counsel"]);
 });
 
 test("with the owner's claims too old, an approved task waits for a fresh token", async () => {
-  const { sam, approveNext } = await start({ claimsSeconds: 0.05 });
+  const { sam, approveNext } = await start({ claimsSeconds: 600 });
   const task = await sam.send("read", restricted);
-  await sleep(60);
+  advance(601_000);
   await approveNext();
   expect(statusData(await sam.get(task.id))).toMatchObject({ needs: [], freshToken: true });
   expect(stateOf(await sam.answer(task))).toBe("COMPLETED");

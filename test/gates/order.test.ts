@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { artifactOf, bindings, collect, message, stateOf, statusData } from "../support/caller.js";
+import { expireTimer } from "../support/clock.js";
 import { createWorld } from "../support/site.js";
 import { agentOf, doc, latches, readsDoc, skill } from "../support/skills.js";
 
@@ -15,7 +16,7 @@ const read = ({ name }, task) => {
 const watched = { ...readsDoc, targets: (input) => targeted.push(input.name) && readsDoc.targets(input) };
 
 const world = await createWorld();
-const site = world.site({ config: { limits: { targetsSeconds: 0.2 } } });
+const site = world.site({ config: { limits: { targetsSeconds: 700 } } });
 const server = await site.serve(
   agentOf(
     skill("read", read, readsDoc),
@@ -147,7 +148,9 @@ describe.each(bindings)("on %s", (binding) => {
     ["forgets", "INTERNAL"],
     ["hangs", "UNAVAILABLE"],
   ])("`targets` that %s refuses the call", async (how, reason) => {
-    const error = await (await as("sam")).send("broken", how).catch((refusal) => refusal);
+    const refused = (await as("sam")).send("broken", how).catch((refusal) => refusal);
+    if (how === "hangs") await expireTimer(700_000);
+    const error = await refused;
     expect([error.reason, error.message.includes("swordfish"), ran.includes("broken")]).toEqual([reason, false, false]);
   });
 

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { artifactOf, collect, message, stateOf, statusData } from "../support/caller.js";
+import { advance } from "../support/clock.js";
 import { createWorld, policy } from "../support/site.js";
 import { agentOf, doc, latches, readsDoc, skill } from "../support/skills.js";
 
@@ -97,9 +98,10 @@ test("an operator who loses the rule loses the task, on an open stream too", asy
 });
 
 test("a stream ends when its token expires, and the task goes on", async () => {
-  const brief = await server.as("sam", { seconds: 2 });
+  const brief = await server.as("sam", { seconds: 600 });
   const stream = brief.stream(message("wait", "expiry"));
   const { task } = (await stream.next()).value;
+  advance(601_000);
   await expect(collect(stream)).rejects.toMatchObject({ reason: "UNAUTHENTICATED" });
   held.open("expiry");
   await expect.poll(async () => stateOf(await sam.get(task.id))).toBe("COMPLETED");

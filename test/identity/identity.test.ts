@@ -1,5 +1,6 @@
 import { inspect } from "node:util";
 import { afterAll, describe, expect, test, vi } from "vitest";
+import { advance } from "../support/clock.js";
 import { startGate } from "../support/gate.js";
 import { startProvider } from "../support/oidc.js";
 import { createPki } from "../support/pki.js";
@@ -59,8 +60,9 @@ describe("certificate and token", () => {
 
   test("a stream ends when its token expires, and the cached token is refused", async () => {
     const client = (await startGate(pki, { issuers: { corp } })).connect(sales);
-    const token = await provider.token({ seconds: 2 });
+    const token = await provider.token({ seconds: 600 });
     const { ended } = await client.follow(token);
+    advance(601_000);
     expect(await ended).toMatchObject(refused(/token has expired/));
     await expect(client.grpc(token)).rejects.toMatchObject(refused(/token has expired/));
   });

@@ -2,11 +2,36 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:https";
 import { exportJWK, generateKeyPair, SignJWT } from "jose";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
+import { clock } from "../../src/core/clock.js";
+import { advance, freeze, timerStarted } from "../support/clock.js";
 import { openIdentity } from "../support/gate.js";
 import { createPki } from "../support/pki.js";
 
 const pki = await createPki();
+const refreshMs = 60_000;
+const sweepMs = 250;
+const patienceMs = 1500;
+
+// Time stands still in these tests, so no fetch is late unless the test makes it so.
+beforeEach(() => {
+  freeze();
+  // A fetch takes its time limit from `AbortSignal.timeout`, which would not follow the clock.
+  const timeout = vi.spyOn(AbortSignal, "timeout").mockImplementation((ms) => {
+    const controller = new AbortController();
+    clock.setTimer(ms, () => controller.abort(new DOMException("The operation timed out", "TimeoutError")), true);
+    return controller.signal;
+  });
+  return () => timeout.mockRestore();
+});
+
+/** Lets the keys be fetched again, and then lets the credentials of open streams be checked. */
+async function refreshAndSweep() {
+  advance(refreshMs);
+  // The next refresh is scheduled when this one has ended.
+  await timerStarted(refreshMs);
+  advance(sweepMs);
+}
 
 async function signingKey(alg = "ES256", name: { kid?: string } = { kid: randomUUID() }) {
   const { publicKey, privateKey } = await generateKeyPair(alg);
@@ -40,7 +65,7 @@ async function scriptedIssuer() {
     open: (settings = {}) =>
       openIdentity(pki, {
         identity: { require: "token" },
-        issuers: { corp: { url, audience: "legal", ca: pki.caFile, ...settings } },
+        issuers: { corp: { url, audience: "legal", ca: pki.caFile, refreshSeconds: refreshMs / 1000, ...settings } },
       }),
   };
   return issuer;
@@ -75,33 +100,33 @@ test.each([
 test("a flood of unknown keys causes three fetches, and the allowance comes back", async () => {
   const issuer = await scriptedIssuer();
   const { session } = await issuer.open();
-  const clock = vi.spyOn(performance, "now").mockReturnValue(1000);
-  onTestFinished(() => clock.mockRestore());
   for (let index = 0; index < 200; index++) {
     const token = await issuer.token(second, { kid: `unknown-${index}` });
     await expect(session(token)).rejects.toMatchObject({ reason: "UNAUTHENTICATED" });
   }
   expect(issuer.fetches()).toBe(1 + 3);
   issuer.keys.push(second);
-  clock.mockReturnValue(11_000);
+  advance(10_000);
   expect(await session(await issuer.token(second))).toMatchObject(sam);
 });
 
 test("a removed key ends its cached tokens and their streams, and no others", async () => {
   const issuer = await scriptedIssuer();
   issuer.keys = [first, second];
-  const { session } = await issuer.open({ refreshSeconds: 0.1 });
+  const { session } = await issuer.open();
   const [doomed, kept] = [await issuer.token(first), await issuer.token(second)];
   const [lapsed, spared] = [vi.fn(), vi.fn()];
   (await session(doomed)).watch(lapsed);
   (await session(kept)).watch(spared);
   issuer.keys = [second];
-  await expect.poll(() => lapsed.mock.calls[0]?.[0].message).toMatch(/withdrawn the key/);
+  await refreshAndSweep();
+  expect(lapsed.mock.calls[0]?.[0].message).toMatch(/withdrawn the key/);
   await expect(session(doomed)).rejects.toMatchObject({ reason: "UNAUTHENTICATED" });
   expect(await session(kept)).toMatchObject(sam);
   expect(spared).not.toHaveBeenCalled();
   issuer.keys = [first, second];
-  await expect.poll(() => session(doomed)).toMatchObject(sam);
+  await refreshAndSweep();
+  expect(await session(doomed)).toMatchObject(sam);
 });
 
 test.each([
@@ -115,8 +140,9 @@ test.each([
   ],
 ])("an outage with %s fails no token whose key is known", async (_name, fault) => {
   const issuer = await scriptedIssuer();
-  const { session, identity, logs } = await issuer.open({ refreshSeconds: 0.05 });
+  const { session, identity, logs } = await issuer.open();
   issuer.fault = fault;
+  advance(refreshMs);
   await expect.poll(() => logs.at(-1)?.msg).toMatch(/the known ones stay in use/);
   expect(await session(await issuer.token())).toMatchObject(sam);
   expect(identity.ready).toBe(true);
@@ -124,9 +150,10 @@ test.each([
 
 test("calls with a known key neither fetch nor wait for a fetch that hangs, and neither does close", async () => {
   const issuer = await scriptedIssuer();
-  const { session, identity, logs } = await issuer.open({ refreshSeconds: 0.05 });
+  const { session, identity, logs } = await issuer.open();
   const hang = vi.fn(() => true);
   issuer.fault = hang;
+  advance(refreshMs);
   await expect.poll(() => hang).toHaveBeenCalled();
   for (let index = 0; index < 20; index++) expect(await session(await issuer.token())).toMatchObject(sam);
   await identity.close();
@@ -138,7 +165,12 @@ test("a token with a new key is UNAVAILABLE while its issuer hangs, long before 
   const issuer = await scriptedIssuer();
   const { session, logs } = await issuer.open();
   issuer.fault = () => true;
-  await expect(session(await issuer.token(second))).rejects.toMatchObject({ reason: "UNAVAILABLE" });
+  const refused = session(await issuer.token(second)).catch((error) => error);
+  await timerStarted(patienceMs);
+  advance(patienceMs);
+  // If the event loop was blocked meanwhile, the call waits once more.
+  advance(patienceMs);
+  expect(await refused).toMatchObject({ reason: "UNAVAILABLE" });
   expect(logs).toEqual([]);
 });
 
@@ -150,6 +182,8 @@ test("an issuer that is down at the start is UNAVAILABLE, and is picked up with 
   expect(identity.ready).toBe(false);
   await expect(session(token)).rejects.toMatchObject({ reason: "UNAVAILABLE" });
   issuer.fault = undefined;
+  // The wait after a second failure.
+  advance(2000);
   await expect.poll(() => identity.ready).toBe(true);
   expect(await session(token)).toMatchObject(sam);
 });
@@ -157,7 +191,10 @@ test("an issuer that is down at the start is UNAVAILABLE, and is picked up with 
 test("an issuer that never answers does not hold up the start for ever", async () => {
   const issuer = await scriptedIssuer();
   issuer.fault = () => true;
-  const { identity, logs } = await issuer.open();
+  const opening = issuer.open();
+  await expect.poll(issuer.fetches).toBe(1);
+  advance(5000);
+  const { identity, logs } = await opening;
   expect(identity.ready).toBe(false);
   expect(logs[0].cause).toMatch(/timed out|timeout/);
 });
@@ -198,7 +235,7 @@ test("the keys' address can be set in place of discovery", async () => {
 
 test("10,000 streams are each told once, but for those that stopped watching", async () => {
   const issuer = await scriptedIssuer();
-  const { session, logs } = await issuer.open({ refreshSeconds: 0.1 });
+  const { session, logs } = await issuer.open();
   const { watch } = await session(await issuer.token());
   watch(() => {
     throw new Error("broken stream");
@@ -207,9 +244,13 @@ test("10,000 streams are each told once, but for those that stopped watching", a
   const stops = told.map((_count, index) => watch(() => told[index]++));
   for (const stop of stops.slice(5000)) stop();
   issuer.keys = [second];
-  await expect.poll(() => told[0]).toBe(1);
+  await refreshAndSweep();
+  expect(told[0]).toBe(1);
   // One that begins after the lapse is told too, which also shows that a second sweep has run.
-  await new Promise(watch);
+  const late = vi.fn();
+  watch(late);
+  advance(sweepMs);
+  expect(late).toHaveBeenCalledOnce();
   expect(told).toEqual(told.map((_count, index) => (index < 5000 ? 1 : 0)));
   expect(logs.filter(({ err }) => err?.message === "broken stream")).toHaveLength(1);
 });

@@ -4,6 +4,7 @@ import { AsyncLocalStorageContextManager } from "@opentelemetry/context-async-ho
 import { core, metrics, tracing } from "@opentelemetry/sdk-node";
 import { expect, test } from "vitest";
 import { message } from "../support/caller.js";
+import { advance } from "../support/clock.js";
 import { startReceiver } from "../support/receiver.js";
 import { createWorld } from "../support/site.js";
 import { agentOf, skill } from "../support/skills.js";
@@ -37,8 +38,11 @@ test("each attempt is a span in the task's trace, and the lag shows a receiver t
   receiver.answers.set("/hush", () => 503);
   const configuration = { taskPushNotificationConfig: { url: `${receiver.origin}/hush`, token: "hush" } };
   const task = await (await server.as("sam")).request({ message: message("idle"), configuration });
+  await expect.poll(() => server.logs.some(({ failure }) => failure === "HTTP 503")).toBe(true);
+  advance(600);
   await expect.poll(lag).toBeGreaterThan(0.5);
   receiver.answers.clear();
+  advance(500);
   await expect.poll(() => receiver.story("/hush").at(-1)).toBe("COMPLETED");
   await expect.poll(lag).toBe(0);
 
@@ -69,6 +73,8 @@ test("the id of the decision to give a webhook up leads to the task's trace and 
   receiver.answers.set("/gone", () => 410);
   const configuration = { taskPushNotificationConfig: { url: `${receiver.origin}/gone` } };
   const task = await (await impatient.as("sam")).request({ message: message("idle"), configuration });
+  await expect.poll(() => impatient.logs.some(({ failure }) => failure === "HTTP 410")).toBe(true);
+  advance(1100);
   const givenUp = () => exporter.getFinishedSpans().find(({ name }) => name === "webhook given up");
   await expect.poll(givenUp).toBeDefined();
   const [first, last] = await place.audit({ taskId: task.id });

@@ -2,9 +2,10 @@ import { randomUUID } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { isAllowed, pushSchema } from "../../src/push/origins.js";
 import { bindings, type Caller, message, stateOf } from "../support/caller.js";
+import { advance, expireTimer, freeze, moveDate } from "../support/clock.js";
 import { startReceiver, webhooksOf } from "../support/receiver.js";
 import { createWorld, policy } from "../support/site.js";
 import { agentOf, doc, latches, readsDoc, skill } from "../support/skills.js";
@@ -49,6 +50,9 @@ function hook(rest = {}) {
 
 const sendWith = (caller: Caller, sent, config, rest = {}) =>
   caller.request({ message: sent, configuration: { taskPushNotificationConfig: config, ...rest } });
+
+const failureLogged = ({ logs }, task, failure: string) =>
+  vi.waitUntil(() => logs.some((line) => line.taskId === task.id && line.failure === failure), { timeout: 25_000 });
 
 describe.each(bindings)("on %s", (binding) => {
   const as = (user = randomUUID(), rest = {}) => server.as(user, { binding, ...rest });
@@ -217,14 +221,30 @@ describe.concurrent("delivery", { timeout: 90_000 }, () => {
     await expect.poll(story).toEqual(["WORKING", ...Array.from({ length: 40 }, (_, n) => `${n}`), "", "COMPLETED"]);
   });
 
-  test("is retried in order after about a second, and follows no redirect", async ({ expect }) => {
+  test("is retried in order after about a second, and follows no redirect", { concurrent: false }, async ({
+    expect,
+  }) => {
+    const sam = await server.as("sam");
     const { path, config, story } = hook();
     const statuses = [200, 503, 200, 307];
     receiver.answers.set(path, () => statuses.shift() ?? 200);
-    await sendWith(await server.as("sam"), message("echo", "hi"), config);
+    freeze();
+    const task = await sendWith(sam, message("echo", "hi"), config);
+    for (const [failure, soFar] of [
+      ["HTTP 503", ["WORKING", "hi"]],
+      ["HTTP 307", ["WORKING", "hi", "hi", "COMPLETED"]],
+    ] as const) {
+      await failureLogged(server, task, failure);
+      advance(850);
+      // A retry that was due by now would arrive before the last event of a task that starts later.
+      const later = hook();
+      await sendWith(sam, message("echo", "hi"), later.config);
+      await expect.poll(later.story).toEqual(["WORKING", "hi", "COMPLETED"]);
+      expect(story()).toEqual(soFar);
+      advance(300);
+    }
     await expect.poll(story).toEqual(["WORKING", "hi", "hi", "COMPLETED", "COMPLETED"]);
     const [, failed, retried] = receiver.at(path);
-    expect(retried.at - failed.at).toBeGreaterThan(850);
     expect(retried.headers["warden-sequence"]).toBe(failed.headers["warden-sequence"]);
     expect(receiver.at("/elsewhere")).toEqual([]);
   });
@@ -264,12 +284,17 @@ describe.concurrent("delivery", { timeout: 90_000 }, () => {
     await expect.poll(() => hung.deliveries.length).toBe(515);
   });
 
-  test("is given up on record, and begins where it stopped when the config is set again", async ({ expect }) => {
+  test("is given up on record, and begins where it stopped when the config is set again", {
+    concurrent: false,
+  }, async ({ expect }) => {
     const impatient = world.site({ config: { push, limits: { webhookAttempts: 2 } } });
-    const sam = await (await impatient.serve(agent)).as("sam");
+    const own = await impatient.serve(agent);
+    const sam = await own.as("sam");
     const [dead, revived] = [hook({ id: "a" }), hook({ id: "a" })];
     receiver.answers.set(dead.path, () => 500);
     const task = await sendWith(sam, message("echo", "hi"), dead.config);
+    await failureLogged(own, task, "HTTP 500");
+    advance(1100);
     await expect
       .poll(async () => (await impatient.audit({ taskId: task.id })).at(-1))
       .toMatchObject({
@@ -283,7 +308,7 @@ describe.concurrent("delivery", { timeout: 90_000 }, () => {
   });
 
   test("is not given up for a failure of the config that it has replaced", async ({ expect }) => {
-    const impatient = world.site({ config: { push, limits: { webhookAttempts: 1 } } });
+    const impatient = world.site({ config: { push, limits: { webhookAttempts: 1, webhookSeconds: 120 } } });
     const sam = await (await impatient.serve(agent)).as("sam");
     const [dying, moved] = [hook({ id: "a" }), hook({ id: "a" })];
     receiver.answers.set(dying.path, () => held.wait(dying.path).then(() => 500));
@@ -296,16 +321,20 @@ describe.concurrent("delivery", { timeout: 90_000 }, () => {
   });
 
   test("has a time limit", async ({ expect }) => {
-    const impatient = await world.site({ config: { push, limits: { webhookSeconds: 0.2 } } }).serve(agent);
+    const impatient = await world.site({ config: { push, limits: { webhookSeconds: 700 } } }).serve(agent);
     const { path, config } = hook();
     receiver.answers.set(path, () => new Promise(() => {}));
     await sendWith(await impatient.as("sam"), message("echo"), config);
+    await expect.poll(() => receiver.at(path)).toHaveLength(1);
+    await expireTimer(700_000);
     await expect.poll(() => impatient.logs.some(({ failure }) => failure === "timeout")).toBe(true);
   });
 
   test("goes on after a restart, unless the origin is no longer allowed", async ({ expect }) => {
     const store = `sqlite:${join(world.site().path, "warden.db")}`;
-    const wide = world.site({ config: { store, push: { allow: [receiver.origin, unlisted.origin] } } });
+    const wide = world.site({
+      config: { store, push: { allow: [receiver.origin, unlisted.origin] }, limits: { webhookSeconds: 120 } },
+    });
     const before = await wide.serve(agent);
     const sam = await before.as("sam");
     const { path, config, story } = hook();
@@ -358,12 +387,12 @@ describe.concurrent("delivery", { timeout: 90_000 }, () => {
     expect(theirs.story()).toEqual([]);
   });
 
-  test("gives only the state on claims that have grown too old", async ({ expect }) => {
-    const sam = await (await world.site({ config: { push, limits: { claimsSeconds: 1 } } }).serve(agent)).as("sam");
+  test("gives only the state on claims that have grown too old", { concurrent: false }, async ({ expect }) => {
+    const sam = await (await world.site({ config: { push, limits: { claimsSeconds: 600 } } }).serve(agent)).as("sam");
     const { config, story } = hook();
     const task = await sam.start("read", { name: "old" });
     await webhooksOf(sam).create({ taskId: task.id, ...config });
-    await sleep(1100);
+    moveDate(601_000);
     held.open("old");
     await expect.poll(story).toEqual(["COMPLETED"]);
     expect(stateOf(await sam.get(task.id))).toBe("COMPLETED");

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { artifactOf, bindings, collect, message, stateOf, statusData, statusText } from "../support/caller.js";
+import { moveDate } from "../support/clock.js";
 import { createWorld } from "../support/site.js";
 import { agentOf, latches, skill } from "../support/skills.js";
 
@@ -33,7 +34,7 @@ const server = await world.site().serve(
       );
       await task.step("after", () => runs.push(`after ${text}`));
     }),
-    skill("count", (_text, task) =>
+    skill("count", (key, task) =>
       task.artifact(
         "numbers",
         (async function* () {
@@ -41,6 +42,7 @@ const server = await world.site().serve(
             await new Promise((resolve) => setTimeout(resolve, 1));
             yield `${n},`;
           }
+          await held.wait(key);
         })(),
       ),
     ),
@@ -105,10 +107,16 @@ describe.each(bindings)("on %s", (binding) => {
 
   test("a snapshot and the stream after it are exact, wherever the cut falls", async () => {
     const sam = await as();
-    const task = await sam.start("count");
+    const key = randomUUID();
+    const task = await sam.start("count", key);
+    let subscribed = 0;
+    // The delays only spread the cuts. The task does not end until every reader has its snapshot.
     const readers = [0, 5, 20, 40].map(async (delay) => {
       await new Promise((resolve) => setTimeout(resolve, delay));
-      const [first, ...rest] = await collect(sam.subscribe(task.id));
+      const stream = sam.subscribe(task.id);
+      const first = (await stream.next()).value;
+      if (++subscribed === 4) held.open(key);
+      const rest = await collect(stream);
       return (
         (artifactOf(first.task, "numbers") ?? "") +
         rest.map((event) => event.artifactUpdate?.artifact.parts[0].text ?? "").join("")
@@ -264,7 +272,7 @@ describe.each(bindings)("on %s", (binding) => {
     const sam = await as();
     const ids: string[] = [];
     for (let n = 0; n < 5; n++) ids.unshift((await sam.send("echo", "x", { contextId: `c${n % 2}` })).id);
-    await new Promise((resolve) => setTimeout(resolve, 5));
+    moveDate(5);
     const waiting = await sam.send("book", {});
     const idsOf = async (filter) => {
       const { tasks, totalSize } = await sam.list(filter);

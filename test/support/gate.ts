@@ -44,7 +44,7 @@ export async function openIdentity(pki: Pki, given: any, { files = {}, telemetry
         writeFileSync(join(path, "next"), content);
         renameSync(join(path, "next"), join(path, name));
       }
-      return vi.waitUntil(() => telemetry.logs.slice(before).find((line) => line.files), { timeout: 10_000 });
+      return vi.waitUntil(() => telemetry.logs.slice(before).find((line) => line.files), { timeout: 25_000 });
     },
   };
 }

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:https";
 import { decodeJwt, exportJWK, generateKeyPair, jwtVerify } from "jose";
 import Provider, { errors } from "oidc-provider";
+import { clock } from "../../src/core/clock.js";
 import { tlsFetch } from "../../src/identity/tls-fetch.js";
 import type { Pki } from "./pki.js";
 
@@ -45,7 +46,7 @@ export type TestProvider = Awaited<ReturnType<typeof startProvider>>;
 const exchangeGrant = "urn:ietf:params:oauth:grant-type:token-exchange";
 const namedGrant = "urn:test:named-claims";
 
-/** A real oidc-provider on loopback. A request names its audience in `audience` or `resource`. */
+/** A real oidc-provider on loopback, whose tokens expire by the server's clock. A request names its audience in `audience` or `resource`. */
 export async function startProvider(
   pki: Pki,
   { audience = "legal", clients = {} as Record<string, ProviderClient> } = {},
@@ -115,7 +116,7 @@ export async function startProvider(
     const token = new provider.ClientCredentials({ client: ctx.oidc.client, resourceServer: resourceServer(audience) });
     if (bound) token.setThumbprint("x5t", certificateOf(ctx));
     ctx.state.claims = claims;
-    const expires_in = Math.max(0, claims.exp - Math.floor(Date.now() / 1000)) || 0;
+    const expires_in = Math.max(0, claims.exp - Math.floor(clock.now() / 1000)) || 0;
     ctx.body = { access_token: await token.save(), token_type: "Bearer", expires_in, scope: claims.scope };
   }
 
@@ -126,7 +127,7 @@ export async function startProvider(
     async (ctx) => {
       const order = orders.get(ctx.oidc.params.order) as TokenOptions;
       const { user = "sam", tenant = "acme", groups = [], scope, acr, seconds = 3600 } = order;
-      const exp = Math.ceil(Date.now() / 1000) + seconds;
+      const exp = Math.ceil(clock.now() / 1000) + seconds;
       const claims = { sub: user, tenant: tenant ?? undefined, groups: groups ?? undefined, scope, acr, exp };
       ctx.state.header = order.header;
       await issue(ctx, { ...claims, aud: order.audience ?? audience, ...order.claims }, Boolean(order.boundTo));
@@ -137,7 +138,7 @@ export async function startProvider(
     exchangeGrant,
     async (ctx) => {
       const { params, client } = ctx.oidc;
-      await jwtVerify(params.subject_token, publicKey).catch(() => {
+      await jwtVerify(params.subject_token, publicKey, { currentDate: new Date(clock.now()) }).catch(() => {
         throw new errors.InvalidRequest("subject_token is not a current token of this provider");
       });
       const { sub, tenant, groups, scope, acr, exp, act } = decodeJwt<any>(params.subject_token);

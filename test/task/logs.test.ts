@@ -72,7 +72,9 @@ function watchReads() {
 describe.each(storeKinds)("on %s", (kind) => {
   async function start(config = {}) {
     const store = await newStore(kind, postgres);
-    const site = world.site({ config: { store, push: { allow: [receiver.origin] }, ...config } });
+    // A receiver that a test holds up must not run into the time limit, or it would get an event twice.
+    const limits = { webhookSeconds: 120 };
+    const site = world.site({ config: { store, push: { allow: [receiver.origin] }, limits, ...config } });
     const server = await site.serve(agent);
     onTestFinished(() => server.close());
     async function sql(text: string): Promise<any[]> {

@@ -10,13 +10,14 @@ import { ApprovalServiceService } from "../../src/gen/warden/v1/approvals.js";
 import { jsonCodec } from "../../src/protocol/proto-json.js";
 import { jsonOperations } from "../../src/transport/http/json-operations.js";
 import { channelCredentials, explained, message } from "../support/caller.js";
+import { expireTimer } from "../support/clock.js";
 import { eventsIn, rawHttp, reasonIn } from "../support/http.js";
 import { createWorld } from "../support/site.js";
 import { agentOf, skill } from "../support/skills.js";
 
 const world = await createWorld();
 const agent = agentOf(skill("echo", (input, task) => task.artifact("echo", [input]), { input: z.unknown() }));
-const limits = { requestSeconds: 1 };
+const limits = { requestSeconds: 700 };
 const server = await world.site({ config: { limits, push: { allow: ["http://127.0.0.1:1"] } } }).serve(agent);
 const sam = await server.as("sam");
 const { id } = await sam.send("echo", {});
@@ -185,7 +186,9 @@ test.each([
   const headers = { ":method": "POST", ":path": A2AServiceService.listTasks.path, "content-type": "application/grpc" };
   const stream = session.request({ ...headers, ...(token && { authorization: `Bearer ${token}` }) });
   stream[ends ? "end" : "write"](Buffer.from(bytes));
-  expect((await once(stream, "response"))[0]["grpc-status"]).toBe(String(code));
+  const response = once(stream, "response");
+  if (code === status.RESOURCE_EXHAUSTED) await expireTimer(700_000);
+  expect((await response)[0]["grpc-status"]).toBe(String(code));
 });
 
 test("where TLS lets anyone in, gRPC health and reflection ask for a token", async () => {

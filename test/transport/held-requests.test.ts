@@ -7,6 +7,7 @@ import { describe, expect, test } from "vitest";
 import { A2AServiceService, type SendMessageRequest } from "../../src/gen/lf/a2a/v1/a2a.js";
 import { jsonCodec } from "../../src/protocol/proto-json.js";
 import { message } from "../support/caller.js";
+import { fireTimers } from "../support/clock.js";
 import { rawHttp } from "../support/http.js";
 import { createWorld } from "../support/site.js";
 import { agentOf, skill } from "../support/skills.js";
@@ -16,7 +17,7 @@ const agent = agentOf(
   skill("large", (_text, task) => task.artifact("large", "x".repeat(1_000_000))),
 );
 const world = await createWorld();
-const server = await world.site({ config: { limits: { stallSeconds: 0.2 } } }).serve(agent);
+const server = await world.site({ config: { limits: { stallSeconds: 700 } } }).serve(agent);
 
 setFlagsFromString("--expose-gc");
 const collectGarbage = runInNewContext("gc");
@@ -41,7 +42,12 @@ test.each(["sendMessage", "sendStreamingMessage"])("a gRPC caller who never read
   const request = A2AServiceService.sendMessage.requestSerialize(sendCodec.fromJson({ message: message("large") }));
   const { out, response } = callGrpc(http, A2AServiceService[name].path, request);
   await response;
-  await expect.poll(() => out.rstCode, { timeout: 5000 }).toBe(constants.NGHTTP2_CANCEL);
+  // A stream has the limit twice: once for its event, and once for the status behind it.
+  const resetAfterStall = () => {
+    fireTimers(700_000);
+    return out.rstCode;
+  };
+  await expect.poll(resetAfterStall).toBe(constants.NGHTTP2_CANCEL);
 });
 
 describe("an open stream does not keep the bytes of its request", () => {
@@ -75,6 +81,6 @@ describe("an open stream does not keep the bytes of its request", () => {
       const [first] = await once((await subscribe[binding](http, id).response).body, "data");
       expect(String(first)).toContain(id);
     }
-    await expect.poll(() => megabytesHeld() - before, { timeout: 3000, interval: 300 }).toBeLessThan(15);
+    await expect.poll(() => megabytesHeld() - before, { interval: 300 }).toBeLessThan(15);
   });
 });

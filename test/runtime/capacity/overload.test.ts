@@ -1,5 +1,4 @@
 import { readFileSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { Metadata } from "@grpc/grpc-js";
@@ -9,6 +8,7 @@ import { A2AServiceClient, SubscribeToTaskRequest } from "../../../src/gen/lf/a2
 import { Outlet } from "../../../src/service/outlet.js";
 import { TaskRecord } from "../../../src/task/record.js";
 import { channelCredentials, collect, explained, message, stateOf, statusText } from "../../support/caller.js";
+import { advance, fireTimers, freeze } from "../../support/clock.js";
 import { waitUntilSettled } from "../../support/durable.js";
 import { createWorld } from "../../support/site.js";
 import { agentOf, latches, skill } from "../../support/skills.js";
@@ -91,11 +91,12 @@ function tracked({ prototype }: any, method: string) {
 describe("a noisy caller is refused, and others are not", () => {
   test("calls per second", async () => {
     const { site, sam, pat } = await serveWith({ callsPerSecond: 2 });
+    freeze();
     const { taken, refused } = await burst(40, () => sam.send("echo"));
-    expect(taken.length).toBeGreaterThanOrEqual(2);
+    expect(taken).toHaveLength(2);
     expect(refused.at(-1)).toMatchObject(exhausted("callsPerSecond"));
     expect(stateOf(await pat.send("echo"))).toBe("COMPLETED");
-    await sleep(Math.max(...refused.map(({ retryMs }) => retryMs)));
+    advance(Math.max(...refused.map(({ retryMs }) => retryMs)));
     expect((await sam.list()).totalSize).toBe(taken.length);
     expect(await site.audit({ caller: "corp/sam", outcome: "deny" })).toMatchObject(
       refused.map(() => ({ kind: "limit" })),
@@ -147,10 +148,10 @@ describe("a noisy caller is refused, and others are not", () => {
 
 describe("streams", () => {
   test.each([
-    ["stallSeconds", { stallSeconds: 1.5, streamBufferBytes: 100_000_000 }],
+    ["stallSeconds", { streamBufferBytes: 100_000_000 }],
     ["streamBufferBytes", { streamBufferBytes: 1_000_000 }],
   ])("a reader that stops is cut off by %s, and the task goes on", async (limit, limits) => {
-    const { server, sam } = await serveWith(limits);
+    const { server, sam } = await serveWith({ stallSeconds: 700, ...limits });
     const task = await sam.start("shout", limit);
     const client = new A2AServiceClient(server.grpc, channelCredentials(sam.tls));
     onTestFinished(() => client.close());
@@ -161,8 +162,12 @@ describe("streams", () => {
     const cut = vi.spyOn(Outlet.prototype, "cut");
     onTestFinished(() => cut.mockRestore());
     held.open(limit);
-    // The reason waits behind the events already sent, for another stallSeconds.
-    await expect.poll(() => cut.mock.calls.length, { interval: 20 }).toBeGreaterThan(0);
+    const isCut = () => {
+      // After the cut, the reason waits behind the events already sent for another stallSeconds. That timer must not fire.
+      if (limit === "stallSeconds" && cut.mock.calls.length === 0) fireTimers(700_000);
+      return cut.mock.calls.length > 0;
+    };
+    await expect.poll(isCut).toBe(true);
     await expect(collect(events as any).catch(explained)).resolves.toMatchObject(exhausted(limit));
     await held.wait(`${limit} said`);
     expect(stateOf(await waitUntilSettled(sam, task))).toBe("COMPLETED");

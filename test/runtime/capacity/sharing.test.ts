@@ -1,10 +1,11 @@
 /** Callers share a server and a connection, and what one of them does leaves the others their part. */
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { limitsSchema } from "../../../src/core/limits.js";
 import { Memory } from "../../../src/runtime/capacity/memory.js";
 import { artifactOf, collect, message, stateOf } from "../../support/caller.js";
+import { advance, freeze } from "../../support/clock.js";
 import { rawHttp } from "../../support/http.js";
 import { wordFor } from "../../support/receiver.js";
 import { createWorld } from "../../support/site.js";
@@ -52,7 +53,7 @@ test("canceling 1,200 of 1,300 gRPC streams on one connection leaves the other 1
   expect(rest.map((events) => events.map(wordFor))).toEqual(Array(100).fill(["COMPLETED"]));
 });
 
-test("an idle HTTP/1.1 connection outlasts the five seconds after which Node would close it", async () => {
+test("an idle HTTP/1.1 connection outlasts the five seconds after which Node would close it, and is closed after 75", async () => {
   const server = await world.site().serve(agent);
   const http = rawHttp(server.https, await server.as("sam"), "HTTP/1.1");
   const socketOf = async () => {
@@ -60,9 +61,22 @@ test("an idle HTTP/1.1 connection outlasts the five seconds after which Node wou
     const [[socket]] = await Promise.all([once(out.end(), "socket"), whole()]);
     return socket;
   };
+  let serverSide: any;
+  const noteSocket = ({ socket }: any) => {
+    serverSide = socket;
+  };
+  subscribe("http.server.response.finish", noteSocket);
+  onTestFinished(() => void unsubscribe("http.server.response.finish", noteSocket));
+  freeze();
   const first = await socketOf();
-  await sleep(7000);
+  // Node closes an idle connection through a time-out on the socket, which does not follow the clock.
+  expect(serverSide.timeout ?? 0).toBe(0);
+  advance(74_000);
   expect((await socketOf()) === first).toBe(true);
+  advance(74_000);
+  expect(serverSide.destroyed).toBe(false);
+  advance(1000);
+  expect(serverSide.destroyed).toBe(true);
 });
 
 test("a tenant that fills its share leaves the running tasks of another an equal part", () => {

@@ -1,8 +1,8 @@
 /** A server that dies after a task has ended, and before the task's callee has heard of it. */
-import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { stateOf } from "../../support/caller.js";
 import { createChainWorld } from "../../support/chain.js";
+import { advance } from "../../support/clock.js";
 import { agentOf, skill } from "../../support/skills.js";
 
 const guard = `{ guards: legal, name: Front, description: Passes on., version: 1.0.0,
@@ -15,7 +15,7 @@ test("a cancel that a crash cut off is reported after the restart, once, and a d
   const callee = await world.site({ config }).serve(asking);
   const site = world.caller(
     { legal: { url, audience: "legal" } },
-    { files: { "guard.yaml": guard }, config: { agent: "guard.yaml" } },
+    { files: { "guard.yaml": guard }, config: { agent: "guard.yaml", limits: { parkedSeconds: 600 } } },
   );
   const first = await site.spawn();
   const [sam, below] = [await first.as("sam"), await callee.as("sam", { workload: "front" })];
@@ -32,7 +32,13 @@ test("a cancel that a crash cut off is reported after the restart, once, and a d
   const second = await site.serve(renamed);
   await expect.poll(reports).toMatchObject(reported);
   await second.close();
-  await site.serve(renamed);
-  await sleep(700);
+
+  // A sweep looks for undelivered cancels before it expires tasks, and closing waits for the cancels that it found.
+  const third = await site.serve(renamed);
+  const owner = await third.as("sam");
+  const parked = await owner.send("ask");
+  advance(601_000);
+  await expect.poll(async () => stateOf(await owner.get(parked.id))).toBe("FAILED");
+  await third.close();
   expect(await reports()).toMatchObject(reported);
 });

@@ -1,9 +1,11 @@
 /** Calls that outlast something: the user's token, the callee's process, an approval. */
 import { randomUUID } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
+import { once } from "node:events";
+import { createServer } from "node:net";
 import { expect, test } from "vitest";
 import { artifactOf, stateOf, statusData } from "../../support/caller.js";
 import { createChainWorld } from "../../support/chain.js";
+import { advance } from "../../support/clock.js";
 import { waitUntilSettled } from "../../support/durable.js";
 import { agentOf, latches, skill } from "../../support/skills.js";
 
@@ -36,18 +38,27 @@ async function startChain(options = {}) {
   const { url, config } = await world.fixedAddress();
   const calleeSite = world.site({ config: { ...config, limits: { drainSeconds: 0.05 } } });
   const callee = await calleeSite.serve(worker);
-  const site = world.caller({ legal: { url, audience: "legal" } }, options);
+  // With this many tries, the callee may take as long as it needs to restart.
+  const site = world.caller({ legal: { url, audience: "legal", serviceLevel: { tries: 100 } } }, options);
   return { calleeSite, callee, site, server: await site.serve(front) };
+}
+
+/** Stands in for a server that is down, until its caller has tried to reach it. */
+async function refuseOneConnection(address: string) {
+  const standIn = createServer((socket) => socket.destroy()).listen(Number(address.split(":")[1]), "127.0.0.1");
+  await once(standIn, "connection");
+  await once(standIn.close(), "close");
 }
 
 test("a token that expires during a call is asked for, and the same task of the callee goes on", async () => {
   const { server, callee } = await startChain();
   const [sam, below] = [await server.as("sam"), await callee.as("sam", { workload: "front" })];
-  // The first call fetches a card and the issuer's metadata, which would use up the token's short life.
-  await sam.send("twice", randomUUID());
-  const brief = await server.as("sam", { seconds: 2 });
+  const brief = await server.as("sam", { seconds: 600 });
   const key = randomUUID();
   const [task, doomed] = [await brief.start("work", key), await brief.start("work", randomUUID())];
+  for (const { id } of [task, doomed])
+    await expect.poll(async () => artifactOf(await sam.get(id), "text")).toBe("one,");
+  advance(601_000);
   for (const each of [task, doomed]) {
     const parked = await waitUntilSettled(sam, each);
     expect([stateOf(parked), statusData(parked).freshToken]).toEqual(["AUTH_REQUIRED", true]);
@@ -70,7 +81,7 @@ test("a callee that restarts during a call is followed to its end, with nothing 
   const task = await sam.start("work", key);
   await expect.poll(async () => artifactOf(await sam.get(task.id), "text")).toBe("one,");
   await callee.close();
-  await sleep(300);
+  await refuseOneConnection(callee.grpc);
   await calleeSite.serve(worker);
   held.open(key);
   const done = await waitUntilSettled(sam, task);
@@ -78,19 +89,19 @@ test("a callee that restarts during a call is followed to its end, with nothing 
 });
 
 test.each([
-  ["has expired", 1, 1050],
-  ["still holds", 60, 0],
-])("the approval of a finished call, which %s, is not asked for again and serves no other", async (_, seconds, ms) => {
+  ["has expired", 601_000],
+  ["still holds", 0],
+])("the approval of a finished call, which %s, is not asked for again and serves no other", async (_, ms) => {
   const { server } = await startChain({
     data: "p, acme, *, *, agents/legal/echo, call, public, deny, approval:counsel\n",
-    config: { limits: { approvalSeconds: seconds } },
+    config: { limits: { approvalSeconds: 600 } },
   });
   const [sam, cleo] = [await server.as("sam"), await server.as("cleo", { groups: ["counsel"] })];
   const key = randomUUID();
   const task = await sam.send("twice", key);
   await cleo.approve(statusData(task).approvals[0].id);
   await expect.poll(async () => stateOf(await sam.get(task.id))).toBe("INPUT_REQUIRED");
-  await sleep(ms);
+  advance(ms);
 
   const waiting = await sam.answer(task);
   expect([stateOf(waiting), timesBegun(key)]).toEqual(["AUTH_REQUIRED", 1]);

@@ -6,6 +6,7 @@ import { readConfig } from "../../../src/server/config.js";
 import { openAudit } from "../../../src/server/open-audit.js";
 import { openReadOnly } from "../../../src/store/location.js";
 import { artifactOf, message, stateOf, statusText } from "../../support/caller.js";
+import { expireTimer, fireTimers, moveDate } from "../../support/clock.js";
 import { waitUntilSettled } from "../../support/durable.js";
 import { newStore, storeKinds, usePostgres } from "../../support/postgres.js";
 import { startReceiver } from "../../support/receiver.js";
@@ -19,35 +20,43 @@ const forever = () => new Promise<never>(() => {});
 const echo = skill("echo", (text, task) => task.artifact("echo", text));
 const ask = skill("ask", (_text, task) => task.ask("what", { prompt: "What?" }));
 
-describe.concurrent.each(storeKinds)("on %s", { timeout: 120_000 }, (kind) => {
+describe.each(storeKinds)("on %s", { timeout: 120_000 }, (kind) => {
   const siteWith = async (config = {}) => world.site({ config: { store: await newStore(kind, postgres), ...config } });
 
   test("a deadline fails the task, aborts its signal, and marks what was half written", async ({ expect }) => {
+    const held = latches();
     let signal: AbortSignal | undefined;
     async function* half() {
       yield "half";
+      held.open("half");
       await forever();
     }
     const run = (_text, task) => {
       signal = task.signal;
       return task.artifact("text", half());
     };
-    const site = await siteWith({ limits: { runSeconds: 0.4 } });
+    const site = await siteWith({ limits: { runSeconds: 800 } });
     const sam = await (
-      await site.serve(agentOf(skill("own", run, { deadlineSeconds: 0.2 }), skill("usual", forever)))
+      await site.serve(agentOf(skill("own", run, { deadlineSeconds: 700 }), skill("usual", forever)))
     ).as("sam");
-    const task = await sam.send("own");
-    expect([stateOf(task), statusText(task)]).toEqual(["FAILED", expect.stringContaining("deadline of 0.2 s")]);
+    const own = sam.send("own");
+    await held.wait("half");
+    await expireTimer(700_000);
+    const task = await own;
+    expect([stateOf(task), statusText(task)]).toEqual(["FAILED", expect.stringContaining("deadline of 700 s")]);
     expect(task.artifacts).toMatchObject([{ metadata: { partial: true }, parts: [{ text: "half" }] }]);
     expect(signal?.aborted).toBe(true);
-    expect(statusText(await sam.send("usual"))).toContain("deadline of 0.4 s");
+    const usual = sam.send("usual");
+    await expireTimer(800_000);
+    expect(statusText(await usual)).toContain("deadline of 800 s");
   });
 
   test("parked tasks expire, whatever they wait for", async ({ expect }) => {
-    const site = await siteWith({ limits: { parkedSeconds: 1, approvalSeconds: 0.5 } });
+    const site = await siteWith({ limits: { parkedSeconds: 600, approvalSeconds: 300 } });
     const server = await site.serve(agentOf(ask, skill("stepped-up", forever), skill("signed-off", forever)));
     const sam = await server.as("sam");
     const tasks = await Promise.all(["ask", "stepped-up", "signed-off"].map((id) => sam.send(id)));
+    moveDate(601_000);
     await expect
       .poll(() =>
         Promise.all(tasks.map(({ id }) => sam.get(id).then((task) => `${stateOf(task)}: ${statusText(task)}`))),
@@ -106,7 +115,11 @@ describe.concurrent.each(storeKinds)("on %s", { timeout: 120_000 }, (kind) => {
 
   test("retention deletes ended tasks with all that hangs off them, but no audit record", async ({ expect }) => {
     const held = latches();
-    const site = await siteWith({ retention: { days: 1.5 / 86_400 }, push: { allow: [receiver.origin] } });
+    const site = await siteWith({
+      retention: { days: 600 / 86_400 },
+      push: { allow: [receiver.origin] },
+      limits: { webhookSeconds: 120 },
+    });
     const others = [
       skill("chat", undefined, { reply: () => "hi" }),
       skill("slow", () => held.wait("slow")),
@@ -125,14 +138,21 @@ describe.concurrent.each(storeKinds)("on %s", { timeout: 120_000 }, (kind) => {
     expect(stateOf(await stronger.answer(await sam.send("stepped-up")))).toBe("COMPLETED");
     await Promise.all([sam.send("chat"), ...Array.from({ length: 120 }, () => sam.send("echo"))]);
 
-    const listed = async () =>
-      sam.list().then(({ tasks, totalSize }) => [totalSize, ...tasks.map(({ id }) => id).sort()]);
+    const listed = async () => {
+      // Retention runs once a minute.
+      fireTimers(60_000);
+      const { tasks, totalSize } = await sam.list();
+      return [totalSize, ...tasks.map(({ id }) => id).sort()];
+    };
+    moveDate(601_000);
     await expect.poll(listed).toEqual([3, parked.id, running.id, undelivered.id]);
     await expect(sam.get(ended.id)).rejects.toMatchObject({ reason: "TASK_NOT_FOUND" });
     expect((await sam.request({ message: sent })).id).not.toBe(ended.id);
     held.open("hook");
     held.open("slow");
     await sam.cancel(parked.id);
+    await waitUntilSettled(sam, running);
+    moveDate(601_000);
     await expect.poll(listed).toEqual([0]);
     expect(receiver.story(`/${kind}-late`).at(-1)).toBe("COMPLETED");
 

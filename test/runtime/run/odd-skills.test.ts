@@ -1,6 +1,5 @@
 /** Skills and callers that do the slightly odd thing. */
 import { randomUUID } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { artifactOf, message, stateOf, statusData, statusText } from "../../support/caller.js";
@@ -59,7 +58,9 @@ const agent = agentOf(
     );
   }),
   skill("race", async (_, task) => {
-    const winner = await Promise.race([task.step("slow", () => sleep(400, "slow")), task.step("fast", () => "fast")]);
+    const slow = task.step("slow", () => latch.wait(task.id).then(() => "slow"));
+    const winner = await Promise.race([slow, task.step("fast", () => "fast")]);
+    latch.open(task.id);
     await task.ask("ok", { prompt: winner });
     await task.artifact("winner", winner);
   }),

@@ -2,7 +2,6 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { Readable } from "node:stream";
-import { setTimeout as sleep } from "node:timers/promises";
 import { BaseChatModel } from "@langchain/core/language_models/chat_models";
 import { AIMessage, ToolMessage } from "@langchain/core/messages";
 import { generateText, simulateReadableStream, stepCountIs, streamText, tool } from "ai";
@@ -11,6 +10,7 @@ import { createAgent, tool as langchainTool } from "langchain";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { testAgent } from "../../../src/testing/index.js";
+import { timerStarted } from "../../support/clock.js";
 import { folder } from "../../support/folder.js";
 import { policyFiles } from "../../support/policy.js";
 import { policy } from "../../support/site.js";
@@ -372,18 +372,22 @@ describe("a replay that names its steps anew", () => {
 
   test("is not mistaken for one whose other branch is slow, or whose stream is finished", async () => {
     const done: string[] = [];
-    const { sam, cleo } = await start(async (_text, task) => {
-      const step = (name) => task.step(name, () => void done.push(name));
-      async function* source() {
-        yield String(await step("in the stream"));
-      }
-      await task.artifact("first", source());
-      const isReplay = done.includes("slow");
-      const slow = sleep(isReplay ? 100 : 0).then(() => step("slow"));
-      if (!isReplay) await slow;
-      await task.authorize(payment("desk"));
-      await Promise.all([slow, step("new")]);
-    });
+    const { sam, cleo } = await start(
+      async (_text, task) => {
+        const step = (name) => task.step(name, () => void done.push(name));
+        async function* source() {
+          yield String(await step("in the stream"));
+        }
+        await task.artifact("first", source());
+        const isReplay = done.includes("slow");
+        // On replay, this branch goes on only when the new step is already waiting for it.
+        const slow = (isReplay ? timerStarted(700_000) : Promise.resolve()).then(() => step("slow"));
+        if (!isReplay) await slow;
+        await task.authorize(payment("desk"));
+        await Promise.all([slow, step("new")]);
+      },
+      { replaySeconds: 700 },
+    );
     expect((await cleo.approve(await sam.send("work"))).state).toBe("completed");
     expect(done).toEqual(["in the stream", "slow", "new"]);
   });

@@ -14,6 +14,7 @@ import { agentOf, skill } from "../../support/skills.js";
 
 const world = await createWorld();
 const echo = skill("echo", async (text, task) => {
+  // Node fires a timer that is too long for it after 1 ms. The call has to outlast that.
   await sleep(20);
   await task.artifact("echo", text);
 });

@@ -1,12 +1,13 @@
 /** JSON-RPC and REST on the wire. */
 import { describe, expect, test } from "vitest";
 import { message } from "../../support/caller.js";
+import { expireTimer } from "../../support/clock.js";
 import { eventsIn, protocols, rawHttp, reasonIn } from "../../support/http.js";
 import { createWorld } from "../../support/site.js";
 import { agentOf, skill } from "../../support/skills.js";
 
 const world = await createWorld();
-const config = { limits: { messageBytes: 100_000, requestSeconds: 1 }, push: { allow: ["http://127.0.0.1:1"] } };
+const config = { limits: { messageBytes: 100_000, requestSeconds: 700 }, push: { allow: ["http://127.0.0.1:1"] } };
 const server = await world.site({ config }).serve(
   agentOf(
     skill("echo", (text, task) => task.artifact("echo", text)),
@@ -106,6 +107,7 @@ describe.each(protocols)("over %s", (protocol) => {
       expect((await endless.whole()).status).toBe(413);
       const slow = http.open("POST", path);
       slow.out.write("{");
+      await expireTimer(700_000);
       expect(await slow.whole()).toMatchObject({ status: 408, text: expect.stringContaining("limits.requestSeconds") });
       for (const headers of [
         { "content-type": "text/plain" },

@@ -1,10 +1,10 @@
 /** Server-sent events with slow, absent and interrupted readers, and connections that go quiet. */
 import { once } from "node:events";
 import { connect as connectTcp } from "node:net";
-import { setTimeout as sleep } from "node:timers/promises";
 import { connect as connectTls } from "node:tls";
 import { describe, expect, test } from "vitest";
 import { message } from "../../support/caller.js";
+import { advance, expireTimer } from "../../support/clock.js";
 import { eventsIn, protocols, rawHttp, reasonIn } from "../../support/http.js";
 import { createWorld } from "../../support/site.js";
 import { agentOf, latches, skill } from "../../support/skills.js";
@@ -26,11 +26,10 @@ const agent = agentOf(
 );
 const world = await createWorld();
 const serve = (limits = {}) =>
-  world.site({ config: { limits: { taskBytes: 30e6, streamBufferBytes: 30e6, ...limits } } }).serve(agent);
-const [roomy, tight] = await Promise.all([
-  serve(),
-  serve({ streamBufferBytes: 200_000, openStreams: 1, requestSeconds: 0.5 }),
-]);
+  world
+    .site({ config: { limits: { taskBytes: 30e6, streamBufferBytes: 30e6, stallSeconds: 700, ...limits } } })
+    .serve(agent);
+const [roomy, tight] = await Promise.all([serve(), serve({ streamBufferBytes: 200_000, openStreams: 1 })]);
 
 describe.each(protocols)("over %s", (protocol) => {
   async function begin(server, path: string, body?: object, user = `sam-${Math.random()}`) {
@@ -66,10 +65,12 @@ describe.each(protocols)("over %s", (protocol) => {
   });
 
   test("a stream with nothing to say yet is kept alive", async () => {
-    const { body, whole } = await begin(roomy, "/message:stream", { message: message("ponder", protocol) });
+    const beginning = begin(roomy, "/message:stream", { message: message("ponder", protocol) });
+    await expireTimer(2500);
+    const { body, whole } = await beginning;
     await once(body, "readable");
     held.open(protocol);
-    expect((await whole()).text).toMatch(/^: keep-alive\n\ndata: .*at last/);
+    expect((await whole()).text).toMatch(/^(: keep-alive\n\n)+data: .*at last/);
   });
 
   test("a reader who goes away gives the stream back", async () => {
@@ -88,9 +89,11 @@ describe.each(protocols)("over %s", (protocol) => {
   });
 
   test("a caller who never takes its answer is cut off", async () => {
-    const server = await serve({ stallSeconds: 0.05 });
+    const server = await serve({ stallSeconds: 800 });
     const { whole } = await begin(server, "/message:send", { message: message("large") });
-    await sleep(300);
+    await expireTimer(800_000);
+    // If the event loop was blocked meanwhile, the server waits for that long again.
+    advance(60_000);
     await expect(whole()).rejects.toThrow();
   });
 
@@ -107,10 +110,15 @@ describe.each(protocols)("over %s", (protocol) => {
 });
 
 test("a connection that never finishes its handshake or its headers is closed", async () => {
-  const port = Number(new URL(tight.https).port);
-  const silent = connectTcp(port, "127.0.0.1").resume();
-  const halting = connectTls({ host: "localhost", port, ca: world.pki.ca, ALPNProtocols: ["http/1.1"] });
-  halting.write("GET /healthz HTTP/1.1\r\nHost: loc");
-  const [said] = await Promise.all([halting.toArray(), once(silent, "close")]);
-  expect(said.join("")).toContain("408");
+  // Node enforces these two limits itself, in real time.
+  const port = Number(new URL((await serve({ requestSeconds: 0.5 })).https).port);
+  const silentClosed = once(connectTcp(port, "127.0.0.1").resume(), "close");
+  const answerToHalfARequest = async () => {
+    const halting = connectTls({ host: "localhost", port, ca: world.pki.ca, ALPNProtocols: ["http/1.1"] });
+    halting.write("GET /healthz HTTP/1.1\r\nHost: loc");
+    return (await halting.toArray()).join("");
+  };
+  // On a slow machine the limit may end the handshake already. The poll then tries again.
+  await expect.poll(answerToHalfARequest).toContain("408");
+  await silentClosed;
 });
