@@ -4,6 +4,7 @@ import Database from "better-sqlite3";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { TaskReader } from "../../src/store/task-reader.js";
 import { artifactOf, collect, message, stateOf, statusText } from "../support/caller.js";
+import { expireTimer, fireTimers, moveDate } from "../support/clock.js";
 import { waitUntilSettled } from "../support/durable.js";
 import { newStore, query, storeKinds, usePostgres } from "../support/postgres.js";
 import { startReceiver, wordFor } from "../support/receiver.js";
@@ -47,6 +48,9 @@ const agent = agentOf(
 const postgres = await usePostgres();
 const receiver = await startReceiver();
 const world = await createWorld();
+
+const sweepMs = 500;
+const retentionMs = 60_000;
 
 /** Counts the rows and bytes of events that the server reads. */
 function watchReads() {
@@ -151,6 +155,7 @@ describe.each(storeKinds)("on %s", (kind) => {
 
     const next = await site.serve(agent);
     const reader = await next.as("sam");
+    await expireTimer(sweepMs);
     await expect.poll(() => sql("select id from tasks where worker is not null")).toEqual([]);
     const { tasks } = await reader.list();
     expect(tasks.map(stateOf).sort()).toEqual([...Array(2 * shown).fill("FAILED"), "INPUT_REQUIRED"]);
@@ -163,10 +168,14 @@ describe.each(storeKinds)("on %s", (kind) => {
     expect(stateOf(await waitUntilSettled(reader, await reader.answer(sound)))).toBe("COMPLETED");
     await next.close();
 
-    appendFileSync(site.configFile, "retention: { days: 0.000001 }\n");
+    appendFileSync(site.configFile, "retention: { days: 1 }\n");
+    moveDate(2 * 86_400_000);
     const last = await site.serve(agent);
-    for (const table of ["tasks", "events", "messages"])
-      await expect.poll(() => sql(`select 1 from ${table}`)).toEqual([]);
+    const rowsAfterRetention = (table: string) => {
+      fireTimers(retentionMs);
+      return sql(`select 1 from ${table}`);
+    };
+    for (const table of ["tasks", "events", "messages"]) await expect.poll(() => rowsAfterRetention(table)).toEqual([]);
     await last.close();
   });
 });
