@@ -2,7 +2,7 @@
 import { pathToFileURL } from "node:url";
 import type { Caller } from "../src/core/caller.js";
 import type { Target } from "../src/core/decision.js";
-import { examinePolicy } from "../src/policy/examine.js";
+import { parseAndValidate } from "../src/policy/examine.js";
 import type { PolicyFiles } from "../src/policy/files.js";
 import { policyFrom } from "../src/policy/load.js";
 import { Policy } from "../src/policy/policy.js";
@@ -97,7 +97,7 @@ export async function* measurePolicy(
 ): AsyncGenerator<PolicyMeasurement> {
   for (const [name, shape] of Object.entries(shapes)) {
     for (const rules of sizes.decisions) {
-      const { source } = examinePolicy(filesOf(shape, rules));
+      const { source } = parseAndValidate(filesOf(shape, rules));
       const uncached = microsecondsPerDecision(await Policy.of(source, 0), shape, rules, true);
       yield { what: "decision, nothing cached", shape: name, rules, value: uncached, unit: "µs" };
       const cached = microsecondsPerDecision(await Policy.of(source), shape, rules, false);

@@ -80,7 +80,7 @@ async function readOriginals(
 function commitCopy(host: Reporter & { store: Store }, { owner, events, audit }: Original, id: string): Promise<void> {
   const log = new TaskLog(host, new TaskRecord(id), ROOT_CONTEXT, owner);
   for (const { event, entry } of events) {
-    if (entry?.kind === "opened") log.note({ ...entry, contextId: id });
+    if (entry?.kind === "opened") log.addEntry({ ...entry, contextId: id });
     else if (event.$case === "status") changeState(log, event.value.state, event.value.message);
     else log.add(event);
   }

@@ -25,7 +25,7 @@ export function addDoctor(program: Command): void {
     .addHelpText("after", example("warden doctor --config warden.yaml"))
     .action(async (flags: JsonFlag & ConfigFlag) => {
       divertConsole();
-      const results = await (await import("../doctor/doctor.js")).examine(flags.config);
+      const results = await (await import("../doctor/doctor.js")).runDoctor(flags.config);
       report(flags, results, asText);
       if (results.some(({ status }) => status === "finding")) process.exitCode = exitCode.finding;
       exitWhenWritten();

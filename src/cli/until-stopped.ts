@@ -1,5 +1,5 @@
 import { setFlagsFromString } from "node:v8";
-import { errorInWords, loggedError } from "../telemetry/errors.js";
+import { formatError, loggedError } from "../telemetry/errors.js";
 import { exitCode, warn } from "./output.js";
 
 /**
@@ -7,7 +7,7 @@ import { exitCode, warn } from "./output.js";
  * exception that belongs to no task also drains the server, because the process may be in an unknown state.
  */
 export async function untilStopped(start: () => Promise<{ close(): Promise<void> }>): Promise<never> {
-  const { blameAgent, isFromAgent } = await import("../skill/scope.js");
+  const { failOwningTask, isFromAgent } = await import("../skill/scope.js");
   const signals = ["SIGTERM", "SIGINT"] as const;
   const stopped = new Promise<void>((resolve) => {
     let signaled = false;
@@ -20,14 +20,14 @@ export async function untilStopped(start: () => Promise<{ close(): Promise<void>
     for (const signal of signals) process.on(signal, stop);
     process.on("uncaughtException", (error) => {
       if (isFromAgent(error)) return;
-      warn(`An exception that belongs to no task stops the server: ${errorInWords(loggedError(error))}`);
+      warn(`An exception that belongs to no task stops the server: ${formatError(loggedError(error))}`);
       process.exitCode = exitCode.finding;
       resolve();
     });
   });
   // An unhandled rejection has not interrupted any running code, so the server keeps running.
   process.on("unhandledRejection", (reason) => {
-    if (!blameAgent(reason)) warn(`Unhandled rejection: ${errorInWords(loggedError(reason))}`);
+    if (!failOwningTask(reason)) warn(`Unhandled rejection: ${formatError(loggedError(reason))}`);
   });
   // A full disk or a closed pipe may lose output, but must not crash the process.
   for (const stream of [process.stdout, process.stderr]) stream.removeAllListeners("error").on("error", () => {});

@@ -10,7 +10,7 @@ import { Conversation, type ConversationOptions, type Credentials, steppedUp } f
 import { artifactValues, type Envelope, filePart, type InputFile, inputPart, userMessage } from "./messages.js";
 import { listTasks, type TaskFilter } from "./pages.js";
 import { RemoteTask } from "./remote-task.js";
-import { retried } from "./tries.js";
+import { withRetries } from "./tries.js";
 import { withheldNeeds } from "./waits.js";
 
 /**
@@ -212,7 +212,7 @@ export class AgentClient {
     scopes?: readonly string[],
   ): Promise<T> {
     const each = this.#withToken(options, scopes);
-    return retried(this.#connection.tries, each, () => call(each));
+    return withRetries(this.#connection.tries, each, () => call(each));
   }
 
   async #finish<Artifacts extends ArtifactSchemas>(

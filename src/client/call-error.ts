@@ -50,7 +50,7 @@ export function unreachable(address: string, cause: unknown): Undelivered {
  * Whether a retry cannot help: a certificate was refused, or a limit has no retry delay, which means it is a size
  * limit.
  */
-export function isLasting({ reason, details }: WardenError): boolean {
+export function isPermanent({ reason, details }: WardenError): boolean {
   return reason === "RESOURCE_EXHAUSTED"
     ? details.retryAfterMs === undefined
     : details.metadata?.cause === "certificate";

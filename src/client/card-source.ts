@@ -4,7 +4,7 @@ import { messageOf } from "../core/errors.js";
 import type { AgentCard } from "../gen/lf/a2a/v1/a2a.js";
 import { cardCodec, cardPath, verifyCard } from "../protocol/card-signature.js";
 import { hasReason, invalidResponse, undelivered } from "./call-error.js";
-import { bodyText, brokenOff, type HttpResponse, httpDispatcher, parseJson } from "./http.js";
+import { bodyText, connectionError, type HttpResponse, httpDispatcher, parseJson } from "./http.js";
 import { httpError } from "./http-errors.js";
 import type { LinkTls } from "./link.js";
 
@@ -72,7 +72,7 @@ export class CardSource {
       this.#freshUntil = Date.now() + freshSeconds(response) * 1000;
       return card;
     } catch (error) {
-      const failure = brokenOff(this.url, error);
+      const failure = connectionError(this.url, error);
       if (!cached || !hasReason(failure, "UNAVAILABLE")) throw undelivered(failure);
       this.#freshUntil = Date.now() + graceMs;
       return cached.card;

@@ -5,7 +5,7 @@ import { connectTo, type RegistryEntry, readRegistry } from "./registry.js";
 import { readSigner } from "./signer.js";
 import { type TlsFiles, type TlsSource, watchTls } from "./tls-source.js";
 import { type TokenSettings, Tokens } from "./tokens.js";
-import { retried } from "./tries.js";
+import { withRetries } from "./tries.js";
 
 interface CredentialOptions {
   /**
@@ -106,7 +106,7 @@ export async function connect(agent: string, options: ConnectOptions = {}): Prom
           sidecar: false,
         });
     closers.push(() => connection.close());
-    await retried(connection.tries, {}, () => connection.routes());
+    await withRetries(connection.tries, {}, () => connection.routes());
     return new AgentClient(connection, credentialsOf(options, tokens, entry), release);
   } catch (error) {
     await release();

@@ -7,14 +7,14 @@ import { connectTo, type RegistryEntry } from "./registry.js";
 import type { TlsSource } from "./tls-source.js";
 
 /** Search criteria. A skill matches only if it meets all of them. */
-export interface Wanted {
+export interface SkillCriteria {
   readonly input?: readonly string[];
   readonly output?: readonly string[];
   readonly tag?: readonly string[];
   readonly skill?: string;
 }
 
-export interface Survey {
+export interface SearchResult {
   readonly entry: RegistryEntry;
   readonly card?: AgentCard;
   /** The skills that match the criteria. */
@@ -35,7 +35,7 @@ export function skillsOf({ skills, defaultInputModes, defaultOutputModes }: Agen
 
 function fits(
   { id, tags, inputModes, outputModes }: AgentSkill,
-  { input = [], output = [], tag = [], skill = id }: Wanted,
+  { input = [], output = [], tag = [], skill = id }: SkillCriteria,
 ): boolean {
   return (
     id === skill &&
@@ -45,7 +45,7 @@ function fits(
   );
 }
 
-async function surveyOne(entry: RegistryEntry, tls: TlsSource, wanted: Wanted): Promise<Survey> {
+async function surveyOne(entry: RegistryEntry, tls: TlsSource, wanted: SkillCriteria): Promise<SearchResult> {
   const connection = connectTo(entry, tls);
   try {
     await connection.routes();
@@ -58,8 +58,12 @@ async function surveyOne(entry: RegistryEntry, tls: TlsSource, wanted: Wanted): 
   }
 }
 
-export async function survey(entries: readonly RegistryEntry[], tls: TlsSource, wanted: Wanted): Promise<Survey[]> {
-  const surveys: Survey[] = [];
+export async function survey(
+  entries: readonly RegistryEntry[],
+  tls: TlsSource,
+  wanted: SkillCriteria,
+): Promise<SearchResult[]> {
+  const surveys: SearchResult[] = [];
   const queue = entries.entries();
   const work = async (): Promise<void> => {
     for (const [index, entry] of queue) surveys[index] = await surveyOne(entry, tls, wanted);

@@ -6,7 +6,7 @@ import { isJsonObject, type JsonObject } from "../core/json.js";
 import { type A2aOperationName, type OperationName, operations, restBindings } from "../protocol/operations.js";
 import { type JsonCodec, jsonCodec } from "../protocol/proto-json.js";
 import { invalidResponse } from "./call-error.js";
-import { bodyText, brokenOff, type HttpResponse, httpDispatcher, parseJson } from "./http.js";
+import { bodyText, connectionError, type HttpResponse, httpDispatcher, parseJson } from "./http.js";
 import { httpError } from "./http-errors.js";
 import { type Link, type LinkTls, maxResponseBytes } from "./link.js";
 import type { Route } from "./routes.js";
@@ -89,7 +89,7 @@ export function httpLink({ binding, url }: Route, tls: LinkTls | undefined): Lin
           const texts = isStream ? eventsOf(response) : [await bodyText(response, maxResponseBytes)];
           for await (const text of texts) yield parseResponse(text, response, codec, isJsonRpc);
         } catch (error) {
-          throw brokenOff(url, error);
+          throw connectionError(url, error);
         }
       }
       return { responses: responses(), cancel: () => abort.abort() };

@@ -19,7 +19,7 @@ export function httpDispatcher(tls: LinkTls | undefined): Dispatcher {
   });
 }
 
-export function brokenOff({ host }: URL, error: unknown): WardenError {
+export function connectionError({ host }: URL, error: unknown): WardenError {
   if (error instanceof WardenError) return error;
   return new WardenError("UNAVAILABLE", `The connection to ${host} broke: ${causeOf(error)}`, { cause: error });
 }

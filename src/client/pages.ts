@@ -3,7 +3,7 @@ import type { ListTasksRequest, Task } from "../gen/lf/a2a/v1/a2a.js";
 import type { Approval } from "../gen/warden/v1/approvals.js";
 import { invalidResponse } from "./call-error.js";
 import type { CallOptions, Connection } from "./connection.js";
-import { retried } from "./tries.js";
+import { withRetries } from "./tries.js";
 
 export type TaskFilter = Partial<Omit<ListTasksRequest, "tenant" | "pageToken">>;
 
@@ -17,7 +17,7 @@ async function* pages<Page extends { nextPageToken: string }>(
   do {
     if (seen.has(pageToken)) throw invalidResponse("The agent's pages go round in a circle");
     seen.add(pageToken);
-    const page = await retried(connection.tries, options, () => fetchPage(pageToken));
+    const page = await withRetries(connection.tries, options, () => fetchPage(pageToken));
     yield page;
     pageToken = page.nextPageToken;
   } while (pageToken !== "");

@@ -1,7 +1,7 @@
 import { createPublicKey, type JsonWebKey } from "node:crypto";
 import type { JSONWebKeySet } from "jose";
 import { messageOf } from "../core/errors.js";
-import { unusable } from "../core/file-error.js";
+import { unusableFile } from "../core/file-error.js";
 import { readText } from "../core/text-file.js";
 
 /** Reads a file of the public keys that may sign a card, in the form that an agent serves at /.well-known/jwks.json. */
@@ -16,6 +16,6 @@ export function readSigner(file: string): JSONWebKeySet {
     }
     return { keys };
   } catch (error) {
-    throw unusable(file, `is not a JSON Web Key Set of public keys (${messageOf(error)})`);
+    throw unusableFile(file, `is not a JSON Web Key Set of public keys (${messageOf(error)})`);
   }
 }

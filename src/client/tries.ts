@@ -1,7 +1,7 @@
 /** Retries with exponential backoff. */
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { hasReason, isLasting, Undelivered } from "./call-error.js";
+import { hasReason, isPermanent, Undelivered } from "./call-error.js";
 import type { CallOptions } from "./connection.js";
 
 const firstPauseMs = 250;
@@ -44,7 +44,7 @@ export class Tries {
     }
     if (
       !hasReason(error, "UNAVAILABLE", "RESOURCE_EXHAUSTED") ||
-      isLasting(error) ||
+      isPermanent(error) ||
       ++this.#failures >= this.#maxTries
     )
       throw error;
@@ -55,7 +55,7 @@ export class Tries {
 }
 
 /** Runs `call` with retries. Use it only for calls that are safe to repeat. */
-export async function retried<T>(maxTries: number, options: CallOptions, call: () => Promise<T>): Promise<T> {
+export async function withRetries<T>(maxTries: number, options: CallOptions, call: () => Promise<T>): Promise<T> {
   const tries = new Tries(maxTries, options);
   for (;;) {
     try {

@@ -39,3 +39,8 @@ export function every(ms: number, fire: () => void, isBackground?: boolean): () 
   let cancel = clock.setTimer(ms, tick, isBackground);
   return () => cancel();
 }
+
+/** Resolves after `ms`. It does not keep the process alive. */
+export function backgroundDelay(ms: number): Promise<void> {
+  return new Promise((resolve) => void clock.setTimer(ms, resolve, true));
+}

@@ -21,6 +21,6 @@ export class FileError extends Error {
 }
 
 /** Builds the error for a single problem that concerns the whole file and not one line. */
-export function unusable(file: string, message: string): FileError {
+export function unusableFile(file: string, message: string): FileError {
   return new FileError([{ file, message }]);
 }

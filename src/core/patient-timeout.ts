@@ -40,7 +40,7 @@ export function patientTimeout(ms: number, expired: () => void): () => void {
 }
 
 /** Settles as `work` does. If the timeout expires first, it settles with what `late` returns or throws. */
-export function withinTime<T, Late>(work: Promise<T>, ms: number, late: () => Late): Promise<T | Late> {
+export function withTimeout<T, Late>(work: Promise<T>, ms: number, late: () => Late): Promise<T | Late> {
   return new Promise((resolve, reject) => {
     const cancel = patientTimeout(ms, () => resolve(Promise.resolve().then(late)));
     work.then(resolve, reject).then(cancel);

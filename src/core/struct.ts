@@ -58,7 +58,7 @@ function readValue(reader: BinaryReader, length: number, depth = 0): Json {
 
 function readList(reader: BinaryReader, length: number, depth: number): Json[] {
   const list: Json[] = [];
-  const inner = deeper(depth);
+  const inner = nextDepth(depth);
   readFields(reader, length, (tag) => {
     if (tag === field1Tag) list.push(readValue(reader, reader.uint32(), inner));
     return tag === field1Tag;
@@ -68,7 +68,7 @@ function readList(reader: BinaryReader, length: number, depth: number): Json[] {
 
 function readStruct(reader: BinaryReader, length: number, depth = 0): JsonObject {
   const object: JsonObject = {};
-  const inner = deeper(depth);
+  const inner = nextDepth(depth);
   readFields(reader, length, (entry) => {
     if (entry !== field1Tag) return false;
     let key = "";
@@ -88,7 +88,7 @@ function readStruct(reader: BinaryReader, length: number, depth = 0): JsonObject
  * Returns `depth + 1`, or throws if that is too deep. The limit is twice `maxDepth`, to leave room for the levels that
  * the server itself wraps around a caller's data.
  */
-export function deeper(depth: number, field = "data or metadata"): number {
+export function nextDepth(depth: number, field = "data or metadata"): number {
   if (depth >= 2 * maxDepth) throw invalidField(field, `is nested more than ${maxDepth} levels deep`);
   return depth + 1;
 }

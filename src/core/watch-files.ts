@@ -1,4 +1,5 @@
 import { statSync } from "node:fs";
+import { every } from "./clock.js";
 
 const pollMs = 250;
 
@@ -23,13 +24,13 @@ function fingerprint(files: readonly string[]): string {
 export function watchFiles(files: readonly string[], changed: () => void): () => void {
   let applied = fingerprint(files);
   let previous = applied;
-  const timer = setInterval(() => {
+  const poll = (): void => {
     const current = fingerprint(files);
     const isStable = current === previous;
     previous = current;
     if (!isStable || current === applied) return;
     applied = current;
     changed();
-  }, pollMs).unref();
-  return () => clearInterval(timer);
+  };
+  return every(pollMs, poll, true);
 }

@@ -1,7 +1,7 @@
 import { type Document, isMap, isNode, isPair, isScalar, LineCounter, parseDocument, visit } from "yaml";
 import type { z } from "zod";
 import { messageOf } from "./errors.js";
-import { FileError, type Problem, unusable } from "./file-error.js";
+import { FileError, type Problem, unusableFile } from "./file-error.js";
 import { readText } from "./text-file.js";
 import { describeIssue } from "./violations.js";
 
@@ -58,7 +58,7 @@ function toValue(document: Document, file: string): unknown {
   try {
     return document.toJS() ?? {};
   } catch (error) {
-    throw unusable(file, messageOf(error));
+    throw unusableFile(file, messageOf(error));
   }
 }
 

@@ -1,7 +1,7 @@
 /** Loads what `warden dev` serves: a configuration (which may be written for production), its agent, and dev.yaml. */
 
 import { dirname, join, resolve } from "node:path";
-import { unusable } from "../core/file-error.js";
+import { unusableFile } from "../core/file-error.js";
 import { packageFile } from "../core/manifest.js";
 import { readYaml } from "../core/yaml-file.js";
 import { policyFileNames } from "../policy/files.js";
@@ -96,6 +96,6 @@ export async function loadProject(configFile: string, watch: WatchFile): Promise
   // With a misspelt name, calls would go to the deployed agent.
   const listed = [main, ...callees.values()].flatMap(({ entries = {} }) => Object.keys(entries));
   const stray = local.find((name) => !listed.includes(name));
-  if (stray) throw unusable(devYamlOf(configFile), `agents.${stray}: is not in the registry`);
+  if (stray) throw unusableFile(devYamlOf(configFile), `agents.${stray}: is not in the registry`);
   return { ...main, callees };
 }

@@ -53,7 +53,7 @@ function checkListen({ listen: { grpc, https } }: Config): CheckResult[] {
 }
 
 /** Throws if the configuration itself cannot be read. */
-export async function examine(configFile: string): Promise<CheckResult[]> {
+export async function runDoctor(configFile: string): Promise<CheckResult[]> {
   const config = readConfig(configFile);
   // Load before the network checks start. Loading blocks the thread, which would use up their timeouts.
   const certificates = await checkCertificates(config);

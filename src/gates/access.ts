@@ -8,9 +8,9 @@ import type { Policy } from "../policy/policy.js";
 import { any, placeOf } from "../policy/rule.js";
 import { targetKey } from "../task/grants.js";
 import type { Holding, TaskSummary } from "../task/summary.js";
-import type { Guarding, Sight } from "../task/view.js";
+import type { Guarding, Visibility } from "../task/view.js";
 
-export interface Access extends Sight {
+export interface Access extends Visibility {
   readonly banned?: true;
   /** The checks behind the decision. Checks of the owner's grants are listed only if they failed. */
   readonly checks: readonly Check[];

@@ -17,7 +17,7 @@ import { keepValue, settleValue } from "../task/kept-values.js";
 import type { TaskLog } from "../task/log.js";
 import type { DecisionRecorder } from "./audit.js";
 import { runAuthorCode } from "./author-code.js";
-import { bindTo, type GateRequest, judge, refuseReserved, stillPending } from "./authorization.js";
+import { bindTo, checkRequest, type GateRequest, refuseReserved, stillPending } from "./authorization.js";
 import type { GateHost } from "./host.js";
 
 export interface Admission {
@@ -59,7 +59,7 @@ export async function passGates(
 
   // Gate 2: may this caller use the skill? Someone who may not learns nothing about its input.
   const skillGateContext = recorder.open("skill");
-  let skillVerdict = judge(policy, record, request("skill", [], "skill"));
+  let skillVerdict = checkRequest(policy, record, request("skill", [], "skill"));
   if (skillVerdict.outcome === "deny") return { outcome: recorder.close([skillVerdict], "deny"), gate: "skill" };
 
   // Read the input. Approval is requested only once the input is complete, and from then on the input cannot change.
@@ -77,7 +77,7 @@ export async function passGates(
       if (each.kind === "value") keepValue(log, inputQuestion, each.value, code());
   }
   const input = reading.kind === "value" ? deepFreeze(settleValue(log, inputQuestion, reading.value, code)) : undefined;
-  if (record.valueChanges !== valueChanges) skillVerdict = judge(policy, record, request("skill", [], "skill"));
+  if (record.valueChanges !== valueChanges) skillVerdict = checkRequest(policy, record, request("skill", [], "skill"));
   recorder.close([skillVerdict], skillVerdict.outcome);
   if (reading.kind === "invalid") return { outcome: "invalid", violations: reading.violations };
   if (reading.kind === "missing" && (skillVerdict.pending?.needs ?? []).every(isApproval))
@@ -98,19 +98,19 @@ export async function passGates(
   if (policy !== host.policies.current) return passGates(host, log, skill, recorder);
   const refused = targets ? refuseReserved(targets) : [missingTargetCheck];
   if (!targets || refused.length > 0) return { outcome: recorder.close([{ checks: refused }], "deny"), gate: "data" };
-  const admitted = judge(policy, record, request("data", targets, "targets"));
+  const admitted = checkRequest(policy, record, request("data", targets, "targets"));
   const verdicts = [admitted];
   if (record.targets) {
     // A task that has run before holds data from its earlier grants, so check those grants again too.
     const named = new Set(targets.map(targetKey));
     const earlier = [...record.grants].filter((grant) => !named.has(targetKey(grant)));
-    verdicts.push(judge(policy, record, request("data", earlier, "grants")));
+    verdicts.push(checkRequest(policy, record, request("data", earlier, "grants")));
   }
   const grants = verdicts.flatMap((verdict) => verdict.grants);
   // Check the requests that the skill made while it ran. If the input has changed, drop them: the next run requests
   // what it needs for the new input.
   for (const asked of record.valueChanges === valueChanges ? (record.wait?.pending ?? []) : []) {
-    if (asked.byRun) verdicts.push(judge(policy, record, { ...asked, bind: () => asked }));
+    if (asked.byRun) verdicts.push(checkRequest(policy, record, { ...asked, bind: () => asked }));
   }
   const outcome = recorder.close(verdicts, outcomeOf(verdicts));
   if (outcome === "deny") return { outcome, gate: "data" };

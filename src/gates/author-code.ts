@@ -1,7 +1,7 @@
 import { type Context, context } from "@opentelemetry/api";
 import { WardenError } from "../core/errors.js";
 import { newId } from "../core/id.js";
-import { withinTime } from "../core/patient-timeout.js";
+import { withTimeout } from "../core/patient-timeout.js";
 import { outsideAnyRun } from "../skill/scope.js";
 import { markFailed } from "../telemetry/gate-span.js";
 import { traceIds } from "../telemetry/log.js";
@@ -28,7 +28,7 @@ export function runAuthorCode<T>(
     const result = outsideAnyRun(host.telemetry.log, () => context.with(within, code));
     if (!(result instanceof Promise)) return result;
     const seconds = host.limits.targetsSeconds;
-    return withinTime(result, seconds * 1000, () => tooSlow(seconds)).catch(refuse);
+    return withTimeout(result, seconds * 1000, () => tooSlow(seconds)).catch(refuse);
   } catch (error) {
     return refuse(error);
   }

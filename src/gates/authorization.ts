@@ -114,7 +114,7 @@ function checkOf(
   return { gate, target, outcome, needs, rules, cause, approvals: held.length > 0 ? held : undefined };
 }
 
-export function judge(policy: Policy, record: TaskRecord, request: GateRequest): Verdict {
+export function checkRequest(policy: Policy, record: TaskRecord, request: GateRequest): Verdict {
   let checks = runChecks(policy, record, request, []);
   const bound = outcomeOf(checks) === "needs" ? request.bind() : undefined;
   const wanted = missingProofs(checks);

@@ -14,7 +14,7 @@ import { refuseReserved } from "./authorization.js";
 /**
  * If the policy has changed during the run, returns the failed checks of the first gate that would now stop the run.
  */
-export function objectionsToGoingOn(policy: Policy, record: TaskRecord, admission: Admission): Check[] {
+export function recheckAfterPolicyChange(policy: Policy, record: TaskRecord, admission: Admission): Check[] {
   if (policy === admission.policy) return [];
   if (voidsApproval(admission.policy, policy, record))
     return [{ gate: "data", ...deniedBecause("an approval that the task was given is void") }];
@@ -70,7 +70,11 @@ export function toApproveAgain(
  * added to `log`, so that the copy is protected like the original. Grants are returned instead, to be stored with the
  * decision.
  */
-export function takeIn(policy: Policy, log: TaskLog, other: TaskRecord): { access: Access; grants: Grant[] } {
+export function importTaskContent(
+  policy: Policy,
+  log: TaskLog,
+  other: TaskRecord,
+): { access: Access; grants: Grant[] } {
   const { owner, skill } = log.record;
   const access = accessTo(policy, owner, other);
   if (access.sees !== "all") return { access, grants: [] };

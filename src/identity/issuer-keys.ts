@@ -3,7 +3,7 @@ import { compactVerify, type JWK, type ProtectedHeaderParameters } from "jose";
 import type { Logger } from "pino";
 import { clock } from "../core/clock.js";
 import { causesOf, unauthenticated, unavailable } from "../core/errors.js";
-import { withinTime } from "../core/patient-timeout.js";
+import { withTimeout } from "../core/patient-timeout.js";
 import { attribute } from "../telemetry/names.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
 import { fetchKeys, type PublishedKeys } from "./key-source.js";
@@ -66,7 +66,7 @@ export class IssuerKeys {
     // A fetch under way may have begun before the key was published, so a second fetch may be needed.
     const fetched = async (): Promise<SigningKey | undefined> =>
       (await this.#fetching?.then(search)) ?? this.#demand()?.then(search);
-    const key = (await search()) ?? (await withinTime(fetched(), patienceMs, () => "late" as const));
+    const key = (await search()) ?? (await withTimeout(fetched(), patienceMs, () => "late" as const));
     if (typeof key === "object") return key;
     // If the fetch failed or is late, the token may be valid and signed with a new key. The caller should try again.
     const mayBeNew = (key === "late" || this.#failures > 0) && (header.kid === undefined || tried.size === 0);

@@ -2,7 +2,7 @@
 
 import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
 import { messageOf } from "../core/errors.js";
-import { FileError, unusable } from "../core/file-error.js";
+import { FileError, unusableFile } from "../core/file-error.js";
 import { decodeText, readBytes } from "../core/text-file.js";
 
 /** A DER file starts with a sequence tag and a long-form length. Valid UTF-8 text never starts with these bytes. */
@@ -33,7 +33,7 @@ export function readBlocks<T>(file: string, label: string, parse: (der: Buffer) 
     line += lineBreaks(block);
     return parsed;
   });
-  if (first === undefined) throw unusable(file, `holds no "-----BEGIN ${label}-----" block`);
+  if (first === undefined) throw unusableFile(file, `holds no "-----BEGIN ${label}-----" block`);
   return [first, ...others];
 }
 
@@ -50,11 +50,11 @@ function readPrivateKey(file: string): KeyObject {
   const text = decodeText(readBytes(file), file)
     .replace(/^[ \t]+/gm, "")
     .replace(/\r\n?/g, "\n");
-  if (/BEGIN ENCRYPTED|Proc-Type: 4,ENCRYPTED/.test(text)) throw unusable(file, "is encrypted; give the bare key");
+  if (/BEGIN ENCRYPTED|Proc-Type: 4,ENCRYPTED/.test(text)) throw unusableFile(file, "is encrypted; give the bare key");
   try {
     return createPrivateKey(text);
   } catch {
-    throw unusable(file, "holds no valid PEM private key");
+    throw unusableFile(file, "holds no valid PEM private key");
   }
 }
 
@@ -70,8 +70,8 @@ const clockSkewMs = 5 * 60_000;
 
 export function requireCurrent(file: string, what: string, from: number, until: number): void {
   const date = (time: number): string => new Date(time).toISOString();
-  if (until <= Date.now()) throw unusable(file, `${what} expired on ${date(until)}`);
-  if (from > Date.now() + clockSkewMs) throw unusable(file, `${what} is not valid before ${date(from)}`);
+  if (until <= Date.now()) throw unusableFile(file, `${what} expired on ${date(until)}`);
+  if (from > Date.now() + clockSkewMs) throw unusableFile(file, `${what} is not valid before ${date(from)}`);
 }
 
 export interface OwnCertificate {
@@ -86,7 +86,7 @@ export function readOwnCertificate(certFile: string, keyFile: string): OwnCertif
   const chain = readCertificates(certFile);
   const [leaf] = chain;
   const key = readPrivateKey(keyFile);
-  if (!leaf.checkPrivateKey(key)) throw unusable(keyFile, `is not the key of the first certificate in ${certFile}`);
+  if (!leaf.checkPrivateKey(key)) throw unusableFile(keyFile, `is not the key of the first certificate in ${certFile}`);
   requireCurrent(certFile, "the certificate", Date.parse(leaf.validFrom), expiryOf(leaf));
   return {
     cert: chain.join(""),

@@ -1,5 +1,5 @@
 import { verify, type X509Certificate } from "node:crypto";
-import { unusable } from "../core/file-error.js";
+import { unusableFile } from "../core/file-error.js";
 import { type DerValue, derTags, derTime, derValue, derValues, signedPartOf } from "./der.js";
 import { readBlocks, requireCurrent } from "./pem-file.js";
 import { signatureAlgorithmOf } from "./signature-algorithm.js";
@@ -65,5 +65,5 @@ export function readRevocations(file: string, cas: readonly X509Certificate[]): 
   const unlisted = cas.find((ca) => !lists.some((list) => list.signedBy(ca)));
   if (!unlisted) return lists;
   const name = unlisted.subject.replaceAll("\n", ", ");
-  throw unusable(file, `holds no list that the client CA "${name}" signed (with SHA-2 or EdDSA)`);
+  throw unusableFile(file, `holds no list that the client CA "${name}" signed (with SHA-2 or EdDSA)`);
 }

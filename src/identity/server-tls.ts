@@ -2,7 +2,7 @@ import { constants } from "node:crypto";
 import { createSecureContext, type SecureContextOptions } from "node:tls";
 import type { ObservableResult } from "@opentelemetry/api";
 import { messageOf } from "../core/errors.js";
-import { unusable } from "../core/file-error.js";
+import { unusableFile } from "../core/file-error.js";
 import { watchFiles } from "../core/watch-files.js";
 import { attribute } from "../telemetry/names.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
@@ -132,6 +132,6 @@ function requireAccepted(file: string, options: SecureContextOptions): void {
   try {
     createSecureContext(options);
   } catch (error) {
-    throw unusable(file, `cannot be used for TLS (${messageOf(error)})`);
+    throw unusableFile(file, `cannot be used for TLS (${messageOf(error)})`);
   }
 }

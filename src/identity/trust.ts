@@ -1,5 +1,5 @@
 import type { X509Certificate } from "node:crypto";
-import { unusable } from "../core/file-error.js";
+import { unusableFile } from "../core/file-error.js";
 import { claimsToBeCa } from "./der.js";
 import type { Peer } from "./peer.js";
 import { expiryOf, readCertificates } from "./pem-file.js";
@@ -18,8 +18,8 @@ const isRoot = (ca: X509Certificate): boolean => ca.subject === ca.issuer && ca.
 /** Reads the unexpired certificates in a file. A bundle often keeps a CA for a while after it has expired. */
 function readCurrentCas(file: string): X509Certificate[] {
   const cas = readCertificates(file).filter((ca) => expiryOf(ca) > Date.now());
-  if (cas.length === 0) throw unusable(file, "every certificate in it has expired");
-  if (!cas.some(isRoot)) throw unusable(file, "holds no current root certificate; add the root of the chain");
+  if (cas.length === 0) throw unusableFile(file, "every certificate in it has expired");
+  if (!cas.some(isRoot)) throw unusableFile(file, "holds no current root certificate; add the root of the chain");
   return cas;
 }
 
@@ -34,7 +34,7 @@ function checkSharedRoots(listed: readonly (ClientCa & { readonly certificate: X
     const filesWithRoot = filesOf(root.certificate);
     const intermediates = listed.filter(({ certificate, file }) => file === root.file && !isRoot(certificate));
     if (intermediates.some(({ certificate }) => filesOf(certificate).size < filesWithRoot.size))
-      throw unusable(
+      throw unusableFile(
         root.file,
         "shares its root with another trust domain, whose CA could then issue this domain's names",
       );

@@ -9,13 +9,13 @@ import type { PolicySource } from "./rule.js";
  * Parses a policy, or throws a `FileError` that lists every invalid row. `folder` is used only for the paths in errors.
  */
 export function sourceOf(files: PolicyFiles, folder: string, expected?: PolicyExpectations): PolicySource {
-  const { source, problems } = examinePolicy(files, expected);
+  const { source, problems } = parseAndValidate(files, expected);
   if (problems.length > 0) throw new FileError(problems.map((one) => ({ ...one, file: join(folder, one.file) })));
   return source;
 }
 
 /** Returns the valid rows, and the problems of the other rows sorted by file and line. */
-export function examinePolicy(
+export function parseAndValidate(
   files: PolicyFiles,
   expected?: PolicyExpectations,
 ): { source: PolicySource; problems: Problem[] } {

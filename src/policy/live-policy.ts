@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Counter } from "@opentelemetry/api";
+import { backgroundDelay } from "../core/clock.js";
 import { messageOf } from "../core/errors.js";
 import { watchFiles } from "../core/watch-files.js";
 import { attribute } from "../telemetry/names.js";
@@ -71,7 +71,7 @@ export class LivePolicy {
   }
 
   async #reload(version: number, retrying = false): Promise<void> {
-    const confirmed = sleep(confirmMs, undefined, { ref: false });
+    const confirmed = backgroundDelay(confirmMs);
     try {
       const files = readPolicyFiles(this.#folder);
       const job = { folder: this.#folder, expectations: this.#expectations, files, previous: this.#files };
@@ -85,7 +85,7 @@ export class LivePolicy {
       if (!(retrying && unread)) this.#refuse(error);
       if (!unread) return;
       // Reading can fail without a change to the files (no free file descriptor, say), so the watcher would not retry.
-      await sleep(retryMs, undefined, { ref: false });
+      await backgroundDelay(retryMs);
       if (version === this.#version) void this.#reload(version, true);
     }
   }

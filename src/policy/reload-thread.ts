@@ -3,7 +3,7 @@ import { constants, getPriority, setPriority } from "node:os";
 import { parentPort, workerData } from "node:worker_threads";
 import { slices } from "../core/slices.js";
 import { digestOf, type PolicyDigest } from "./digest.js";
-import { examinePolicy, sourceOf } from "./examine.js";
+import { parseAndValidate, sourceOf } from "./examine.js";
 import type { PolicyExpectations } from "./expectations.js";
 import type { PolicyFiles } from "./files.js";
 import { allRules, type PolicySource, type RoleLink, type Rule, rowText } from "./rule.js";
@@ -61,7 +61,7 @@ const job = workerData as ReloadJob;
 const source = sourceOf(withBuffers(job.files), job.folder, job.expectations);
 const rows = { skill: encode(source.rules.skill), data: encode(source.rules.data), links: encode(source.links) };
 const isSmall = allRules(source).length + source.links.length <= maxComparedRows;
-const narrows = isSmall && onlyNarrows(examinePolicy(withBuffers(job.previous)).source, source);
+const narrows = isSmall && onlyNarrows(parseAndValidate(withBuffers(job.previous)).source, source);
 const parsed: ParsedPolicy = { rows, classifications: source.classifications, digest: digestOf(source), narrows };
 parentPort?.postMessage(
   parsed,

@@ -3,7 +3,7 @@
 import { type DescEnum, ScalarType } from "@bufbuild/protobuf";
 import { invalidField } from "../core/errors.js";
 import { isJsonObject, type Json, type JsonObject } from "../core/json.js";
-import { deeper } from "../core/struct.js";
+import { nextDepth } from "../core/struct.js";
 
 /** Reads and writes the JSON form of one type. `path` names the field in an error. */
 export interface Form {
@@ -63,7 +63,7 @@ function readValue(json: unknown, path: string, depth = 0): unknown {
   if (typeof json === "string") return readString(json, path);
   if (typeof json === "number" && !Number.isFinite(json)) throw invalidField(path, "holds a number that is too large");
   if (typeof json !== "object" || json === null) return json;
-  const inner = deeper(depth, path);
+  const inner = nextDepth(depth, path);
   if (Array.isArray(json)) for (const item of json) readValue(item, path, inner);
   else for (const key of Object.keys(json)) readValue((json as JsonObject)[readString(key, path)], path, inner);
   return json;

@@ -72,19 +72,19 @@ export class Outbox {
   async #scan(): Promise<void> {
     const { webhooks, replica } = this.#parts.store;
     const { behind, next } = await webhooks.scan(this.#scanned, scanSize);
-    // The live workers are read after the webhooks. Otherwise one that starts between the two reads would seem dead.
-    this.#take(behind, behind.some(({ worker }) => worker !== null) ? await replica.live() : undefined);
+    const holders = [...new Set(behind.flatMap(({ worker }) => worker ?? []))];
+    this.#take(behind, holders.length > 0 ? await replica.gone(holders) : []);
     const { last, current } = this.#failingSince;
     const oldest = behind.reduce((first, { failing_since }) => Math.min(first, failing_since ?? first), current);
     this.#failingSince = next ? { last, current: oldest } : { last: oldest, current: Infinity };
     this.#scanned = next ?? "";
   }
 
-  #take(behind: readonly Backlog[], live?: readonly string[]): void {
+  #take(behind: readonly Backlog[], gone: readonly string[] = []): void {
     const own = this.#parts.store.replica.worker;
     for (const webhook of behind) {
       const { worker, retry_at } = webhook;
-      const free = worker === null || worker === own || live?.includes(worker) === false;
+      const free = worker === null || worker === own || gone.includes(worker);
       if (!free || retry_at > clock.now() || this.#stopped || this.#taken.has(nameOf(webhook))) continue;
       if (this.#receivers.isCrowded(webhook)) continue;
       this.#taken.set(nameOf(webhook), { since: clock.now(), done: this.#deliver(webhook).catch(this.#postpone) });

@@ -7,7 +7,7 @@ import type { AuditRecord } from "../core/audit-record.js";
 import type { Caller } from "../core/caller.js";
 import { type Check, isReserved } from "../core/decision.js";
 import { messageOf } from "../core/errors.js";
-import { FileError, unusable } from "../core/file-error.js";
+import { FileError, unusableFile } from "../core/file-error.js";
 import type { ReviewRequest } from "./request.js";
 
 export function callerOfRecord(record: AuditRecord): Caller | undefined {
@@ -16,7 +16,7 @@ export function callerOfRecord(record: AuditRecord): Caller | undefined {
 }
 
 /** Returns the requests in a record that the policy decided, each with its recorded decision. */
-export function requestsIn(record: AuditRecord): { request: ReviewRequest; recorded: Check }[] {
+export function requestsOfRecord(record: AuditRecord): { request: ReviewRequest; recorded: Check }[] {
   const caller = callerOfRecord(record);
   const { skill, checks = [] } = record;
   if (!caller) return [];
@@ -77,7 +77,7 @@ export async function* readRecords(file: string): AsyncGenerator<AuditRecord> {
       yield recordSchema.parse(JSON.parse(text.trim())) as AuditRecord;
     }
   } catch (error) {
-    if (line === 0) throw unusable(file, `cannot be read (${messageOf(error)})`);
+    if (line === 0) throw unusableFile(file, `cannot be read (${messageOf(error)})`);
     const [issue] = error instanceof z.ZodError ? error.issues : [];
     const why = issue
       ? `${issue.path.join(".") || "record"}: ${issue.message}`
@@ -87,5 +87,5 @@ export async function* readRecords(file: string): AsyncGenerator<AuditRecord> {
     input.destroy();
   }
   // Empty input is an error. Otherwise, a failed command earlier in a pipe would look like "nothing would change".
-  if (records === 0) throw unusable(file, "holds no audit records");
+  if (records === 0) throw unusableFile(file, "holds no audit records");
 }

@@ -6,7 +6,7 @@ import type { Policy } from "../policy/policy.js";
 import { allRules, type Rule, rolePrefix } from "../policy/rule.js";
 import { byKind, type ChangeKind, kindOf } from "./access/change.js";
 import { type CitedRule, cite, withoutDuplicateRows } from "./cited-rule.js";
-import { callerOfRecord, requestsIn } from "./recorded.js";
+import { callerOfRecord, requestsOfRecord } from "./recorded.js";
 import { decideRequest, matchingRules, type ReviewRequest } from "./request.js";
 
 /** A group of recorded decisions that would change in the same way, for the same caller and the same rules. */
@@ -51,7 +51,7 @@ export async function replay(
 
   for await (const record of records) {
     totals.records++;
-    for (const { request, recorded: check } of requestsIn(record)) {
+    for (const { request, recorded: check } of requestsOfRecord(record)) {
       totals.replayed++;
       for (const rule of matchingRules(policy, request)) used.add(rule);
       const proposed = decideRequest(policy, request);

@@ -36,7 +36,7 @@ export function cancel(runtime: Runtime, taskId: string, audit: AuditRecord, cau
         await store.commit({ audit: [audit] });
         audited = true;
       }
-      if (runsElsewhere) store.replica.tell({ kind: "cancel", taskId });
+      if (runsElsewhere) store.replica.notify({ kind: "cancel", taskId });
       if (!audited) log.audit(audit);
       changeState(log, State.canceled);
       await log.commit();

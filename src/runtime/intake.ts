@@ -24,7 +24,7 @@ import { TaskRecord } from "../task/record.js";
 import { traced } from "../telemetry/gate-span.js";
 import { traceparentOf } from "../telemetry/home.js";
 import { findSkill, type Host } from "./host.js";
-import type { Progress, Runtime } from "./runtime.js";
+import type { AdvanceResult, Runtime } from "./runtime.js";
 
 export interface Submission {
   readonly session: Session;
@@ -39,7 +39,7 @@ export interface Submission {
 /** Space reserved for the server's final status message, so that a task within its size limit can always be ended. */
 const reserveBytes = 4096;
 
-export function submit(runtime: Runtime, submission: Submission): Promise<Progress> {
+export function submit(runtime: Runtime, submission: Submission): Promise<AdvanceResult> {
   const { message, session } = submission;
   const key = messageKey(session.owner, message.messageId);
   // Nearly every message is new, so the store is checked for a duplicate id only after the message has been refused.
@@ -55,7 +55,7 @@ export function submit(runtime: Runtime, submission: Submission): Promise<Progre
   );
 }
 
-async function createTask(runtime: Runtime, submission: Submission, key: string): Promise<Progress> {
+async function createTask(runtime: Runtime, submission: Submission, key: string): Promise<AdvanceResult> {
   const { host } = runtime;
   const { message, session, context, accepts, extensions } = submission;
   const skill = findSkill(host, await skillIdOf(host, message, context));
@@ -71,7 +71,7 @@ async function createTask(runtime: Runtime, submission: Submission, key: string)
     await runtime.capacity.checkParked(session.caller.tenant, session.owner);
 
   const log = new TaskLog(host, new TaskRecord(newId()), context, session.owner);
-  log.note({
+  log.addEntry({
     kind: "opened",
     format: 2,
     skill: skill.id,
@@ -132,7 +132,7 @@ function mediaTypeError(
   );
 }
 
-function followUp(runtime: Runtime, submission: Submission, key: string): Promise<Progress> {
+function followUp(runtime: Runtime, submission: Submission, key: string): Promise<AdvanceResult> {
   const { message, session, context } = submission;
   return runtime.change(message.taskId, context, async (log) => {
     const { record } = log;
@@ -143,7 +143,7 @@ function followUp(runtime: Runtime, submission: Submission, key: string): Promis
       throw new WardenError("UNSUPPORTED_OPERATION", `The task is ${stateName(record.state)}, and takes no message`);
     if (record.state === State.authRequired) {
       checkRoom(runtime.host, record, 0);
-      log.note({ kind: "ignored", messageId: message.messageId, digest: messageFingerprint(message) });
+      log.addEntry({ kind: "ignored", messageId: message.messageId, digest: messageFingerprint(message) });
     } else if (message.parts.some(isFile)) {
       // `targets` sees only the first message, so a file in a later message would bypass gate 3.
       throw unsupportedMedia("A follow-up takes text or data; files go with the first message", [
@@ -153,18 +153,18 @@ function followUp(runtime: Runtime, submission: Submission, key: string): Promis
     } else {
       addMessage(runtime.host, log, message);
     }
-    log.note({ kind: "claims", owner: session.caller, at: clock.now() });
+    log.addEntry({ kind: "claims", owner: session.caller, at: clock.now() });
     return accept(runtime, log, submission, key);
   });
 }
 
-function accept(runtime: Runtime, log: TaskLog, submission: Submission, key: string): Promise<Progress> {
+function accept(runtime: Runtime, log: TaskLog, submission: Submission, key: string): Promise<AdvanceResult> {
   log.accept(key);
   if (submission.alongside) log.alongside(submission.alongside(log.record));
   return advance(runtime, log, submission);
 }
 
-function advance(runtime: Runtime, log: TaskLog, { context, session }: Submission): Promise<Progress> {
+function advance(runtime: Runtime, log: TaskLog, { context, session }: Submission): Promise<AdvanceResult> {
   return runtime.advance(log, { cause: "message", context, session });
 }
 
@@ -181,7 +181,7 @@ function checkRoom({ limits }: Pick<Host, "limits">, record: TaskRecord, bytes: 
 }
 
 /** A message that was sent before changes nothing, unless it now comes with a token that its task waits for. */
-function handleDuplicate(runtime: Runtime, submission: Submission, taskId: string): Promise<Progress> {
+function handleDuplicate(runtime: Runtime, submission: Submission, taskId: string): Promise<AdvanceResult> {
   const { message, session, context } = submission;
   return runtime.change(taskId, context, async (log) => {
     const { record } = log;
@@ -194,7 +194,7 @@ function handleDuplicate(runtime: Runtime, submission: Submission, taskId: strin
       needsOf(record.wait ?? { pending: [] }).some((proof) => session.caller.proofs.includes(proof));
     if (!bringsNeededToken) return { record };
     checkRoom(runtime.host, record, 0);
-    log.note({ kind: "claims", owner: session.caller, at: clock.now() });
+    log.addEntry({ kind: "claims", owner: session.caller, at: clock.now() });
     return advance(runtime, log, submission);
   });
 }

@@ -46,7 +46,7 @@ export interface ResumeTrigger {
  * A committed task. Its run, if it has one, begins on the next turn of the event loop, so the record does not change
  * until then.
  */
-export interface Progress {
+export interface AdvanceResult {
   readonly record: TaskRecord;
   readonly run?: Run;
 }
@@ -105,7 +105,7 @@ export class Runtime {
   }
 
   /** Runs the gates on the task in `log`, and commits the log with their decision. */
-  async advance(log: TaskLog, trigger: ResumeTrigger): Promise<Progress> {
+  async advance(log: TaskLog, trigger: ResumeTrigger): Promise<AdvanceResult> {
     const { record, owner } = log;
     const { session } = trigger;
     const holder = { tenant: record.owner.tenant, owner };
@@ -164,7 +164,7 @@ export class Runtime {
       this.change(id, ROOT_CONTEXT, async () => {}).catch((error) => {
         if (hasReason(error, "UNAVAILABLE")) throw error;
       });
-    for (const id of await this.#lostWrites.tasksSetBack()) await repair(id);
+    for (const id of await this.#lostWrites.tasksWithLostWrites()) await repair(id);
   }
 
   /** Lets running steps finish for up to `seconds`, then hands over whatever is left. */
@@ -256,7 +256,7 @@ export class Runtime {
       return this.#fail(log, "The task's targets have changed since its steps ran");
     }
     log.grant(admission.grants);
-    log.note({ kind: "run", worker: host.store.replica.worker, targets: admission.targets });
+    log.addEntry({ kind: "run", worker: host.store.replica.worker, targets: admission.targets });
     if (record.state !== State.working) changeState(log, State.working);
     const run = new Run({ host, log, skill, admission, context, session, memory });
     if (this.draining) run.drain();

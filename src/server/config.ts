@@ -9,9 +9,9 @@ import { checkIdentitySettings, type IdentitySettings, identityShape } from "../
 import type { PolicyExpectations } from "../policy/expectations.js";
 import { type PushSettings, pushSchema } from "../push/origins.js";
 import type { StoreLocation } from "../store/location.js";
-import { asUrl, type Places } from "./published.js";
+import { type AddressSettings, asUrl } from "./published.js";
 
-export interface Config extends IdentitySettings, Places {
+export interface Config extends IdentitySettings, AddressSettings {
   readonly agent: string;
   readonly policies: string;
   readonly store: StoreLocation;

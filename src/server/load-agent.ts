@@ -1,6 +1,6 @@
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { messageOf } from "../core/errors.js";
-import { FileError, unusable } from "../core/file-error.js";
+import { FileError, unusableFile } from "../core/file-error.js";
 import { readBytes } from "../core/text-file.js";
 import { type Agent, defineAgent } from "../skill/agent.js";
 
@@ -30,6 +30,6 @@ export async function loadAgent(file: string, onImport?: (file: string) => void)
     if (!agent?.skills) throw new Error("its default export must be defineAgent({ … })");
     return defineAgent(agent);
   } catch (error) {
-    throw error instanceof FileError ? error : unusable(file, messageOf(error));
+    throw error instanceof FileError ? error : unusableFile(file, messageOf(error));
   }
 }

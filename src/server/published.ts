@@ -3,7 +3,7 @@
 import { bareHost } from "../core/bare-host.js";
 import type { Addresses } from "../service/card-content.js";
 
-export interface Places {
+export interface AddressSettings {
   readonly listen: Addresses;
   readonly publish: Partial<Addresses>;
 }
@@ -17,12 +17,12 @@ export function asUrl(address: string): string {
 }
 
 /** The host that the card names, without the brackets of an IPv6 address. */
-export function publishedHost({ listen, publish }: Places, name: ListenerName): string {
+export function publishedHost({ listen, publish }: AddressSettings, name: ListenerName): string {
   return bareHost(new URL(asUrl(publish[name] ?? listen[name])).hostname);
 }
 
 /** Returns a problem if the card would publish an address that callers cannot connect to: `0.0.0.0`, `::` or port 0. */
-export function undialable(places: Places, name: ListenerName): { message: string; fix: string } | undefined {
+export function undialable(places: AddressSettings, name: ListenerName): { message: string; fix: string } | undefined {
   const given = places.publish[name];
   const anyHost = ["0.0.0.0", "::"].includes(publishedHost(places, name));
   const anyPort = given !== undefined && new URL(asUrl(given)).port === "0";
@@ -33,7 +33,7 @@ export function undialable(places: Places, name: ListenerName): { message: strin
   };
 }
 
-export function requireDialable(places: Places): void {
+export function requireDialable(places: AddressSettings): void {
   const faults = listeners.flatMap((name) => undialable(places, name) ?? []);
   if (faults.length > 0) throw new Error(faults.map(({ message, fix }) => `${message}. ${fix}`).join("\n"));
 }
@@ -41,7 +41,10 @@ export function requireDialable(places: Places): void {
 /**
  * Returns the addresses for the card. `ports` are the bound ports, which matter if the configuration asks for port 0.
  */
-export function published({ listen, publish }: Places, ports: Readonly<Record<ListenerName, number>>): Addresses {
+export function published(
+  { listen, publish }: AddressSettings,
+  ports: Readonly<Record<ListenerName, number>>,
+): Addresses {
   const address = (name: ListenerName): string => publish[name] ?? listen[name].replace(/\d+$/, String(ports[name]));
   return { grpc: address("grpc"), https: asUrl(address("https")).replace(/\/+$/, "") };
 }

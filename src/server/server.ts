@@ -1,6 +1,6 @@
 /** Wires the parts together, and takes them apart in the opposite order. */
 
-import { setTimeout as sleep } from "node:timers/promises";
+import { backgroundDelay } from "../core/clock.js";
 import { Closers } from "../core/closers.js";
 import { messageOf } from "../core/errors.js";
 import { repeat } from "../core/repeat.js";
@@ -165,7 +165,7 @@ async function bind<Bound extends Listener>(
     throw new Error(`Cannot listen on ${address}: ${messageOf(error)}`);
   });
   defer(async () => {
-    await Promise.race([listener.finish(), sleep(lastAnswersMs, undefined, { ref: false })]);
+    await Promise.race([listener.finish(), backgroundDelay(lastAnswersMs)]);
     listener.cut();
   });
   return listener;

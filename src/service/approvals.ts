@@ -154,7 +154,7 @@ export async function decideApproval(
       call.span.aboutDecision(decisionRecord.id);
       log.audit(decisionRecord);
       if (outcome === "allow") {
-        log.note({
+        log.addEntry({
           kind: "approved",
           approval: { request, by: caller, reason, until: clock.now() + host.limits.approvalSeconds * 1000 },
         });

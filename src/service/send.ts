@@ -3,7 +3,7 @@ import { type Access, accessTo } from "../gates/access.js";
 import type { SendMessageRequest, SendMessageResponse } from "../gen/lf/a2a/v1/a2a.js";
 import { State } from "../protocol/states.js";
 import { submit } from "../runtime/intake.js";
-import type { Progress, Runtime } from "../runtime/runtime.js";
+import type { AdvanceResult, Runtime } from "../runtime/runtime.js";
 import { loadTask, shownDetail } from "../task/loader.js";
 import type { TaskRecord } from "../task/record.js";
 import { replyView, taskView, type ViewOptions } from "../task/view.js";
@@ -61,7 +61,7 @@ function acceptMessage(
   { runtime, webhooks }: Sending,
   call: Call,
   { message: given, configuration }: SendMessageRequest,
-): Promise<Progress> {
+): Promise<AdvanceResult> {
   const message = checkedMessage(given);
   const accepts = configuration?.acceptedOutputModes ?? [];
   checkHistoryLength("configuration.historyLength", configuration?.historyLength);
@@ -91,8 +91,8 @@ function acceptMessage(
 async function authorizeView(
   { host }: Runtime,
   call: Call,
-  { record, run }: Progress,
-): Promise<Progress & { access: Access }> {
+  { record, run }: AdvanceResult,
+): Promise<AdvanceResult & { access: Access }> {
   const access = accessTo(host.policies.current, call.caller, record);
   if (!isOwnersFullView(access)) return authorizeAccess(host, call, record.id, shownDetail());
   call.memory.take(record.shownBytes, { taskId: record.id });
@@ -105,7 +105,7 @@ async function waitUntilSettled(
   { host }: Runtime,
   streams: Streams,
   call: Call,
-  progress: Progress,
+  progress: AdvanceResult,
 ): Promise<TaskRecord> {
   const reload = async (): Promise<TaskRecord> => {
     const stored = await loadTask(host, progress.record.id, shownDetail());
@@ -117,7 +117,7 @@ async function waitUntilSettled(
     // No run in this process has reserved memory for the record, so this call reserves it while it waits.
     call.memory.resize(0);
     call.memory.take(record.heldBytes, { taskId: record.id });
-    await streams.untilRest(call, record);
+    await streams.untilEndedOrParked(call, record);
     record = await reload();
   }
   return record;

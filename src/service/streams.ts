@@ -10,7 +10,7 @@ import type { Access } from "../gates/access.js";
 import { isTerminal, State } from "../protocol/states.js";
 import { addToCount } from "../runtime/capacity/shares.js";
 import type { Host } from "../runtime/host.js";
-import type { Progress } from "../runtime/runtime.js";
+import type { AdvanceResult } from "../runtime/runtime.js";
 import type { LogPosition } from "../store/events.js";
 import type { FeedListener } from "../store/feed.js";
 import type { TaskRecord } from "../task/record.js";
@@ -54,7 +54,13 @@ export class Streams {
   }
 
   /** Sends the task as it stands, then each later event, until it ends or asks for input. */
-  open(call: Call, { record, run }: Progress, access: Access, sink: Sink, options: ViewOptions): Promise<undefined> {
+  open(
+    call: Call,
+    { record, run }: AdvanceResult,
+    access: Access,
+    sink: Sink,
+    options: ViewOptions,
+  ): Promise<undefined> {
     const { store } = this.#host;
     // Check the limit again: concurrent calls may all have passed the first check before any of them opened a stream. A
     // call that starts a run is exempt, because the limit on running tasks covers it.
@@ -72,7 +78,7 @@ export class Streams {
   }
 
   /** Resolves when a working task has ended or parked. */
-  untilRest(call: Call, record: TaskRecord): Promise<undefined> {
+  untilEndedOrParked(call: Call, record: TaskRecord): Promise<undefined> {
     this.checkRoom(call);
     const over = this.#follow(
       call,

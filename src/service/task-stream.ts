@@ -4,7 +4,7 @@ import { isTerminal, State } from "../protocol/states.js";
 import type { Host } from "../runtime/host.js";
 import type { LogEvent } from "../store/events.js";
 import type { TaskSummary } from "../task/summary.js";
-import { eventView, type Sight, statusUpdate } from "../task/view.js";
+import { eventView, statusUpdate, type Visibility } from "../task/view.js";
 import type { Call } from "./call.js";
 import type { Outlet } from "./outlet.js";
 import { accessRecord, noAccess } from "./task-access.js";
@@ -18,7 +18,7 @@ export class TaskStream {
   readonly #outlet: Outlet;
   readonly #task: TaskSummary;
   readonly #access: OngoingAccess;
-  #sight: Sight;
+  #sight: Visibility;
   #over = false;
 
   constructor(host: Parts, call: Call, task: TaskSummary, access: Access, outlet: Outlet) {

@@ -22,7 +22,7 @@ import { Outbox } from "../push/outbox.js";
 import { receiverOf } from "../push/receivers.js";
 import { seal, unseal } from "../push/registration.js";
 import type { Submission } from "../runtime/intake.js";
-import type { Progress } from "../runtime/runtime.js";
+import type { AdvanceResult } from "../runtime/runtime.js";
 import type { Query } from "../store/driver.js";
 import type { WebhookKey, WebhookRow } from "../store/webhook-table.js";
 import { accessDetail, loadTask, shownDetail } from "../task/loader.js";
@@ -74,8 +74,8 @@ export class Webhooks {
     call: Call,
     taskId: string,
     given: Config,
-    submit: (alongside: Submission["alongside"]) => Promise<Progress>,
-  ): Promise<Progress> {
+    submit: (alongside: Submission["alongside"]) => Promise<AdvanceResult>,
+  ): Promise<AdvanceResult> {
     const path = "configuration.taskPushNotificationConfig.";
     checkConfig(path, given, this.#push.settings);
     if (given.taskId !== "" && given.taskId !== taskId) throw invalidField(`${path}taskId`, "is not the message's");

@@ -21,7 +21,7 @@ export function isInterruption(error: unknown, depth = 0): boolean {
 }
 
 /** Handles the uncaught exceptions of a piece of the agent's code. */
-export interface Answerable<Step> {
+export interface UncaughtHandler<Step> {
   uncaught(error: unknown, step: Step | undefined): void;
 }
 
@@ -30,20 +30,20 @@ export interface SkillScope<Step = unknown> {
    * A socket that a skill opens keeps its scope for as long as it lives. A finished run therefore replaces `current`,
    * so that the socket no longer refers to the run.
    */
-  readonly owner: { current: Answerable<Step> };
+  readonly owner: { current: UncaughtHandler<Step> };
   readonly step?: Step;
 }
 
 export const scopes = new AsyncLocalStorage<SkillScope>();
 
 /** Returns a handler that only logs the exception. It is for code that belongs to no running task. */
-export function onlyLogged(log: Logger, facts: object = {}): Answerable<unknown> {
+export function logOnlyHandler(log: Logger, facts: object = {}): UncaughtHandler<unknown> {
   return { uncaught: (err) => log.error({ ...facts, err }, "An agent's code threw outside any running task") };
 }
 
 /** Runs agent code that is called before a run starts, such as `targets`. Its uncaught exceptions are logged. */
 export function outsideAnyRun<T>(log: Logger, code: () => T): T {
-  return scopes.run({ owner: { current: onlyLogged(log) } }, code);
+  return scopes.run({ owner: { current: logOnlyHandler(log) } }, code);
 }
 
 /** Whether an uncaught error is known to come from an agent's code. Call it from the process's own handler. */
@@ -52,7 +52,7 @@ export function isFromAgent(error: unknown): boolean {
 }
 
 /** Fails the task that an uncaught error comes from. Returns false if the error is not known to come from an agent. */
-export function blameAgent(error: unknown): boolean {
+export function failOwningTask(error: unknown): boolean {
   const scope = scopes.getStore();
   if (!isInterruption(error)) scope?.owner.current.uncaught(error, scope.step);
   return isFromAgent(error);
@@ -66,7 +66,7 @@ export function hasHadOrphanException(): boolean {
 }
 
 function onUncaught(error: unknown): void {
-  const isBlamed = blameAgent(error);
+  const isBlamed = failOwningTask(error);
   hadOrphanException ||= !isBlamed;
   if (isBlamed || process.listenerCount("uncaughtException") > 1) return;
   // The exception comes from the host program, which has no handler for it. Throw it again, so that the process ends as

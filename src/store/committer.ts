@@ -8,7 +8,7 @@ import { type ChainHead, chainHas, extendChain, readHead } from "./audit/chain.j
 import { Conflict } from "./conflict.js";
 import { type Batch, ConnectionLost, type Driver, type Refusal, type Replica } from "./driver.js";
 import { encodeEvents } from "./events.js";
-import { blamesData, plainFault } from "./fault.js";
+import { isDataError, plainFault } from "./fault.js";
 import type { TaskReader } from "./task-reader.js";
 import { type EncodedWrite, type TaskChange, toBatch, type Write } from "./write.js";
 
@@ -86,7 +86,7 @@ export class Committer {
       await this.#write(writes);
     } catch (error) {
       // One caller's unstorable value must not fail those who happened to share its transaction.
-      if (blamesData(error) && writes.length > 1) for (const write of writes) await this.#attempt([write]);
+      if (isDataError(error) && writes.length > 1) for (const write of writes) await this.#attempt([write]);
       // Behind a store that hangs, each transaction of the queue would wait out a time-out of its own.
       else if (performance.now() - started > hangMs) this.#fail([...writes, ...this.#queue.splice(0)], error);
       else this.#fail(writes, error);
@@ -161,7 +161,7 @@ export class Committer {
   }
 
   /**
-   * Whether the transaction was stored. Its audit rows tell, because they are made anew for each transaction. Without any,
+   * Whether the transaction was stored. Its audit rows notify, because they are made anew for each transaction. Without any,
    * every change has to be there: one alone may be a retry of a write that an earlier transaction stored.
    */
   async #wentThrough(writes: readonly Queued[], head: ChainHead | undefined): Promise<boolean> {

@@ -44,20 +44,20 @@ export class ConnectionLost extends Error {
 }
 
 /** A notification from one replica to the others. It is only a wake-up: the tables are the source of truth. */
-export interface Notice {
+export interface ReplicaNotice {
   readonly kind: "changed" | "cancel";
   readonly taskId: string;
 }
 
 export interface ReplicaListener {
-  heard(notice: Notice): void;
+  onNotice(notice: ReplicaNotice): void;
   /** Called when notices may have been lost. */
-  doubt(): void;
+  onNoticesLost(): void;
   /**
    * Called when the database is reachable again after its connections were lost. After a failover it may be a different
    * server. If this rejects, it is called again.
    */
-  reconnected(): Promise<void>;
+  onReconnected(): Promise<void>;
 }
 
 /** This process, as one of the replicas that share the store. */
@@ -66,11 +66,9 @@ export interface Replica {
   readonly worker: string;
   /** A small number that only one live replica holds at a time. */
   readonly slot: number;
-  /** Returns the workers whose leases are valid, including this one. */
-  live(): Promise<string[]>;
   /** Returns those of `workers` that have died or left, so that their work may be taken over. */
   gone(workers: readonly string[]): Promise<string[]>;
-  tell(notice: Notice): void;
+  notify(notice: ReplicaNotice): void;
   leave(): Promise<void>;
 }
 

@@ -14,7 +14,7 @@ export function plainFault(error: unknown): Error & { code?: string } {
  * Whether PostgreSQL rejected a value (SQLSTATE class 22 or 54). The other writes in the transaction may still be
  * valid.
  */
-export function blamesData(error: unknown): boolean {
+export function isDataError(error: unknown): boolean {
   return /^(22|54)\w{3}$/.test(plainFault(error).code ?? "");
 }
 

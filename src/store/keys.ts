@@ -1,7 +1,7 @@
 import { createSecretKey, hkdfSync, type KeyObject, randomBytes } from "node:crypto";
 import { existsSync, linkSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { unusable } from "../core/file-error.js";
+import { unusableFile } from "../core/file-error.js";
 import { newId } from "../core/id.js";
 import { readText } from "../core/text-file.js";
 
@@ -37,7 +37,7 @@ export function createOnce(file: string, content: () => string): void {
 export function readKeys(folder: string): StoreKeys {
   const file = keyFile(folder);
   const text = readText(file).trim();
-  if (!/^[\da-f]{64}$/i.test(text)) throw unusable(file, "must hold 64 hexadecimal digits");
+  if (!/^[\da-f]{64}$/i.test(text)) throw unusableFile(file, "must hold 64 hexadecimal digits");
   return deriveKeys(Buffer.from(text, "hex"));
 }
 

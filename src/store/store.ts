@@ -76,14 +76,14 @@ export class Store {
   async #join({ keys, telemetry, blockedSeconds }: StoreSettings): Promise<void> {
     this.#replica = await this.#driver.join(
       {
-        heard: ({ kind, taskId }) => {
+        onNotice: ({ kind, taskId }) => {
           if (kind === "cancel") for (const listener of this.#cancelListeners) listener(taskId);
           else this.feed.catchUp(taskId);
         },
-        reconnected: async () => {
+        onReconnected: async () => {
           for (const listener of this.#reconnectListeners) await listener();
         },
-        doubt: () =>
+        onNoticesLost: () =>
           this.feed.review().catch((error) => telemetry.log.debug({ err: error }, "Streams could not be reviewed")),
       },
       blockedSeconds,
@@ -98,7 +98,7 @@ export class Store {
         this.feed.publish(change);
         for (const listener of this.#commitListeners) listener(change);
         // A new task cannot have followers on other replicas yet, so its first commit needs no notice.
-        if (change.follows > 0) this.#replica.tell({ kind: "changed", taskId: change.row.id });
+        if (change.follows > 0) this.#replica.notify({ kind: "changed", taskId: change.row.id });
       },
     });
   }

@@ -174,7 +174,7 @@ export class TaskReader {
   }
 
   /** Returns the query that clears the worker of an ended task, so that `runBy` no longer finds it. */
-  letGo(id: string): Query {
+  clearWorker(id: string): Query {
     return { ...this.#db.updateTable("tasks").set({ worker: null }).where("id", "=", id).compile(), locks: id };
   }
 

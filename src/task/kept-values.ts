@@ -25,7 +25,7 @@ export function keepValue(log: TaskLog, question: string, given: unknown, code: 
   const value = describeData(given);
   if (isDeepStrictEqual(log.record.values.get(question)?.value, value)) return;
   const exact = isDeepStrictEqual(value, given);
-  log.note({ kind: "value", question, value, exact, encoded: exact ? undefined : encode(given), code });
+  log.addEntry({ kind: "value", question, value, exact, encoded: exact ? undefined : encode(given), code });
 }
 
 /**

@@ -50,12 +50,12 @@ const secondsFromNow = (seconds: number): number => Math.round(clock.now() + sec
 export function parkForInput(log: TaskLog, limits: Limits, request: InputRequest, progress = 0): void {
   const { name: question, refused } = request;
   const wait: Wait = { until: secondsFromNow(limits.parkedSeconds), question, refused, pending: [], requests: [] };
-  log.note({ kind: "parked", wait, progress });
+  log.addEntry({ kind: "parked", wait, progress });
   changeState(log, inputRequired, inputNotice(request));
 }
 
 /** The proofs that a task lacks. */
-export interface Shortfall {
+export interface MissingProofs {
   readonly decisionId: string;
   readonly pending: readonly Pending[];
   /** Approval requests are opened only if this is true, because an incomplete input may still change. */
@@ -66,7 +66,7 @@ export interface Shortfall {
 }
 
 /** Combines the needs of requests that a skill made concurrently. */
-export function joinShortfalls(one: Shortfall, other: Shortfall): Shortfall {
+export function joinMissingProofs(one: MissingProofs, other: MissingProofs): MissingProofs {
   return {
     ...one,
     pending: [...one.pending, ...other.pending],
@@ -77,7 +77,7 @@ export function joinShortfalls(one: Shortfall, other: Shortfall): Shortfall {
 }
 
 /** Opens an approval request for each approval that is missing. A request that is open already keeps its id and expiry. */
-export function parkForProofs(log: TaskLog, limits: Limits, shortfall: Shortfall, progress = 0): void {
+export function parkForProofs(log: TaskLog, limits: Limits, shortfall: MissingProofs, progress = 0): void {
   const { decisionId, pending, inputComplete, freshToken, relayed = [], watching } = shortfall;
   const open = log.record.wait?.requests ?? [];
   const requestFor = ({ binding }: Pending, role: string): ApprovalRequest =>
@@ -94,6 +94,6 @@ export function parkForProofs(log: TaskLog, limits: Limits, shortfall: Shortfall
   );
   const until = Math.min(secondsFromNow(limits.parkedSeconds), ...requests.map((request) => request.until));
   const wait: Wait = { until, pending, requests, freshToken, relayed, watching };
-  log.note({ kind: "parked", wait, progress });
+  log.addEntry({ kind: "parked", wait, progress });
   changeState(log, authRequired, proofsNotice(decisionId, wait));
 }

@@ -87,31 +87,31 @@ export class TaskLog {
     this.#sealed = true;
   }
 
-  note(entry: Entry): void {
+  addEntry(entry: Entry): void {
     this.add(entryEvent(entry));
   }
 
   grant(grants: readonly Grant[]): void {
     const added = grants.filter((grant) => !this.record.grants.covers(grant));
-    if (added.length > 0) this.note({ kind: "granted", grants: added });
+    if (added.length > 0) this.addEntry({ kind: "granted", grants: added });
   }
 
   /** Records that the task is about to hold what these agents returned. */
   receive(targets: readonly Target[]): void {
     const added = targets.filter((target) => !this.record.has({ how: "received", target }));
-    if (added.length > 0) this.note({ kind: "received", targets: added });
+    if (added.length > 0) this.addEntry({ kind: "received", targets: added });
   }
 
   /** Records that the task is about to quote another task, whose readers must be allowed these targets. */
   quote(targets: readonly Target[]): void {
     const added = targets.filter((target) => !this.record.has({ how: "asked", target }));
-    if (added.length > 0) this.note({ kind: "quoted", targets: added });
+    if (added.length > 0) this.addEntry({ kind: "quoted", targets: added });
   }
 
   /** Records that the task is about to hold content that was made with these proofs. */
   inherit(proofs: readonly string[]): void {
     const added = proofs.filter((proof) => !this.record.inheritedProofs.includes(proof));
-    if (added.length > 0) this.note({ kind: "inherited", proofs: added });
+    if (added.length > 0) this.addEntry({ kind: "inherited", proofs: added });
   }
 
   audit(record: AuditRecord): void {
@@ -178,7 +178,7 @@ export class TaskLog {
     const { id, owner, skill, contextId, status, seq, worker, wait } = this.record;
     // The worker that ends a task stays assigned to it until its callees are canceled. If the worker crashes in
     // between, recovery finds the task and cancels them.
-    const cancelingWorker = this.record.strayCalls.length > 0 ? this.#store.replica.worker : null;
+    const cancelingWorker = this.record.unfinishedCalls.length > 0 ? this.#store.replica.worker : null;
     return {
       id,
       tenant: owner.tenant,

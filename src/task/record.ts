@@ -100,7 +100,7 @@ export class TaskRecord extends TaskSummary {
   }
 
   /** For a task that has ended, the calls whose callees may still be working. Empty for any other task. */
-  get strayCalls(): [string, CallState][] {
+  get unfinishedCalls(): [string, CallState][] {
     if (this.calls.size === 0 || !isTerminal(this.state)) return [];
     return [...this.calls].filter(([, { ended, taskId, unconfirmed }]) => !ended && (taskId || unconfirmed));
   }

@@ -10,7 +10,7 @@ import type { TaskRecord } from "./record.js";
 import type { TaskSummary } from "./summary.js";
 
 /** Returns the metadata for a reader who may see the content, or undefined if there is none. */
-function metadataOf(usage: Usage | undefined, { guarding }: Sight): object | undefined {
+function metadataOf(usage: Usage | undefined, { guarding }: Visibility): object | undefined {
   if (!usage && !guarding) return undefined;
   const proofs = guarding?.proofs.length ? { proofs: guarding.proofs } : undefined;
   return { ...(usage && { usage }), ...(guarding && { classification: guarding.classification, ...proofs }) };
@@ -30,7 +30,7 @@ export interface Guarding {
 }
 
 /** How much of a task one reader may see. `gates/access.ts` decides it. */
-export interface Sight {
+export interface Visibility {
   /** `none`: the task appears not to exist. `state`: the reader sees the task's state, but not its content. */
   readonly sees: "none" | "state" | "all";
   readonly owns: boolean;
@@ -40,7 +40,7 @@ export interface Sight {
   readonly guarding?: Guarding;
 }
 
-function withheld({ needs }: Sight): object {
+function withheld({ needs }: Visibility): object {
   return needs ? { withheld: true, needs } : { withheld: true };
 }
 
@@ -49,13 +49,13 @@ function withTaskIds(message: Message, { id, contextId }: TaskSummary): Message 
 }
 
 /** Whether a notice is shown although the task's content is withheld. */
-function isShownAnyway({ decisionId, handOff }: Notice, { owns }: Sight): boolean {
+function isShownAnyway({ decisionId, handOff }: Notice, { owns }: Visibility): boolean {
   // The owner needs a gate's notice to continue the task. A hand-off is for operators, who are rarely allowed to read
   // the content.
   return (owns && decisionId !== undefined) || handOff !== undefined;
 }
 
-function statusView(task: TaskSummary, sight: Sight): TaskStatus {
+function statusView(task: TaskSummary, sight: Visibility): TaskStatus {
   const { status, notice, wait } = task;
   const { message } = status;
   if (message && sight.sees === "all") return { ...status, message: withTaskIds(message, task) };
@@ -73,7 +73,7 @@ function artifactViews(record: TaskRecord): Artifact[] {
 
 export function taskView(
   record: TaskRecord,
-  sight: Sight,
+  sight: Visibility,
   { historyLength, artifacts = true }: ViewOptions = {},
 ): Task {
   const { id, contextId, history } = record;
@@ -91,7 +91,7 @@ export function taskView(
 }
 
 /** The answer of a skill that made no task. */
-export function replyView(task: TaskSummary, sight: Sight): Message {
+export function replyView(task: TaskSummary, sight: Visibility): Message {
   return {
     ...(task.status.message as Message),
     contextId: task.contextId,
@@ -100,7 +100,7 @@ export function replyView(task: TaskSummary, sight: Sight): Message {
 }
 
 /** The task's present status, as an event. */
-export function statusUpdate(task: TaskSummary, sight: Sight): StreamResponse {
+export function statusUpdate(task: TaskSummary, sight: Visibility): StreamResponse {
   const usage = task.state === State.working ? undefined : task.usage.total;
   const metadata = sight.sees === "all" ? metadataOf(usage, sight) : withheld(sight);
   const value = { taskId: task.id, contextId: task.contextId, status: statusView(task, sight), metadata };
@@ -110,7 +110,7 @@ export function statusUpdate(task: TaskSummary, sight: Sight): StreamResponse {
 /**
  * Returns the stream response for the event that `task` has just applied, or undefined if this reader does not get one.
  */
-export function eventView(event: LogEvent, task: TaskSummary, sight: Sight): StreamResponse | undefined {
+export function eventView(event: LogEvent, task: TaskSummary, sight: Visibility): StreamResponse | undefined {
   if (event.$case === "status") return statusUpdate(task, sight);
   if (event.$case !== "chunk" || sight.sees !== "all") return undefined;
   const { artifact, append, last: lastChunk } = event.value;

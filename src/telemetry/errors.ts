@@ -55,7 +55,7 @@ export function loggedError(error: unknown, depth = 0): LoggedError {
 }
 
 /** Formats an error for people to read: its stack, followed by the stacks of its causes. */
-export function errorInWords({ type, message = "", stack = "", causes = [] }: LoggedError): string {
+export function formatError({ type, message = "", stack = "", causes = [] }: LoggedError): string {
   const own = stack !== "" && stack.includes(message) ? stack : `${type}: ${message}\n${stack}`.trimEnd();
-  return [own, ...causes.map(errorInWords)].join("\ncaused by ");
+  return [own, ...causes.map(formatError)].join("\ncaused by ");
 }

@@ -1,6 +1,6 @@
 import { type DestinationStream, levels } from "pino";
 import { printable, printableLine } from "../core/printable.js";
-import { errorInWords } from "./errors.js";
+import { formatError } from "./errors.js";
 
 /**
  * Formats JSON log entries for people to read. Each entry takes one line, and an error's stack is indented below it.
@@ -14,7 +14,7 @@ export function readable(write: (text: string) => void): DestinationStream {
         ([name, value]) => `${name}=${typeof value === "string" && !/\s/.test(value) ? value : JSON.stringify(value)}`,
       );
       const line = printableLine([`${clock} ${levels.labels[level]?.padEnd(5)} ${msg}`, ...pairs].join("  "));
-      write(err ? `${line}\n${printable(errorInWords(err)).replace(/^/gm, "    | ")}` : line);
+      write(err ? `${line}\n${printable(formatError(err)).replace(/^/gm, "    | ")}` : line);
     },
   };
 }

@@ -58,7 +58,7 @@ export function testCaller(server: TestServer, claims: Claims): TestCaller {
       const task = await operations.getTask(by, { tenant: "", id });
       if (task.status?.state !== State.working) return toTestTask(task);
       const record = await recordOf(task);
-      if (record.state === State.working) await streams.untilRest(by, record);
+      if (record.state === State.working) await streams.untilEndedOrParked(by, record);
     }
   }
 

@@ -5,7 +5,7 @@ import { Connection } from "../../src/client/connection.js";
 import { bindings } from "../../src/client/link.js";
 import { artifactValues, inputPart, userMessage } from "../../src/client/messages.js";
 import { RemoteTask } from "../../src/client/remote-task.js";
-import { retried } from "../../src/client/tries.js";
+import { withRetries } from "../../src/client/tries.js";
 import { collect } from "../support/caller.js";
 import { createPki } from "../support/pki.js";
 import { startProxy } from "../support/proxy.js";
@@ -102,7 +102,7 @@ describe.each(bindings)("the official SDK's server on %s", (binding) => {
     for (const onceOnly of [false, true]) {
       const own = await behindProxy();
       const connection = open({ binding, onceOnly, timeoutSeconds: 0.4 }, own.url);
-      await retried(connection.tries, {}, () => connection.list({}));
+      await withRetries(connection.tries, {}, () => connection.list({}));
       // An HTTP socket is free for the next call a moment after its answer.
       await sleep(20);
       own.proxyOf(binding).mute();

@@ -3,7 +3,7 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { expect, test } from "vitest";
-import { examine } from "../../src/doctor/doctor.js";
+import { runDoctor } from "../../src/doctor/doctor.js";
 import { warden } from "../support/command.js";
 import { createPki } from "../support/pki.js";
 import { sparePort } from "../support/ports.js";
@@ -19,7 +19,7 @@ export default defineAgent({ name: "Echo", description: "Echoes.", version: "1.0
 setInterval(() => {}, 1000).unref();`;
 const siteOf = (config = {}, rest = {}) => world.site({ config, files: { "agent.js": source }, ...rest });
 const findings = async ({ configFile }) =>
-  (await examine(configFile))
+  (await runDoctor(configFile))
     .filter(({ status }) => status === "finding")
     .map(({ check, message, fix }) => `${check}: ${message} → ${fix}`);
 const inHours = (hours: number) => new Date(Date.now() + hours * 3_600_000);
@@ -140,14 +140,14 @@ test("a policy that would be refused is a finding, and a doubtful one a note", a
     expect.stringMatching(/^policies: .*data.csv:1: .*Deny/),
   ]);
   const { configFile } = siteOf({}, { skills: "p, acme, *, *, eccho, allow, -\n", data: "", roles: "" });
-  expect(await examine(configFile)).toContainEqual(
+  expect(await runDoctor(configFile)).toContainEqual(
     expect.objectContaining({ check: "policies", status: "note", message: expect.stringContaining("eccho") }),
   );
 });
 
 test("an issuer that the policy calls by another name is a note", async () => {
   const { configFile } = siteOf({}, { roles: "g, group:login/staff, role:hr, acme\n" });
-  expect(await examine(configFile)).toContainEqual(
+  expect(await runDoctor(configFile)).toContainEqual(
     expect.objectContaining({ status: "note", message: expect.stringContaining('"login", which is not one of') }),
   );
 });
@@ -155,7 +155,7 @@ test("an issuer that the policy calls by another name is a note", async () => {
 test("it works beside a running server, and finds lost keys, other keys and a newer store", async () => {
   const site = siteOf();
   const server = await site.serve({ ...agentOf(skill("echo", () => {})), name: "Echo" });
-  expect(await examine(site.configFile)).toContainEqual({
+  expect(await runDoctor(site.configFile)).toContainEqual({
     check: "store",
     status: "ok",
     message: expect.stringContaining("fits the keys"),

@@ -1,11 +1,13 @@
 /** What someone at a terminal sees: the waterfall and the log. */
+
 import { expect, test, vi } from "vitest";
-import { errorInWords, loggedError } from "../../src/telemetry/errors.js";
+import { formatError, loggedError } from "../../src/telemetry/errors.js";
 import { openLog } from "../../src/telemetry/log.js";
 import { readable } from "../../src/telemetry/readable-log.js";
 import { startTelemetry } from "../../src/telemetry/start.js";
 import { Waterfalls } from "../../src/telemetry/waterfall.js";
 import { collect, message } from "../support/caller.js";
+import { moveDate } from "../support/clock.js";
 import { warden } from "../support/command.js";
 import { startDev } from "../support/dev.js";
 import { folder } from "../support/folder.js";
@@ -37,7 +39,7 @@ const telemetry = await startTelemetry(
   { name: "Test" },
   { watcher, log: openLog(readable((line) => logged.push(line))) },
 );
-const server = await (await createWorld()).site({ config: { limits: { approvalSeconds: 1 } } }).serve(
+const server = await (await createWorld()).site({ config: { limits: { approvalSeconds: 600 } } }).serve(
   agentOf(
     skill("read", () => {}, readsDoc),
     skill("signed-off", () => {}),
@@ -89,6 +91,7 @@ test("a parked task's trace is not printed again when its stream closes, but is 
 test("an approval that nobody gives is shown as expired", async () => {
   const { id } = await sam.send("signed-off");
   const latest = async () => (await about(id)).at(-1);
+  moveDate(600_000);
   await expect.poll(latest).toMatch(/approval +░+ .* expired as counsel/);
   expect(await latest()).toMatch(/wait for permission .* approval:counsel.*task rejected/s);
 });
@@ -125,7 +128,7 @@ test("whatever is thrown can be logged, with its words and none of its data", ()
     () => "secret",
     new AggregateError([{ body: "secret" }, loop]),
   ];
-  const words = thrown.map((each) => errorInWords(JSON.parse(JSON.stringify(loggedError(each)))));
+  const words = thrown.map((each) => formatError(JSON.parse(JSON.stringify(loggedError(each)))));
   expect(words.join()).not.toContain("secret");
   expect([words[0]?.match(/caused by/g)?.length, words[2]]).toEqual([3, "string: text"]);
 });
@@ -133,7 +136,7 @@ test("whatever is thrown can be logged, with its words and none of its data", ()
 test.each(["secret", "[object secret]", '{"a": secret}', `[${'"secret",\n'.repeat(9)} secret, "secret", "secret"]`])(
   "the text %j, which is not JSON, is not quoted in the log",
   async (text) => {
-    const words = errorInWords(loggedError(await new Response(text).json().catch((error) => error)));
+    const words = formatError(loggedError(await new Response(text).json().catch((error) => error)));
     expect(words).toMatch(/^SyntaxError: … is not valid JSON\n +at /);
     expect(words).not.toContain("secret");
   },

@@ -1,4 +1,4 @@
-import { type Survey, survey, type Wanted } from "../../client/discovery.js";
+import { type SearchResult, type SkillCriteria, survey } from "../../client/discovery.js";
 import { type RegistryEntry, readRegistry } from "../../client/registry.js";
 import { printableLine } from "../../core/printable.js";
 import { exitCode, report, warn } from "../output.js";
@@ -6,13 +6,13 @@ import { certificatesOf } from "./caller.js";
 import type { CertificateFlags } from "./flags.js";
 import { hangingIndent, rows, type TableRow } from "./layout.js";
 
-export interface FindFlags extends CertificateFlags, Wanted {
+export interface FindFlags extends CertificateFlags, SkillCriteria {
   readonly registry: string;
 }
 
 const day = (date: Date | undefined): string | undefined => date?.toISOString().replace("T00:00:00.000Z", "");
 
-function asJson({ entry, card, skills, problems }: Survey): object {
+function asJson({ entry, card, skills, problems }: SearchResult): object {
   const { name, url, team, contact, access, classification, serviceLevel, retires } = entry;
   return {
     ...{ name, url, description: card?.description, team, contact, access, classification, serviceLevel, retires },
@@ -21,7 +21,7 @@ function asJson({ entry, card, skills, problems }: Survey): object {
   };
 }
 
-function asText({ entry, card, skills, problems }: Survey): string {
+function asText({ entry, card, skills, problems }: SearchResult): string {
   const facts = rows([
     ...problems.map((problem): TableRow => ["PROBLEM", problem]),
     ...skills.map(({ id, description }): TableRow => ["skill", `${id}: ${description}`]),

@@ -1,7 +1,7 @@
 import { listTasks } from "../../client/pages.js";
 import { RemoteTask } from "../../client/remote-task.js";
 import { TaskFold } from "../../client/task-fold.js";
-import { retried } from "../../client/tries.js";
+import { withRetries } from "../../client/tries.js";
 import { statusData, statusText } from "../../client/waits.js";
 import { isJsonObject, type JsonObject } from "../../core/json.js";
 import { printableLine } from "../../core/printable.js";
@@ -55,7 +55,7 @@ export function list(flags: ListFlags): Promise<void> {
 export function getOrCancel(operation: "get" | "cancel", id: string, flags: OutcomeFlags): Promise<void> {
   return withConnection(flags, async ({ connection, options }) => {
     const fold = new TaskFold();
-    const value = await retried(connection.tries, options, () => connection[operation]({ id }, options));
+    const value = await withRetries(connection.tries, options, () => connection[operation]({ id }, options));
     await showEvents(fold.take({ $case: "task", value }), flags);
     conclude(fold, flags, false);
   });

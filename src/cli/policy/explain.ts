@@ -26,14 +26,14 @@ export function addExplain(policy: Command): void {
     .action(async (dir: string | undefined, flags: Flags) => {
       const { sourcesOf } = await import("./sources.js");
       const { explain } = await import("../../review/explain.js");
-      const { requestsIn } = await import("../../review/recorded.js");
+      const { requestsOfRecord } = await import("../../review/recorded.js");
       const { gateAsText, recordAsText } = await import("../../review/words/decision-words.js");
       const sources = await sourcesOf(dir, flags);
       const rules = await sources.policy();
       const record =
         flags.decision === undefined ? undefined : await find(sources.records(flags.decision), flags.decision);
       const asked = record
-        ? requestsIn(record)
+        ? requestsOfRecord(record)
         : askedBy(flags).map((each) => ({ request: { ...callerFrom(flags), ...each }, recorded: undefined }));
       const gates = asked.map(({ request, recorded }) => ({ ...explain(rules, request), recorded }));
       const outcome = record?.outcome ?? outcomeOf(gates.map(({ decision }) => decision));

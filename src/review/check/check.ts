@@ -1,5 +1,5 @@
 /** `warden policy check`: reports invalid rows, and valid rules that probably do not do what their author meant. */
-import { byPlace, examinePolicy } from "../../policy/examine.js";
+import { byPlace, parseAndValidate } from "../../policy/examine.js";
 import type { PolicyExpectations } from "../../policy/expectations.js";
 import type { PolicyFiles } from "../../policy/files.js";
 import { Policy } from "../../policy/policy.js";
@@ -20,7 +20,7 @@ export interface CheckOptions {
  * Returns the errors of the invalid rows together with the findings of the valid rows, so that one run reports both.
  */
 export async function checkFiles(files: PolicyFiles, options: CheckOptions = {}): Promise<Finding[]> {
-  const { source, problems } = examinePolicy(files, options.expectations);
+  const { source, problems } = parseAndValidate(files, options.expectations);
   const errors = problems.map((problem): Finding => ({ ...problem, kind: "error" }));
   return [...errors, ...findingsOf(await Policy.of(source), options)];
 }

@@ -4,7 +4,7 @@ import { covers } from "../../policy/rule.js";
 import type { ChangeScope } from "../access/change.js";
 import type { AccessGrant, AccessListing } from "../who-can.js";
 import { Phrases } from "../words/phrases.js";
-import { cell, code, list, table } from "./elements.js";
+import { bulletList, cell, code, table } from "./elements.js";
 
 const callerHeadings = ["Tenants", "Users", "Workloads"];
 
@@ -60,7 +60,7 @@ function singleGrants(grant: AccessGrant): AccessGrant[] {
 
 function conditions({ limits, approvers }: AccessListing, say: Phrases): string {
   const section = (heading: string, items: string[]): string =>
-    items.length > 0 ? `<h4>${heading}</h4>${list(items)}` : "";
+    items.length > 0 ? `<h4>${heading}</h4>${bulletList(items)}` : "";
   return (
     section(
       "Denies that also hold for whoever has a name in them",

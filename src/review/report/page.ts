@@ -6,7 +6,7 @@ import type { AccessListing } from "../who-can.js";
 import { escapeMarkup } from "../words/markup.js";
 import { count } from "../words/phrases.js";
 import { dataMatrix, skillAccess } from "./access-tables.js";
-import { cell, code, facts, list, prose, table } from "./elements.js";
+import { bulletList, cell, code, facts, prose, table } from "./elements.js";
 import type { Review } from "./review.js";
 import { style } from "./style.js";
 
@@ -70,7 +70,7 @@ function skillSection(skill: SkillSummary, reach: AccessListing): string {
 <p>${prose(description)}</p>
 ${facts({
   Input: skill.input === "data" ? fieldsOf(inputSchema) + schemaDetails(inputSchema) : "The text of the message",
-  "Promised artifacts": artifacts.length > 0 ? list(artifacts) : "None",
+  "Promised artifacts": artifacts.length > 0 ? bulletList(artifacts) : "None",
   Deadline: deadlineSeconds ? count(deadlineSeconds, "second") : `The server's ${code("limits.runSeconds")}`,
   "On the public card": hidden ? "No" : "Yes",
 })}
@@ -83,7 +83,7 @@ function fieldsOf(schema: SkillSummary["inputSchema"]): string {
   if (!isJsonObject(schema?.properties)) return typeOf(schema);
   const required = Array.isArray(schema.required) ? schema.required : [];
   const fields = Object.entries(schema.properties);
-  return list(
+  return bulletList(
     fields.map(([name, field]) => `${code(name)}: ${typeOf(field)}${required.includes(name) ? "" : ", optional"}`),
   );
 }
@@ -92,7 +92,7 @@ function typeOf(schema: Json | undefined): string {
   if (!isJsonObject(schema) || !schema.type) return "as its schema says";
   if (Array.isArray(schema.enum)) return `one of ${schema.enum.map((value) => code(JSON.stringify(value))).join(", ")}`;
   return schema.type === "array" && schema.items
-    ? `list of ${typeOf(schema.items)}`
+    ? `bulletList of ${typeOf(schema.items)}`
     : escapeMarkup([schema.type].flat().join(" or "));
 }
 

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import type { Decision } from "../../core/decision.js";
-import { FileError, type Problem, unusable } from "../../core/file-error.js";
+import { FileError, type Problem, unusableFile } from "../../core/file-error.js";
 import type { Policy } from "../../policy/policy.js";
 import { allRules, placeOf } from "../../policy/rule.js";
 import { type CitedRule, cite, withoutDuplicateRows } from "../cited-rule.js";
@@ -54,7 +54,7 @@ function readTables(folder: string, policy: Policy): Case[] {
   const names = existsSync(folder) ? readdirSync(folder, { recursive: true, encoding: "utf8" }) : [];
   // Skip names that start with a dot, because editors and Kubernetes keep their own copies under such names.
   const files = names.filter((name) => /\.ya?ml$/i.test(name) && !/(?:^|[/\\])\./.test(name)).sort();
-  if (files.length === 0) throw unusable(folder, "holds no .yaml files of expected decisions");
+  if (files.length === 0) throw unusableFile(folder, "holds no .yaml files of expected decisions");
   const problems: Problem[] = [];
   const cases = files.flatMap((name) => {
     try {

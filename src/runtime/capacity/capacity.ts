@@ -1,5 +1,5 @@
-import { recentEntries } from "../../core/latest.js";
 import { exhausted } from "../../core/limits.js";
+import { recentEntries } from "../../core/recent-entries.js";
 import { taskStateToNumber } from "../../gen/lf/a2a/v1/a2a.js";
 import { State } from "../../protocol/states.js";
 import type { Host } from "../host.js";

@@ -3,7 +3,7 @@
  * before it is sent. After a crash, such a message is sent again only if that cannot make the callee do the work twice.
  */
 
-import { hasReason, isLasting, Undelivered } from "../../client/call-error.js";
+import { hasReason, isPermanent, Undelivered } from "../../client/call-error.js";
 import type { CallOptions } from "../../client/connection.js";
 import { userMessage } from "../../client/messages.js";
 import { RemoteTask } from "../../client/remote-task.js";
@@ -337,7 +337,7 @@ export class AgentCall {
     const { agent } = this.#state;
     if (reason === "UNAVAILABLE" && details.metadata?.cause === "issuer")
       return run.control.fail(`The token issuer did not answer, so the call to ${agent} could not go on`, error);
-    if (reason === "UNAVAILABLE" || (reason === "RESOURCE_EXHAUSTED" && !isLasting(error))) {
+    if (reason === "UNAVAILABLE" || (reason === "RESOURCE_EXHAUSTED" && !isPermanent(error))) {
       const { team, contact } = this.#callee.entry;
       return run.control.fail(`The agent ${agent} did not answer. Handed off to ${team} (${contact})`, error, {
         agent,
@@ -354,7 +354,7 @@ export class AgentCall {
     const { run } = this.#parts;
     this.#state = { ...this.#state, ...change };
     if (run.control.isOver) return;
-    run.log.note({ kind: "call", name: this.#name, state: this.#state });
+    run.log.addEntry({ kind: "call", name: this.#name, state: this.#state });
     run.journal.commitSoon();
   }
 }

@@ -7,10 +7,10 @@ import { hasReason } from "../../client/call-error.js";
 import type { CallOptions } from "../../client/connection.js";
 import { RemoteTask } from "../../client/remote-task.js";
 import { sameStatus } from "../../client/task-fold.js";
-import { retried } from "../../client/tries.js";
+import { withRetries } from "../../client/tries.js";
 import type { AuditRecord } from "../../core/audit-record.js";
 import { messageOf } from "../../core/errors.js";
-import { recentEntries } from "../../core/latest.js";
+import { recentEntries } from "../../core/recent-entries.js";
 import { aboutTask, auditRecord } from "../../gates/audit.js";
 import type { TaskStatus } from "../../gen/lf/a2a/v1/a2a.js";
 import type { Session } from "../../identity/session.js";
@@ -115,7 +115,7 @@ export class Delegations {
     const session = this.#sessions.get(record.id);
     this.#sessions.delete(record.id);
     this.unwatch(record.id);
-    if (record.strayCalls.length === 0 || this.#canceling.has(record.id)) return;
+    if (record.unfinishedCalls.length === 0 || this.#canceling.has(record.id)) return;
     const forget = (): void => void setTimeout(() => this.#canceling.delete(record.id), lingerMs).unref();
     // If the store is unavailable, the task stays assigned to this worker, and a later sweep tries again.
     this.#canceling.set(record.id, this.#cancelAll(record, session, context).then(forget, forget));
@@ -136,8 +136,8 @@ export class Delegations {
         audit.push(this.#reportFailedCancel(record, call, error, context)),
       );
     };
-    await Promise.all(record.strayCalls.map(cancelOne));
-    await store.commit({ audit, queries: [store.tasks.letGo(record.id)] });
+    await Promise.all(record.unfinishedCalls.map(cancelOne));
+    await store.commit({ audit, queries: [store.tasks.clearWorker(record.id)] });
   }
 
   async #cancel(call: CallState, session: Session | undefined, context: Context): Promise<void> {
@@ -150,9 +150,11 @@ export class Delegations {
     const credentials = callees?.credentials(callee, session, call.scopes);
     if (!credentials) throw new Error("the user's token is not at hand");
     const options = { ...credentials, context };
-    await retried(callee.connection.tries, options, () => callee.connection.cancel({ id }, options)).catch((error) => {
-      if (!hasReason(error, "TASK_NOT_CANCELABLE")) throw error;
-    });
+    await withRetries(callee.connection.tries, options, () => callee.connection.cancel({ id }, options)).catch(
+      (error) => {
+        if (!hasReason(error, "TASK_NOT_CANCELABLE")) throw error;
+      },
+    );
   }
 
   #reportFailedCancel(record: TaskRecord, call: CallState, error: unknown, context: Context): AuditRecord {

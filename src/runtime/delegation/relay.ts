@@ -118,7 +118,7 @@ export class Relay {
     if (reply) await this.#take(reply, false, true);
     const checked = await this.#checkDeclared(reply ? [reply] : given);
     for (const [name, parts] of checked) await this.#write(name, { description: "", parts }, false, true);
-    this.#run.log.note({ kind: "whole", names: [...this.#shown] });
+    this.#run.log.addEntry({ kind: "whole", names: [...this.#shown] });
   }
 
   reject(words: string): Interrupted {

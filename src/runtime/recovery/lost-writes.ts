@@ -4,7 +4,7 @@
  * loads to change.
  */
 
-import { recentEntries } from "../../core/latest.js";
+import { recentEntries } from "../../core/recent-entries.js";
 import { isTerminal } from "../../protocol/states.js";
 import { failTask } from "../../task/lifecycle.js";
 import type { TaskLog } from "../../task/log.js";
@@ -39,7 +39,7 @@ export class LostWrites {
   }
 
   /** Returns the ids of the tasks for which the store has fewer events than this replica committed. */
-  async tasksSetBack(): Promise<string[]> {
+  async tasksWithLostWrites(): Promise<string[]> {
     const ends = await this.#host.store.tasks.ends([...this.#reached.keys()]);
     return ends.filter(({ id, seq }) => seq < (this.#reached.peek(id)?.seq ?? 0)).map(({ id }) => id);
   }
@@ -61,7 +61,7 @@ export class LostWrites {
       "The store has lost events of this task, as in a failover to a standby that was behind",
     );
     // A webhook's receiver has seen these numbers, and would ignore new events that had them.
-    for (let seq = record.seq; seq < reached.seq; seq++) log.note({ kind: "lost" });
+    for (let seq = record.seq; seq < reached.seq; seq++) log.addEntry({ kind: "lost" });
     if (lostStep !== undefined) {
       const cause = `The store lost its record of the step "${lostStep}", which had begun and is not repeatable`;
       failTask(log, cause);

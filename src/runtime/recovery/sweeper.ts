@@ -101,7 +101,7 @@ export class Sweeper {
     const { record } = log;
     const { seq } = record;
     if (isTerminal(record.state)) return this.#runtime.delegations.settle(record);
-    if (record.worker !== "") log.note({ kind: "released", crashed: true });
+    if (record.worker !== "") log.addEntry({ kind: "released", crashed: true });
 
     const lostBy = record.crashes > 0 ? "crash" : "handover";
     // A parked task has a worker only while that watches a callee for it.
@@ -130,7 +130,7 @@ export class Sweeper {
     if (!capacity.hasRoom(holder)) return;
     const memory = capacity.memory.open(holder);
     memory.resize(record.heldBytes + record.unloadedBytes);
-    log.note({ kind: "taken", worker: host.store.replica.worker });
+    log.addEntry({ kind: "taken", worker: host.store.replica.worker });
     await log.commit().finally(() => memory.close());
     const taken = { id: record.id, seq: record.seq };
     try {

@@ -7,7 +7,7 @@
  */
 import type { Message, TaskState } from "../../gen/lf/a2a/v1/a2a.js";
 import { Interrupted } from "../../skill/scope.js";
-import { changeState, failTask, joinShortfalls, type Shortfall } from "../../task/lifecycle.js";
+import { changeState, failTask, joinMissingProofs, type MissingProofs } from "../../task/lifecycle.js";
 import type { TaskLog } from "../../task/log.js";
 import type { HandOff, InputRequest } from "../../task/notices.js";
 
@@ -15,7 +15,7 @@ export type Pause =
   | { readonly kind: "finish"; readonly reply?: Message }
   | { readonly kind: "handover" }
   | { readonly kind: "question"; readonly question: InputRequest }
-  | { readonly kind: "proofs"; readonly shortfall: Shortfall }
+  | { readonly kind: "proofs"; readonly shortfall: MissingProofs }
   | { readonly kind: "denial"; readonly message: Message };
 
 /** Of two pauses, the one that comes later in this list wins. */
@@ -139,7 +139,7 @@ export class RunControl {
     const before = this.#pause;
     const wasStopping = this.isStopping;
     if (before?.kind === "proofs" && next.kind === "proofs") {
-      this.#pause = { kind: "proofs", shortfall: joinShortfalls(before.shortfall, next.shortfall) };
+      this.#pause = { kind: "proofs", shortfall: joinMissingProofs(before.shortfall, next.shortfall) };
     } else if (!before || pauseOrder.indexOf(next.kind) > pauseOrder.indexOf(before.kind)) {
       this.#pause = next;
     }

@@ -148,7 +148,7 @@ export class Output {
     const { log, record } = this.#run;
     if (this.#steps.frame) return;
     for (const artifact of this.#streaming)
-      if (!record.artifacts.rerun.has(artifact)) log.note({ kind: "rerun", artifact });
+      if (!record.artifacts.rerun.has(artifact)) log.addEntry({ kind: "rerun", artifact });
   }
 
   /**

@@ -7,8 +7,14 @@ import { type Check, deniedBecause, type Outcome, outcomeOf, type Target } from 
 import { type Json, type JsonObject, measureJson } from "../../core/json.js";
 import { toJsonData, UnsupportedValue } from "../../core/plain-data.js";
 import { aboutTask, DecisionRecorder } from "../../gates/audit.js";
-import { bindTo, type GateRequest, judge, prepareForApprovers, refuseReserved } from "../../gates/authorization.js";
-import { checkEach, takeIn, toApproveAgain } from "../../gates/during-run.js";
+import {
+  bindTo,
+  checkRequest,
+  type GateRequest,
+  prepareForApprovers,
+  refuseReserved,
+} from "../../gates/authorization.js";
+import { checkEach, importTaskContent, toApproveAgain } from "../../gates/during-run.js";
 import type { Task as A2aTask } from "../../gen/lf/a2a/v1/a2a.js";
 import type { Interrupted } from "../../skill/scope.js";
 import type { Authorization } from "../../skill/task.js";
@@ -111,7 +117,7 @@ export class Permissions {
     const run = this.#run;
     const { frame } = this.#steps;
     this.#checkMayRequest();
-    const verdicts = requests.map((request) => judge(run.policies.current, run.record, request));
+    const verdicts = requests.map((request) => checkRequest(run.policies.current, run.record, request));
     const outcome = outcomeOf(verdicts);
     // If a concurrent request has parked the task, an allowed request must not let its work begin.
     if (outcome === "allow") run.control.checkMayBegin(frame);
@@ -177,7 +183,7 @@ export class Permissions {
     const run = this.#run;
     const others = await run.journal.read(() => this.#load(ids));
     run.control.checkMayBegin(this.#steps.frame);
-    const decided = others.map((other) => ({ other, ...takeIn(run.policies.current, run.log, other) }));
+    const decided = others.map((other) => ({ other, ...importTaskContent(run.policies.current, run.log, other) }));
     const tasks = decided.flatMap(({ other, access }) => (access.sees === "all" ? [taskView(other, access)] : []));
     const checks = decided.flatMap(({ access }) => access.checks);
     const grants = decided.flatMap((each) => each.grants);

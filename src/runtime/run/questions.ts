@@ -64,7 +64,7 @@ export class Questions {
         keepValue(log, name, givenIn(record.answers.get(name)), code);
       keepValue(log, name, answer, code);
     }
-    if (!record.answered.has(name)) log.note({ kind: "answered", name });
+    if (!record.answered.has(name)) log.addEntry({ kind: "answered", name });
     return settleValue(log, name, answer, () => code);
   }
 

@@ -7,8 +7,8 @@ import type { AuditRecord } from "../../core/audit-record.js";
 import { clock } from "../../core/clock.js";
 import type { Message } from "../../gen/lf/a2a/v1/a2a.js";
 import { State } from "../../protocol/states.js";
-import { hasHadOrphanException, onlyLogged, type SkillScope, scopes } from "../../skill/scope.js";
-import { parkForInput, parkForProofs, type Shortfall } from "../../task/lifecycle.js";
+import { hasHadOrphanException, logOnlyHandler, type SkillScope, scopes } from "../../skill/scope.js";
+import { type MissingProofs, parkForInput, parkForProofs } from "../../task/lifecycle.js";
 import type { TaskLog } from "../../task/log.js";
 import type { TaskRecord } from "../../task/record.js";
 import { WorkSpan } from "../../telemetry/work-span.js";
@@ -147,7 +147,7 @@ export class Run {
   /** Releases the task in its current state, so that any worker can resume it. */
   handOver(): void {
     if (this.isOver) return;
-    this.log.note({ kind: "released", crashed: hasHadOrphanException() });
+    this.log.addEntry({ kind: "released", crashed: hasHadOrphanException() });
     this.#close();
   }
 
@@ -179,10 +179,10 @@ export class Run {
     }
   }
 
-  #parkForProofs(shortfall: Shortfall): void {
+  #parkForProofs(shortfall: MissingProofs): void {
     const { lateStep, progressReports } = this.#journal;
     const targets = shortfall.pending.flatMap((pending) => pending.targets);
-    if (lateStep !== undefined) this.log.note({ kind: "overlap", step: lateStep, targets });
+    if (lateStep !== undefined) this.log.addEntry({ kind: "overlap", step: lateStep, targets });
     parkForProofs(this.log, this.#start.host.limits, shortfall, progressReports);
     this.#close();
   }
@@ -217,7 +217,7 @@ export class Run {
   #stop(): void {
     if (this.isOver) return;
     this.#cancelDeadline?.();
-    this.#scope.owner.current = onlyLogged(this.#start.host.telemetry.log, { taskId: this.log.record.id });
+    this.#scope.owner.current = logOnlyHandler(this.#start.host.telemetry.log, { taskId: this.log.record.id });
     // The abort signal's listeners are the skill's code, so they must run in the skill's scope, no matter who ends the
     // run.
     scopes.run(this.#scope, () => this.#control.markOver());

@@ -3,7 +3,7 @@ import type { Check } from "../../core/decision.js";
 import { ownerKey } from "../../core/owner.js";
 import { UnsupportedValue } from "../../core/plain-data.js";
 import { aboutTask, auditRecord } from "../../gates/audit.js";
-import { objectionsToGoingOn } from "../../gates/during-run.js";
+import { recheckAfterPolicyChange } from "../../gates/during-run.js";
 import type { Message } from "../../gen/lf/a2a/v1/a2a.js";
 import { Interrupted, interruptionMessage, isInterruption, scopes } from "../../skill/scope.js";
 import type { StepContext, StepOptions } from "../../skill/task.js";
@@ -16,7 +16,7 @@ import { traced } from "../../telemetry/gate-span.js";
 import { type Callee, WorkSpan } from "../../telemetry/work-span.js";
 import type { Pause, StepState } from "./control.js";
 import type { RunParts } from "./parts.js";
-import { ReplayFit } from "./replay-fit.js";
+import { ReplayCheck } from "./replay-check.js";
 import { ReplayOrder } from "./replay-order.js";
 import { recordError, recordValue, replayResult } from "./step-result.js";
 
@@ -57,7 +57,7 @@ export class Steps {
   readonly #run: Parts;
   readonly #seen = new Set<string>();
   /** Undefined unless earlier runs have recorded steps. */
-  readonly fit: ReplayFit | undefined;
+  readonly fit: ReplayCheck | undefined;
   readonly #order: ReplayOrder;
   #prefix: string | undefined;
   /** The large results of earlier runs, by their numbers in the log. */
@@ -66,7 +66,7 @@ export class Steps {
   constructor(run: Parts) {
     this.#run = run;
     this.#order = new ReplayOrder(run.record);
-    this.fit = run.record.steps.size > 0 ? new ReplayFit(run) : undefined;
+    this.fit = run.record.steps.size > 0 ? new ReplayCheck(run) : undefined;
   }
 
   /** The step that the calling code runs in, if any. */
@@ -137,7 +137,7 @@ export class Steps {
       return replayResult(this.#takeResult(recorded.result));
     }
     if (recorded && !repeatable) throw run.control.fail(unknownOutcome(name));
-    const objections = objectionsToGoingOn(run.policies.current, run.record, run.admission);
+    const objections = recheckAfterPolicyChange(run.policies.current, run.record, run.admission);
     if (objections.length > 0) throw this.#stopForPolicy(objections);
     if (!outer && run.control.isDraining) throw this.park({ kind: "handover" });
     const frame: Frame = { name, repeatable, outer, interrupted: false, returned: false };
@@ -150,7 +150,13 @@ export class Steps {
   async #perform(frame: Frame, work: (step: StepContext) => unknown, callee?: Callee): Promise<unknown> {
     const run = this.#run;
     const { name, repeatable } = frame;
-    run.log.note({ kind: "step", name, repeatable, within: frame.outer?.name, progress: run.journal.progressReports });
+    run.log.addEntry({
+      kind: "step",
+      name,
+      repeatable,
+      within: frame.outer?.name,
+      progress: run.journal.progressReports,
+    });
     await run.journal.commit();
 
     const span = WorkSpan.ofStep(run, run.record, name, callee);
@@ -183,7 +189,7 @@ export class Steps {
     run.journal.checkRecordRoom(bytes);
     // Until it is committed, the result is in memory three times: as a value, as text and as bytes.
     run.journal.checkMemory(3 * bytes);
-    run.log.note({ kind: "stepped", name, result });
+    run.log.addEntry({ kind: "stepped", name, result });
     if (run.control.isStopping && !run.control.isGathering) run.journal.lateStep = name;
     await run.journal.commit();
     return replayResult(result, "error" in outcome ? outcome.error : undefined);

@@ -56,7 +56,7 @@ export class UsageReports {
     const run = this.#run;
     if (!run.control.mayContinue(this.#steps.frame)) return;
     run.journal.checkRecordRoom(0);
-    run.log.note(entry);
+    run.log.addEntry(entry);
     run.journal.commitSoon();
   }
 }

@@ -4,7 +4,7 @@
  * once, they would cut off steps that are still running. So a missing worker gets a whole lease to come back.
  */
 import { clock } from "../../core/clock.js";
-import { recentEntries } from "../../core/latest.js";
+import { recentEntries } from "../../core/recent-entries.js";
 import { leaseMs } from "./settings.js";
 
 export class Absences {

@@ -1,7 +1,7 @@
 /** LISTEN and NOTIFY, on a connection of their own: inside a commit, NOTIFY would take a lock that all replicas share. */
 import type pg from "pg";
 import { repeat } from "../../core/repeat.js";
-import type { Notice, ReplicaListener } from "../driver.js";
+import type { ReplicaListener, ReplicaNotice } from "../driver.js";
 
 const channel = "warden";
 const gatherMs = 10;
@@ -13,7 +13,7 @@ const noticesPerPayload = 150;
 export async function openNotices(
   Client: new () => pg.Client,
   listener: ReplicaListener,
-): Promise<{ tell(notice: Notice): void; close(): Promise<void> }> {
+): Promise<{ notify(notice: ReplicaNotice): void; close(): Promise<void> }> {
   let client: pg.Client | undefined;
   let gathering: NodeJS.Timeout | undefined;
   const unsent = new Set<string>();
@@ -38,7 +38,7 @@ export async function openNotices(
 
   function hear(payload: string): void {
     for (const [kind, taskId = ""] of payload.split(",").map((line) => line.split(" "))) {
-      if (kind === "changed" || kind === "cancel") listener.heard({ kind, taskId });
+      if (kind === "changed" || kind === "cancel") listener.onNotice({ kind, taskId });
     }
   }
 
@@ -57,7 +57,7 @@ export async function openNotices(
   const stopReviewing = repeat(
     reviewMs,
     async () => {
-      listener.doubt();
+      listener.onNoticesLost();
     },
     () => {},
   );
@@ -69,14 +69,14 @@ export async function openNotices(
         await listen();
         hasReconnected = true;
       }
-      if (hasReconnected) await listener.reconnected();
+      if (hasReconnected) await listener.onReconnected();
       hasReconnected = false;
     },
     () => {},
   );
 
   return {
-    tell({ kind, taskId }: Notice): void {
+    notify({ kind, taskId }: ReplicaNotice): void {
       unsent.add(`${kind} ${taskId}`);
       gathering ??= setTimeout(send, gatherMs);
     },

@@ -69,14 +69,12 @@ export async function joinReplicas({
     get slot(): number {
       return slot;
     },
-    // Its own row may be missing for a moment, as after a failover.
-    live: async () => [worker, ...(await read(db.selectFrom("workers").select("id"))).map(({ id }) => id)],
     async gone(workers): Promise<string[]> {
       const rows = await read(db.selectFrom("workers").select("id"));
       // This replica's own row may be missing for a moment, as after a failover.
       return absences.gone(workers, [worker, ...rows.map(({ id }) => id)]);
     },
-    tell: notices.tell,
+    notify: notices.notify,
     leave,
   };
 }

@@ -6,7 +6,7 @@
 import type { Socket } from "node:net";
 import pg from "pg";
 import type { Logger } from "pino";
-import { patientTimeout, withinTime } from "../../core/patient-timeout.js";
+import { patientTimeout, withTimeout } from "../../core/patient-timeout.js";
 import { repeat } from "../../core/repeat.js";
 import { createPool } from "./pool.js";
 import { clientSettings } from "./settings.js";
@@ -78,7 +78,7 @@ export class Watchdog {
     const cancel = patientTimeout(notReadyMs, () => {
       this.responds = false;
     });
-    const working = await withinTime(this.#ask(quiet.map(pidOf)), silentMs, () => undefined).finally(cancel);
+    const working = await withTimeout(this.#ask(quiet.map(pidOf)), silentMs, () => undefined).finally(cancel);
     if (!working)
       return this.#drop([...this.#clients], "The database does not answer; every connection to it is made anew");
     // A session that has just finished its work is not at work either, so it is dropped only if it stays quiet.

@@ -103,9 +103,8 @@ function driverOf(
     join: async () => ({
       worker,
       slot: 0,
-      live: async () => [worker],
       gone: async (workers) => workers.filter((each) => each !== worker),
-      tell: () => {},
+      notify: () => {},
       leave: async () => {},
     }),
     async close(): Promise<void> {

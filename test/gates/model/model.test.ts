@@ -3,10 +3,12 @@
  * Nobody may see a marker that the model denies them, and no effect may happen without the approvals of exactly its
  * values. MODEL_SEEDS=100 plays more games.
  */
+
 import Database from "better-sqlite3";
 import { expect, test, vi } from "vitest";
 import { bindings, message } from "../../support/caller.js";
 import { createChainWorld } from "../../support/chain.js";
+import { fireTimers } from "../../support/clock.js";
 import { dice } from "../../support/dice.js";
 import { startReceiver, webhooksOf } from "../../support/receiver.js";
 import { becomes, startScriptedAgent } from "../../support/scripted-agent.js";
@@ -62,7 +64,9 @@ async function deploy(effects: Effect[]) {
       "data",
       [policy.data, "p, acme, *, *, agents/*, call, public, allow, -", ...rows("data")].join("\n"),
     );
-    await vi.waitUntil(() => applied() > before, { timeout: 20_000 });
+    // These are the timers of the file watcher, and of the wait before a change that widens access.
+    const hurry = () => [250, 750].map(fireTimers);
+    await vi.waitUntil(() => hurry() && applied() > before, { timeout: 20_000, interval: 20 });
   }
   return { server, settle, setPolicy, close: () => Promise.all([db.close(), server.close(), callee.close()]) };
 }

@@ -3,7 +3,7 @@
  * under new step names.
  */
 
-import { withinTime } from "../../core/patient-timeout.js";
+import { withTimeout } from "../../core/patient-timeout.js";
 import { codeFingerprint } from "../../task/fingerprint.js";
 import type { TaskRecord } from "../../task/record.js";
 import type { RunParts } from "./parts.js";
@@ -25,7 +25,7 @@ function stepsWithEffects({ steps, calls }: TaskRecord): Set<string> {
 }
 
 /** Tracks which recorded steps a replay has reached, and holds back new steps that might repeat the others. */
-export class ReplayFit {
+export class ReplayCheck {
   readonly #run: Parts;
   /** The recorded top-level steps that this run has not reached yet. */
   readonly #unreached: Set<string>;
@@ -75,7 +75,7 @@ export class ReplayFit {
     if (!hasEffects || this.#unreachedEffects.size === 0) return undefined;
     // Another branch of the skill may still be on its way to the recorded steps.
     const caughtUp = new Promise<void>((resolve) => this.#caughtUp.push(resolve));
-    while (await withinTime(caughtUp, limits.replaySeconds * 1000, () => log.committedSeq < record.seq)) {
+    while (await withTimeout(caughtUp, limits.replaySeconds * 1000, () => log.committedSeq < record.seq)) {
       // That branch may be waiting for the store, which is no fault of the skill's.
       await this.#run.journal.commit();
     }
