@@ -92,7 +92,7 @@ function typeOf(schema: Json | undefined): string {
   if (!isJsonObject(schema) || !schema.type) return "as its schema says";
   if (Array.isArray(schema.enum)) return `one of ${schema.enum.map((value) => code(JSON.stringify(value))).join(", ")}`;
   return schema.type === "array" && schema.items
-    ? `bulletList of ${typeOf(schema.items)}`
+    ? `list of ${typeOf(schema.items)}`
     : escapeMarkup([schema.type].flat().join(" or "));
 }
 
