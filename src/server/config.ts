@@ -2,6 +2,7 @@
 
 import { dirname, resolve } from "node:path";
 import { z } from "zod";
+import { type ConsoleSettings, checkConsoleSettings, consoleSchema } from "../console/settings.js";
 import { type Limits, limitsSchema } from "../core/limits.js";
 import { type PathSchema, positiveNumber, wrongType, yamlText } from "../core/settings.js";
 import { readYaml } from "../core/yaml-file.js";
@@ -19,6 +20,7 @@ export interface Config extends IdentitySettings, AddressSettings {
   /** The agent's name when it last used this store. `warden dev` sets `true`, which accepts any earlier name. */
   readonly renamedFrom?: string | true;
   readonly push?: PushSettings;
+  readonly console?: ConsoleSettings;
   readonly registry?: string;
   readonly calls: CallSettings;
   readonly retention?: { readonly days: number };
@@ -92,6 +94,7 @@ export function configSchema(folder: string): z.ZodType<Config> {
       ...storeShape(path),
       renamedFrom: yamlText.optional(),
       push: pushSchema.optional(),
+      console: consoleSchema(address).optional(),
       registry: path.optional(),
       calls: z
         .strictObject({
@@ -103,6 +106,7 @@ export function configSchema(folder: string): z.ZodType<Config> {
       limits: limitsSchema.prefault({}),
     })
     .superRefine(checkIdentitySettings)
+    .superRefine(checkConsoleSettings)
     .superRefine(checkClients);
 }
 
