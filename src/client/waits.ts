@@ -33,7 +33,9 @@ export interface Needs {
   /** The names of the scopes among them. */
   readonly scopes: readonly string[];
   /** The open approval requests. If a request was relayed from an agent that the task called, `agent` names it. */
-  readonly approvals: readonly { readonly id: string; readonly role: string; readonly agent?: string }[];
+  readonly approvals: readonly { readonly id: string; readonly role: string; readonly agent?: string;
+/** The request's page, if the agent that asks has a console. */
+readonly url?: string }[];
   /** Whether the task needs a current token. It may need further proofs as well. */
   readonly freshToken: boolean;
 }
@@ -85,10 +87,11 @@ export function statusNeeds(task: Task): Needs {
     ...proofsIn(needs),
     approvals: listOf(approvals)
       .filter(isJsonObject)
-      .map(({ id, role, agent }) => ({
+      .map(({ id, role, agent, url }) => ({
         id: String(id),
         role: String(role),
         ...(typeof agent === "string" && { agent }),
+        ...(typeof url === "string" && /^(https:\/\/|http:\/\/localhost:\d+\/)[!-~]+$/.test(url) && { url }),
       })),
     freshToken: freshToken === true,
   };

@@ -1,4 +1,4 @@
-import type { Caller } from "./caller.js";
+import { type Caller, consoleWorkload } from "./caller.js";
 import { digest } from "./id.js";
 
 /** Identifies the owner of a task: a hash of the tenant, the workload and the user. */
@@ -14,4 +14,15 @@ export function messageKey(owner: string, messageId: string): string {
 /** Whether two callers own the same tasks. */
 export function sameOwner(one: Caller, other: Caller): boolean {
   return one.tenant === other.tenant && one.workload === other.workload && one.user === other.user;
+}
+
+/** Identifies a user in a tenant, whichever workload acts for them. */
+export function personKey({ tenant, user }: Caller): string {
+  return digest(JSON.stringify([tenant, user]));
+}
+
+/** Whether `caller` counts as a task's owner. At the console, a person owns their tasks of every workload. */
+export function ownsTasksOf(caller: Caller, owner: Caller): boolean {
+  if (caller.workload !== consoleWorkload) return sameOwner(caller, owner);
+  return caller.tenant === owner.tenant && caller.user !== undefined && caller.user === owner.user;
 }

@@ -2,7 +2,7 @@
 
 import type { Caller } from "../core/caller.js";
 import { type Check, isApproval, isTokenProof, missingProofs, type Target } from "../core/decision.js";
-import { sameOwner } from "../core/owner.js";
+import { ownsTasksOf } from "../core/owner.js";
 import type { TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
 import type { Policy } from "../policy/policy.js";
 import { any, placeOf } from "../policy/rule.js";
@@ -142,7 +142,7 @@ export function accessTo(
   action: TaskAction = "read",
   earlier?: EarlierAccess,
 ): Access {
-  const owns = sameOwner(caller, task.owner);
+  const owns = ownsTasksOf(caller, task.owner);
   const ban = checkBan(policy, caller);
   if (ban) return { sees: "none", owns, banned: true, checks: [ban] };
   const oversight: Check[] = [];

@@ -1,4 +1,4 @@
-import type { Caller } from "../core/caller.js";
+import { type Caller, consoleWorkload } from "../core/caller.js";
 import { clock } from "../core/clock.js";
 import { unauthenticated } from "../core/errors.js";
 import { deepFreeze } from "../core/json.js";
@@ -67,6 +67,16 @@ export class Identity {
     return token instanceof Promise ? token.then((verified) => this.#admit(peer, verified)) : this.#admit(peer, token);
   }
 
+  /** Authenticates a person at the console by their access token alone. Their workload is `workload:console`. */
+  async authenticatePerson(authorization = ""): Promise<Session> {
+    const token = await this.#tokens.verify(authorization);
+    if (token.boundTo !== undefined) throw unauthenticated("The token is bound to a certificate, and a browser has none");
+    const objection: Objection = (now) => this.#refusalReason(undefined, token, now);
+    const reason = objection(clock.now());
+    if (reason) throw unauthenticated(reason);
+    return this.#sessionOf(deepFreeze({ ...token.caller, workload: consoleWorkload }), token, objection);
+  }
+
   async close(): Promise<void> {
     this.tls.close();
     this.#lapses.close();
@@ -95,14 +105,19 @@ export class Identity {
     const claimed = token?.caller ?? this.#callerWithoutToken;
     const objection: Objection = (now) => this.#refusalReason(peer, token, now);
     const caller = this.requires === "token" ? claimed : deepFreeze({ ...claimed, workload: peer?.workload });
-    const session: Session = {
+    if (caller.workload === consoleWorkload) throw unauthenticated(`Only the console may be ${consoleWorkload}`);
+    const session = this.#sessionOf(caller, token, objection);
+    const byPeer = this.#sessions.get(token ?? absent) ?? new WeakMap();
+    this.#sessions.set(token ?? absent, byPeer.set(peer ?? absent, session));
+    return session;
+  }
+
+  #sessionOf(caller: Caller, token: AccessToken | undefined, objection: Objection): Session {
+    return {
       caller,
       owner: ownerKey(caller),
       bearer: () => token && { issuer: token.issuer, token: token.text, expiresAt: token.expiresAt },
       watch: (lapsed) => this.#lapses.watch(objection, lapsed),
     };
-    const byPeer = this.#sessions.get(token ?? absent) ?? new WeakMap();
-    this.#sessions.set(token ?? absent, byPeer.set(peer ?? absent, session));
-    return session;
   }
 }

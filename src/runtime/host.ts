@@ -15,6 +15,8 @@ export interface Host {
   readonly limits: Limits;
   readonly telemetry: Telemetry;
   readonly metrics: Metrics;
+  /** The address of the console. Absent without one. */
+  readonly consoleUrl?: string;
   /** Absent without a registry. */
   readonly callees?: RegisteredAgents;
 }

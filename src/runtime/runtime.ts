@@ -215,7 +215,7 @@ export class Runtime {
           reason: "the owner's claims are too old",
         }),
       );
-      parkForProofs(log, host.limits, {
+      parkForProofs(log, host, {
         decisionId,
         pending: stillPending(record),
         inputComplete: true,
@@ -272,7 +272,7 @@ export class Runtime {
   ): void {
     const problem = inputComplete ? prepareForApprovers(this.host, log, skill, input, pending) : undefined;
     if (problem) this.#fail(log, problem);
-    else parkForProofs(log, this.host.limits, { decisionId, pending, inputComplete });
+    else parkForProofs(log, this.host, { decisionId, pending, inputComplete });
   }
 
   #fail(log: TaskLog, summary: string): undefined {

@@ -7,6 +7,7 @@ import type { Outcome } from "../core/decision.js";
 import { invalidField, permissionDenied, WardenError } from "../core/errors.js";
 import { isId } from "../core/id.js";
 import { type Json, measureJson } from "../core/json.js";
+import { personKey } from "../core/owner.js";
 import { describeData } from "../core/plain-data.js";
 import { approvalView, lockedView } from "../gates/approval-view.js";
 import { judgeApprover } from "../gates/approvers.js";
@@ -153,6 +154,7 @@ export async function decideApproval(
       });
       call.span.aboutDecision(decisionRecord.id);
       log.audit(decisionRecord);
+      log.alongside([host.store.people.addVerdict(personKey(caller), decisionRecord.id, id)]);
       if (outcome === "allow") {
         log.addEntry({
           kind: "approved",

@@ -8,7 +8,7 @@ import type { CallSpan } from "../telemetry/call-span.js";
 
 /** A call as its binding received it. */
 export interface Incoming {
-  readonly binding: "GRPC" | "JSONRPC" | "HTTP+JSON";
+  readonly binding: "GRPC" | "JSONRPC" | "HTTP+JSON" | "CONSOLE";
   readonly peer: Peer | undefined;
   /** `name` is in lower case. Repeated headers are joined by commas. */
   header(name: string): string | undefined;

@@ -8,13 +8,13 @@ import { auditRecord } from "../gates/audit.js";
 import { requireGroupsClaim } from "../gates/callers.js";
 import type { Identity } from "../identity/identity.js";
 import type { Session } from "../identity/session.js";
-import { type OperationName, operations, type RequestOf, type ResponseOf } from "../protocol/operations.js";
+import { type Operation, type OperationName, operations, type RequestOf, type ResponseOf } from "../protocol/operations.js";
 import type { Memory, Reservation } from "../runtime/capacity/memory.js";
 import type { Host } from "../runtime/host.js";
 import { CallSpan } from "../telemetry/call-span.js";
 import { GateSpan, traced } from "../telemetry/gate-span.js";
 import { traceIds } from "../telemetry/log.js";
-import type { Incoming, Reserve, Sink } from "./call.js";
+import type { Call, Incoming, Reserve, Sink } from "./call.js";
 import { activateExtensions, checkVersion, protocolVersion } from "./negotiation.js";
 import { createHandlers, type Handlers, type Service } from "./operations.js";
 import { RateLimit } from "./rate-limit.js";
@@ -48,13 +48,39 @@ export class Gateway {
    * of a streaming operation. If the operation's name is in the request's body, `named` is a function that finds it.
    * Both functions run only after the caller is authenticated.
    */
-  async serve<Name extends OperationName>(
+  serve<Name extends OperationName>(
     named: Name | ((reserve: Reserve) => Promise<Name>),
     incoming: Incoming,
     read: (reserve: Reserve) => RequestOf<Name> | Promise<RequestOf<Name>>,
     sink?: Sink,
   ): Promise<ResponseOf<Name>> {
-    const span = new CallSpan(this.#host, incoming, typeof named === "string" ? operations[named] : undefined);
+    return this.admit(incoming, typeof named === "string" ? operations[named] : undefined, async (call, reserve) => {
+      const { span, caller, context } = call;
+      const name = typeof named === "string" ? named : await named(reserve);
+      if (name !== named) span.aboutMethod(operations[name]);
+      const { isA2a } = operations[name];
+      if (isA2a) {
+        checkVersion(incoming);
+        span.aboutVersion(protocolVersion);
+      }
+      const extensions = isA2a ? activateExtensions(incoming, this.#service.cards.extensions) : [];
+      const request = await read(reserve);
+      if ("tenant" in request && request.tenant !== "" && request.tenant !== caller.tenant)
+        await this.#refuseTenant(caller, context);
+      return this.#handlers[name]({ ...call, extensions }, request, sink);
+    });
+  }
+
+  /**
+   * Runs gate 1 and the limits, and then `work`. It rejects only with a `WardenError`. A route that is no operation calls
+   * this directly, and must refuse a banned caller itself.
+   */
+  async admit<Result>(
+    incoming: Incoming,
+    operation: Operation | undefined,
+    work: (call: Call, reserve: Reserve) => Promise<Result>,
+  ): Promise<Result> {
+    const span = new CallSpan(this.#host, incoming, operation);
     const { context } = span;
     let refusal: WardenError | undefined;
     let caller: Caller | undefined;
@@ -73,22 +99,7 @@ export class Gateway {
         requestMemory ??= this.#memory.open(holder);
         requestMemory.take(bytes);
       };
-      const name = typeof named === "string" ? named : await named(reserve);
-      if (name !== named) span.aboutMethod(operations[name]);
-      const { isA2a } = operations[name];
-      if (isA2a) {
-        checkVersion(incoming);
-        span.aboutVersion(protocolVersion);
-      }
-      const extensions = isA2a ? activateExtensions(incoming, this.#service.cards.extensions) : [];
-      const request = await read(reserve);
-      if ("tenant" in request && request.tenant !== "" && request.tenant !== caller.tenant)
-        await this.#refuseTenant(caller, context);
-      return await this.#handlers[name](
-        { incoming, session, caller, extensions, span, context, memory },
-        request,
-        sink,
-      );
+      return await work({ incoming, session, caller, extensions: [], span, context, memory }, reserve);
     } catch (error) {
       refusal = this.#refusal(error, caller, context);
       throw refusal;
@@ -107,7 +118,9 @@ export class Gateway {
   async #authenticate(incoming: Incoming, context: Context): Promise<Session> {
     const gate = new GateSpan(this.#host, "identity", context);
     try {
-      const session = await this.#identity.authenticate(incoming.peer, incoming.header("authorization"));
+      const session = await (incoming.binding === "CONSOLE"
+        ? this.#identity.authenticatePerson(incoming.header("authorization"))
+        : this.#identity.authenticate(incoming.peer, incoming.header("authorization")));
       requireGroupsClaim(this.#host.policies.current, session.caller);
       gate.admit(session.caller);
       return session;

@@ -36,7 +36,7 @@ const migrations: readonly ((types: Driver["types"]) => string[])[] = [
   ],
   // Format 2 also adds kinds of entries that restrict a task's content. An older server would ignore them, so it must
   // not open the store.
-  () => [
+  ({ key, clustered }) => [
     "alter table events add column writer integer not null default 0",
     "alter table events rename column bulky to kind",
     "alter table tasks add column writer integer not null default 0",
@@ -44,6 +44,11 @@ const migrations: readonly ((types: Driver["types"]) => string[])[] = [
     // The default marks every task of format 1, without rewriting the table.
     "alter table tasks add column to_compact integer not null default 1",
     "create index tasks_to_compact on tasks (id) where to_compact = 1",
+    `create table sessions (id ${key} primary key, expires_at bigint not null) ${clustered}`,
+    `create table owners (owner ${key} primary key, person ${key} not null) ${clustered}`,
+    "create index owners_by_person on owners (person)",
+    `create table verdicts (person ${key} not null, id ${key} not null, approval_id ${key} not null,
+       primary key (person, id)) ${clustered}`,
   ],
 ];
 

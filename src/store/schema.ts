@@ -53,6 +53,12 @@ export interface Tables {
     retry_at: number;
   };
   audit: { chain: number; seq: number; id: string; task_id: string | null; body: string; mac: string };
+  /** The console's sessions that have not ended. */
+  sessions: { id: string; expires_at: number };
+  /** The `personKey` behind each task owner. Only a server with a console fills it. */
+  owners: { owner: string; person: string };
+  /** The audit record of each approval or rejection, by the `personKey` of who gave it. */
+  verdicts: { person: string; id: string; approval_id: string };
   /** The live replicas. A slot is the number of an audit chain too. */
   workers: { slot: number; id: string; lease_until: number };
 }

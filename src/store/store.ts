@@ -6,6 +6,8 @@
  */
 import type { Telemetry } from "../telemetry/telemetry.js";
 import { ApprovalQueue } from "./approval-queue.js";
+import { AuditSearch } from "./audit/search.js";
+import { People, SessionTable } from "./console-tables.js";
 import { Committer } from "./committer.js";
 import { Compaction } from "./compaction.js";
 import type { Driver, Replica } from "./driver.js";
@@ -37,6 +39,9 @@ export class Store {
   readonly webhooks: WebhookTable;
   readonly expiry: Expiry;
   readonly feed: Feed;
+  readonly sessions: SessionTable;
+  readonly people: People;
+  readonly auditSearch: AuditSearch;
   readonly compaction: Compaction;
   readonly #commitListeners: ((change: TaskChange) => void)[] = [];
   readonly #cancelListeners: ((taskId: string) => void)[] = [];
@@ -55,6 +60,9 @@ export class Store {
     this.webhooks = new WebhookTable(driver.db);
     this.expiry = new Expiry(driver.db);
     this.compaction = new Compaction(driver);
+    this.sessions = new SessionTable(driver.db);
+    this.people = new People(driver.db);
+    this.auditSearch = new AuditSearch(driver.db);
     this.feed = new Feed(this.tasks);
   }
 

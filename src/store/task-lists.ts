@@ -15,6 +15,8 @@ export interface ListScope {
 export interface ListFilter {
   readonly states: readonly number[];
   readonly contextId?: string;
+  /** Only pages are filtered by it, and totals are not. */
+  readonly skill?: string;
   /** The earliest status time. */
   readonly since?: number;
 }
@@ -58,7 +60,8 @@ export class TaskLists {
     after: Cursor | undefined,
     size: number,
   ): Promise<(Position & Cursor)[]> {
-    const tops = this.#ranges(scope, filter, oneGroupEach).map((range) => {
+    const tops = this.#ranges(scope, filter, oneGroupEach).map((all) => {
+      const range = filter.skill === undefined ? all : all.where("skill", "=", filter.skill);
       const rest = after ? range.where(sql<boolean>`(status_at, id) < (${after.status_at}, ${after.id})`) : range;
       return newest(rest.select(["id", "seq", "status_at"]), size);
     });

@@ -81,7 +81,7 @@ export interface Approved {
 export interface Relayed {
   readonly agent: string;
   readonly needs: readonly string[];
-  readonly approvals: readonly { readonly id: string; readonly role: string }[];
+  readonly approvals: readonly { readonly id: string; readonly role: string; readonly url?: string }[];
   /** The callee's status text. It is set only if the callee names no proof. */
   readonly words?: string;
 }

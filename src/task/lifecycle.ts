@@ -77,7 +77,7 @@ export function joinMissingProofs(one: MissingProofs, other: MissingProofs): Mis
 }
 
 /** Opens an approval request for each approval that is missing. A request that is open already keeps its id and expiry. */
-export function parkForProofs(log: TaskLog, limits: Limits, shortfall: MissingProofs, progress = 0): void {
+export function parkForProofs(log: TaskLog, { limits, consoleUrl }: { readonly limits: Limits; readonly consoleUrl?: string }, shortfall: MissingProofs, progress = 0): void {
   const { decisionId, pending, inputComplete, freshToken, relayed = [], watching } = shortfall;
   const open = log.record.wait?.requests ?? [];
   const requestFor = ({ binding }: Pending, role: string): ApprovalRequest =>
@@ -95,5 +95,5 @@ export function parkForProofs(log: TaskLog, limits: Limits, shortfall: MissingPr
   const until = Math.min(secondsFromNow(limits.parkedSeconds), ...requests.map((request) => request.until));
   const wait: Wait = { until, pending, requests, freshToken, relayed, watching };
   log.addEntry({ kind: "parked", wait, progress });
-  changeState(log, authRequired, proofsNotice(decisionId, wait));
+  changeState(log, authRequired, proofsNotice(decisionId, wait, consoleUrl));
 }

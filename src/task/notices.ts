@@ -63,13 +63,18 @@ export function needsOf({ pending, relayed = [] }: Pick<Wait, "pending" | "relay
   return missingProofs([...pending, ...relayed]);
 }
 
-export function proofsNotice(decisionId: string, wait: Wait): Message {
+/** The address of a request's page at the console. */
+export function approvalUrl(consoleUrl: string, id: string): string {
+  return `${consoleUrl}/approvals/${id}`;
+}
+
+export function proofsNotice(decisionId: string, wait: Wait, consoleUrl?: string): Message {
   const { requests, relayed = [], until, freshToken } = wait;
   const data: JsonObject = {
     decisionId,
     needs: needsOf(wait),
     approvals: [
-      ...requests.map(({ id, role }) => ({ id, role })),
+      ...requests.map(({ id, role }) => ({ id, role, ...(consoleUrl && { url: approvalUrl(consoleUrl, id) }) })),
       ...relayed.flatMap(({ agent, approvals }) => approvals.map((each) => ({ ...each, agent }))),
     ],
     expiresAt: new Date(until).toISOString(),

@@ -19,7 +19,7 @@ import { attribute, other } from "./names.js";
 import type { Reporter } from "./reporter.js";
 import type { TracedTask } from "./task-trace.js";
 
-const systems = { GRPC: "grpc", JSONRPC: "jsonrpc", "HTTP+JSON": "http_json" } as const;
+const systems = { GRPC: "grpc", JSONRPC: "jsonrpc", "HTTP+JSON": "http_json", CONSOLE: "console" } as const;
 
 interface IncomingCall {
   readonly binding: keyof typeof systems;

@@ -156,7 +156,7 @@ export class AgentCall {
     const relayed: Relayed = {
       agent: this.#state.agent,
       needs: proofs,
-      approvals: approvals.map(({ id, role }) => ({ id, role })),
+      approvals: approvals.map(({ id, role, url }) => ({ id, role, ...(url && { url }) })),
       words,
     };
     output.checked(notice(JSON.stringify(relayed)));

@@ -183,7 +183,7 @@ export class Run {
     const { lateStep, progressReports } = this.#journal;
     const targets = shortfall.pending.flatMap((pending) => pending.targets);
     if (lateStep !== undefined) this.log.addEntry({ kind: "overlap", step: lateStep, targets });
-    parkForProofs(this.log, this.#start.host.limits, shortfall, progressReports);
+    parkForProofs(this.log, this.#start.host, shortfall, progressReports);
     this.#close();
   }
 
