@@ -33,9 +33,13 @@ export interface Needs {
   /** The names of the scopes among them. */
   readonly scopes: readonly string[];
   /** The open approval requests. If a request was relayed from an agent that the task called, `agent` names it. */
-  readonly approvals: readonly { readonly id: string; readonly role: string; readonly agent?: string;
-/** The request's page, if the agent that asks has a console. */
-readonly url?: string }[];
+  readonly approvals: readonly {
+    readonly id: string;
+    readonly role: string;
+    readonly agent?: string;
+    /** The request's page, if the agent that asks has a console. */
+    readonly url?: string;
+  }[];
   /** Whether the task needs a current token. It may need further proofs as well. */
   readonly freshToken: boolean;
 }

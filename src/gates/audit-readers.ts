@@ -12,5 +12,9 @@ export function checkAuditReader(policy: Policy, caller: Caller): Check {
   const target = { resource: "decisions", action: "audit", classification: policy.classifications[0] ?? "" };
   const decision = policy.data(caller, target);
   const isTooBroad = decision.outcome !== "deny" && !policy.allowsByName(caller, target);
-  return { gate: "data", target, ...(isTooBroad ? deniedBecause("no allow names the workload and the action") : decision) };
+  return {
+    gate: "data",
+    target,
+    ...(isTooBroad ? deniedBecause("no allow names the workload and the action") : decision),
+  };
 }

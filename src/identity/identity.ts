@@ -70,7 +70,8 @@ export class Identity {
   /** Authenticates a person at the console by their access token alone. Their workload is `workload:console`. */
   async authenticatePerson(authorization = ""): Promise<Session> {
     const token = await this.#tokens.verify(authorization);
-    if (token.boundTo !== undefined) throw unauthenticated("The token is bound to a certificate, and a browser has none");
+    if (token.boundTo !== undefined)
+      throw unauthenticated("The token is bound to a certificate, and a browser has none");
     const objection: Objection = (now) => this.#refusalReason(undefined, token, now);
     const reason = objection(clock.now());
     if (reason) throw unauthenticated(reason);

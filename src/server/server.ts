@@ -101,7 +101,16 @@ async function assemble(config: Config, options: ServerOptions, defer: Defer): P
   defer(() => calling?.close());
 
   const metrics = new Metrics(telemetry.meter, agent.skills);
-  const host = { agent, policies, store, limits, telemetry, metrics, callees: calling?.callees, consoleUrl: config.console?.url };
+  const host = {
+    agent,
+    policies,
+    store,
+    limits,
+    telemetry,
+    metrics,
+    callees: calling?.callees,
+    consoleUrl: config.console?.url,
+  };
   defer(containExceptions());
   const runtime = new Runtime(host);
   const streams = new Streams(host);

@@ -8,7 +8,13 @@ import { auditRecord } from "../gates/audit.js";
 import { requireGroupsClaim } from "../gates/callers.js";
 import type { Identity } from "../identity/identity.js";
 import type { Session } from "../identity/session.js";
-import { type Operation, type OperationName, operations, type RequestOf, type ResponseOf } from "../protocol/operations.js";
+import {
+  type Operation,
+  type OperationName,
+  operations,
+  type RequestOf,
+  type ResponseOf,
+} from "../protocol/operations.js";
 import type { Memory, Reservation } from "../runtime/capacity/memory.js";
 import type { Host } from "../runtime/host.js";
 import { CallSpan } from "../telemetry/call-span.js";

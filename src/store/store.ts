@@ -7,9 +7,9 @@
 import type { Telemetry } from "../telemetry/telemetry.js";
 import { ApprovalQueue } from "./approval-queue.js";
 import { AuditSearch } from "./audit/search.js";
-import { People, SessionTable } from "./console-tables.js";
 import { Committer } from "./committer.js";
 import { Compaction } from "./compaction.js";
+import { People, SessionTable } from "./console-tables.js";
 import type { Driver, Replica } from "./driver.js";
 import { Expiry } from "./expiry.js";
 import { plainFault, read } from "./fault.js";

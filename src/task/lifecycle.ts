@@ -77,7 +77,12 @@ export function joinMissingProofs(one: MissingProofs, other: MissingProofs): Mis
 }
 
 /** Opens an approval request for each approval that is missing. A request that is open already keeps its id and expiry. */
-export function parkForProofs(log: TaskLog, { limits, consoleUrl }: { readonly limits: Limits; readonly consoleUrl?: string }, shortfall: MissingProofs, progress = 0): void {
+export function parkForProofs(
+  log: TaskLog,
+  { limits, consoleUrl }: { readonly limits: Limits; readonly consoleUrl?: string },
+  shortfall: MissingProofs,
+  progress = 0,
+): void {
   const { decisionId, pending, inputComplete, freshToken, relayed = [], watching } = shortfall;
   const open = log.record.wait?.requests ?? [];
   const requestFor = ({ binding }: Pending, role: string): ApprovalRequest =>

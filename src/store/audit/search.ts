@@ -74,7 +74,12 @@ export class AuditSearch {
       const older = next === undefined ? all : all.where("id", "<", next);
       const [edge] = await read(older.select("id").limit(1).offset(rowsPerQuery));
       const window = edge ? older.where("id", ">=", edge.id) : older;
-      const rows = await read(window.select(["id", "body"]).where(isLikely).limit(4 * size));
+      const rows = await read(
+        window
+          .select(["id", "body"])
+          .where(isLikely)
+          .limit(4 * size),
+      );
       for (const { body } of rows) {
         const record = JSON.parse(body) as AuditRecord;
         if (!matches(record, query)) continue;
