@@ -3,7 +3,9 @@ import { invalidFields, WardenError } from "../core/errors.js";
 import type { ArtifactSchemas } from "../core/schemas.js";
 import { violationsOf } from "../core/violations.js";
 import type { AgentCard, Message, Part, Task } from "../gen/lf/a2a/v1/a2a.js";
+import type { Approval } from "../gen/warden/v1/approvals.js";
 import { contentOf } from "../protocol/parts.js";
+import { Approvals, type DecideOptions } from "./approvals.js";
 import { hasReason, Undelivered } from "./call-error.js";
 import type { CallOptions, Connection } from "./connection.js";
 import { Conversation, type ConversationOptions, type Credentials, steppedUp } from "./conversation.js";
@@ -63,11 +65,13 @@ function withheldError(task: Task): WardenError {
 export class AgentClient {
   readonly #connection: Connection;
   readonly #credentials: Credentials;
+  readonly #approvals: Approvals;
   readonly #release: () => Promise<void>;
 
   constructor(connection: Connection, credentials: Credentials, release: () => Promise<void>) {
     this.#connection = connection;
     this.#credentials = credentials;
+    this.#approvals = new Approvals(connection, credentials);
     this.#release = release;
   }
 
@@ -180,6 +184,46 @@ export class AgentClient {
       const task = await this.#rereadIfWithheld(listed, options, filter.historyLength);
       yield task === listed || filter.includeArtifacts ? task : { ...task, artifacts: [] };
     }
+  }
+
+  /**
+   * Lists the approval requests that wait for this caller, oldest first. A request with `needs` shows nothing else
+   * until the token has those proofs. The client gets the ones that are in `stepUp`.
+   *
+   * @example
+   * ```ts
+   * for await (const { id, requester, input } of legal.approvals()) console.log(id, requester?.user, input);
+   * ```
+   */
+  approvals(options: PlainOptions = {}): AsyncGenerator<Approval> {
+    return this.#approvals.list(options);
+  }
+
+  /**
+   * Approves a request, and returns what was approved. The task goes on by itself once it has all that it needs.
+   *
+   * @throws `WardenError` with the reason `NOT_FOUND` if the request is closed or this caller may not decide it, and
+   * `PERMISSION_DENIED` if their token lacks a proof. After `UNAVAILABLE`, list the requests to see if it is still open.
+   * @example
+   * ```ts
+   * await legal.approve(requestId, { reason: "Spoke to Sam" });
+   * ```
+   */
+  approve(id: string, options: DecideOptions = {}): Promise<Approval> {
+    return this.#approvals.decide("approve", id, options);
+  }
+
+  /**
+   * Rejects a request, which ends its task, and returns what was rejected.
+   *
+   * @throws The same errors as {@link AgentClient.approve}.
+   * @example
+   * ```ts
+   * await legal.reject(requestId, { reason: "Not before Friday" });
+   * ```
+   */
+  reject(id: string, options: DecideOptions = {}): Promise<Approval> {
+    return this.#approvals.decide("reject", id, options);
   }
 
   /** Closes the connections and stops watching the certificate files. It cancels no task. */

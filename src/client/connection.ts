@@ -14,7 +14,7 @@ import type { JSONWebKeySet } from "jose";
 import type * as a2a from "../gen/lf/a2a/v1/a2a.js";
 import type { Approval, DecideRequest, ListApprovalsResponse } from "../gen/warden/v1/approvals.js";
 import { type Conventions, conventionsOf } from "../protocol/conventions.js";
-import type { OperationName } from "../protocol/operations.js";
+import { type OperationName, operations } from "../protocol/operations.js";
 import { hasReason, invalidResponse, Undelivered, undelivered } from "./call-error.js";
 import { CardSource, cardUrlOf } from "./card-source.js";
 import type { Binding, Headers } from "./link.js";
@@ -99,7 +99,6 @@ export const defaultTries = 6;
 export const defaultTimeoutSeconds = 60;
 /** A route that could not be reached is tried last for this long. */
 const demotedMs = 60_000;
-const grpcOnlyOperations: readonly OperationName[] = ["listApprovals", "approve", "reject"];
 
 export class Connection {
   readonly tries: number;
@@ -230,11 +229,13 @@ export class Connection {
     }
     this.#demotedUntil.clear();
     this.#cards.expire();
-    throw failure ?? new Undelivered("UNSUPPORTED_OPERATION", "Approvals need gRPC, which the card does not offer");
+    throw (
+      failure ?? new Undelivered("UNSUPPORTED_OPERATION", "Approvals need gRPC or REST, and only JSON-RPC is available")
+    );
   }
 
-  #orderRoutes(routes: readonly Route[], operation: OperationName): readonly Route[] {
-    if (grpcOnlyOperations.includes(operation)) return routes.filter(({ binding }) => binding === "GRPC");
+  #orderRoutes(offered: readonly Route[], operation: OperationName): readonly Route[] {
+    const routes = operations[operation].isA2a ? offered : offered.filter(({ binding }) => binding !== "JSONRPC");
     if (this.#demotedUntil.size === 0) return routes;
     const rank = ({ url }: Route): number => Number((this.#demotedUntil.get(url.href) ?? 0) > Date.now());
     return routes.toSorted((one, other) => rank(one) - rank(other));

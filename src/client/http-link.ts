@@ -3,7 +3,7 @@
 import { createParser } from "eventsource-parser";
 import { messageOf } from "../core/errors.js";
 import { isJsonObject, type JsonObject } from "../core/json.js";
-import { type A2aOperationName, type OperationName, operations, restBindings } from "../protocol/operations.js";
+import { type OperationName, operations, restBindings } from "../protocol/operations.js";
 import { type JsonCodec, jsonCodec } from "../protocol/proto-json.js";
 import { invalidResponse } from "./call-error.js";
 import { bodyText, connectionError, type HttpResponse, httpDispatcher, parseJson } from "./http.js";
@@ -22,7 +22,7 @@ function jsonRpcRequest({ pathname, search }: URL, method: string, params: JsonO
 }
 
 function restRequest({ pathname }: URL, name: OperationName, { tenant, id, ...fields }: JsonObject): HttpRequest {
-  const { verbs, path } = restBindings[name as A2aOperationName];
+  const { verbs, path } = restBindings[name];
   const [method] = verbs;
   const base = pathname.replace(/\/$/, "") + (tenant ? `/${encodeURIComponent(String(tenant))}` : "");
   const whole = base + path.replace("{id}", encodeURIComponent(String(id ?? "")));

@@ -11,9 +11,10 @@ async function* pages<Page extends { nextPageToken: string }>(
   connection: Connection,
   options: CallOptions,
   fetchPage: (pageToken: string) => Promise<Page>,
+  firstToken = "",
 ): AsyncGenerator<Page> {
   const seen = new Set<string>();
-  let pageToken = "";
+  let pageToken = firstToken;
   do {
     if (seen.has(pageToken)) throw invalidResponse("The agent's pages go round in a circle");
     seen.add(pageToken);
@@ -34,7 +35,12 @@ export async function* listTasks(
     yield* page.tasks;
 }
 
-export async function* listApprovals(connection: Connection, options: CallOptions): AsyncGenerator<Approval> {
-  for await (const page of pages(connection, options, (pageToken) => connection.approvals(pageToken, options)))
+/** `after` is the id of a request. Only later ones are listed. */
+export async function* listApprovals(
+  connection: Connection,
+  options: CallOptions,
+  after?: string,
+): AsyncGenerator<Approval> {
+  for await (const page of pages(connection, options, (pageToken) => connection.approvals(pageToken, options), after))
     yield* page.approvals;
 }

@@ -20,7 +20,7 @@ export type ResponseOf<Name extends OperationName> = GrpcMethods[Name]["response
 export interface RestBinding {
   /** The server accepts any of these HTTP methods, and the client uses the first. */
   readonly verbs: readonly [string, ...string[]];
-  /** A request may put `/{tenant}` before this path. */
+  /** A request of A2A may put `/{tenant}` before this path. */
   readonly path: string;
 }
 
@@ -30,7 +30,7 @@ export interface Operation {
   readonly method: string;
   /** Such as `lf.a2a.v1.A2AService/SendMessage`. */
   readonly fullName: string;
-  /** The approval service is not part of A2A, and is served on gRPC alone. */
+  /** The approval service is not part of A2A, and is not served on JSON-RPC. */
   readonly isA2a: boolean;
   readonly streams: boolean;
   readonly request: DescMessage;
@@ -40,7 +40,7 @@ export interface Operation {
 
 const webhooks = "/tasks/{taskId}/pushNotificationConfigs";
 
-export const restBindings: Readonly<Record<A2aOperationName, RestBinding>> = {
+export const restBindings: Readonly<Record<OperationName, RestBinding>> = {
   sendMessage: { verbs: ["POST"], path: "/message:send" },
   sendStreamingMessage: { verbs: ["POST"], path: "/message:stream" },
   getTask: { verbs: ["GET"], path: "/tasks/{id}" },
@@ -53,6 +53,9 @@ export const restBindings: Readonly<Record<A2aOperationName, RestBinding>> = {
   listTaskPushNotificationConfigs: { verbs: ["GET"], path: webhooks },
   deleteTaskPushNotificationConfig: { verbs: ["DELETE"], path: `${webhooks}/{id}` },
   getExtendedAgentCard: { verbs: ["GET"], path: "/extendedAgentCard" },
+  listApprovals: { verbs: ["GET"], path: "/approvals" },
+  approve: { verbs: ["POST"], path: "/approvals/{id}:approve" },
+  reject: { verbs: ["POST"], path: "/approvals/{id}:reject" },
 };
 
 function operationsOf(service: string): Operation[] {

@@ -2,7 +2,7 @@
 
 import type { WardenError } from "../../core/errors.js";
 import type { JsonObject } from "../../core/json.js";
-import type { A2aOperationName } from "../../protocol/operations.js";
+import type { OperationName } from "../../protocol/operations.js";
 import type { Incoming, Reserve, Sink } from "../../service/call.js";
 import type { Gateway } from "../../service/gateway.js";
 import type { ErrorAnswer } from "./errors.js";
@@ -27,7 +27,7 @@ export async function serveJson(gateway: Gateway, exchange: HttpExchange, format
   const given = format.operation;
   let operation = given as JsonOperation;
   let events: EventStream | undefined;
-  const find = async (reserve: Reserve): Promise<A2aOperationName> => {
+  const find = async (reserve: Reserve): Promise<OperationName> => {
     operation = await (given as (reserve: Reserve) => Promise<JsonOperation>)(reserve);
     return operation.name;
   };

@@ -1,15 +1,16 @@
-/** The A2A operations as JSON-RPC and REST see them. */
+/** The operations as JSON-RPC and REST see them. */
 
 import type { DescField } from "@bufbuild/protobuf";
 import { isJsonObject, type JsonObject } from "../../core/json.js";
-import { type A2aOperationName, type Operation, operations, type RequestOf } from "../../protocol/operations.js";
+import { type Operation, type OperationName, operations, type RequestOf } from "../../protocol/operations.js";
 import { jsonCodec } from "../../protocol/proto-json.js";
 import { checkCount, maxParts } from "../../service/requests.js";
 
-export type A2aRequest = RequestOf<A2aOperationName>;
+export type A2aRequest = RequestOf<OperationName>;
 
 export interface JsonOperation {
-  readonly name: A2aOperationName;
+  readonly name: OperationName;
+  readonly isA2a: boolean;
   /** Its name in JSON-RPC. */
   readonly method: string;
   readonly streams: boolean;
@@ -33,10 +34,11 @@ function checkPartCount(json: unknown): void {
   if (Array.isArray(parts)) checkCount("message.parts", parts, maxParts);
 }
 
-function operationOf({ name, method, streams, request, response }: Operation): JsonOperation {
+function operationOf({ name, isA2a, method, streams, request, response }: Operation): JsonOperation {
   const { fromJson } = jsonCodec<A2aRequest>(request.typeName);
   return {
-    name: name as A2aOperationName,
+    name,
+    isA2a,
     method,
     streams,
     fields: request.fields,
@@ -48,6 +50,4 @@ function operationOf({ name, method, streams, request, response }: Operation): J
   };
 }
 
-export const jsonOperations: readonly JsonOperation[] = Object.values(operations)
-  .filter(({ isA2a }) => isA2a)
-  .map(operationOf);
+export const jsonOperations: readonly JsonOperation[] = Object.values(operations).map(operationOf);

@@ -13,7 +13,9 @@ import { type A2aRequest, type JsonOperation, jsonOperations } from "./json-oper
 
 type Id = string | number | null;
 
-const byMethod: ReadonlyMap<unknown, JsonOperation> = new Map(jsonOperations.map((each) => [each.method, each]));
+const byMethod: ReadonlyMap<unknown, JsonOperation> = new Map(
+  jsonOperations.filter(({ isA2a }) => isA2a).map((each) => [each.method, each]),
+);
 
 /**
  * The limits for reading the body of a call that was refused before its body was read. The body is read only to put the

@@ -9,15 +9,15 @@ import { type JsonOperation, jsonOperations } from "./json-operations.js";
  * Turns a path template into a pattern. A task id ends at a colon, which starts a verb such as `:cancel`. A webhook id
  * is chosen by the caller, and may contain a colon.
  */
-function patternOf(template: string): RegExp {
+function patternOf(template: string, takesTenant: boolean): RegExp {
   const path = template.replace(/tasks\/{(\w+)}/, "tasks/(?<$1>[^/:]*)").replace("{id}", "(?<id>[^/]*)");
-  return new RegExp(`^(?:/(?<tenant>[^/]+))?${path}$`);
+  return new RegExp(`^${takesTenant ? "(?:/(?<tenant>[^/]+))?" : ""}${path}$`);
 }
 
 const routes = jsonOperations
   .map((operation) => {
     const { verbs: methods, path: template } = restBindings[operation.name];
-    return { operation, methods, pattern: patternOf(template), hasId: template.includes("{") };
+    return { operation, methods, pattern: patternOf(template, operation.isA2a), hasId: template.includes("{") };
   })
   // Try routes without an id first, so that /tasks/tasks lists the tasks of a tenant called "tasks".
   .sort((one, other) => Number(one.hasId) - Number(other.hasId));
@@ -30,8 +30,8 @@ export interface RestRoute {
 
 export function routeOf(method: string, path: string): RestRoute | undefined {
   for (const { operation, methods, pattern } of routes) {
-    const fields = methods.includes(method) && pattern.exec(path)?.groups;
-    if (fields) return { operation, fields };
+    const match = methods.includes(method) && pattern.exec(path);
+    if (match) return { operation, fields: match.groups ?? {} };
   }
   return undefined;
 }
