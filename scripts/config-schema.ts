@@ -14,7 +14,7 @@ const meanings = new Map(
   ]),
 );
 const unexplained: string[] = [];
-const variable: Node = { type: "string", pattern: "\\$\\{\\w+\\}" };
+const variable: Node = { type: "string", pattern: "\\$\\{(\\w+|file:.+)\\}" };
 
 /** Adds the descriptions, and lets a variable stand wherever a value must have a certain form. */
 function annotate(node: Node, path: readonly string[]): Node {

@@ -13,13 +13,14 @@ import { type Context, propagation, context as traceContext } from "@opentelemet
 import type { JSONWebKeySet } from "jose";
 import type * as a2a from "../gen/lf/a2a/v1/a2a.js";
 import type { Approval, DecideRequest, ListApprovalsResponse } from "../gen/warden/v1/approvals.js";
+import { isLoopback } from "../network/addresses.js";
 import { type Conventions, conventionsOf } from "../protocol/conventions.js";
 import { type OperationName, operations } from "../protocol/operations.js";
 import { hasReason, invalidResponse, Undelivered, undelivered } from "./call-error.js";
 import { CardSource, cardUrlOf } from "./card-source.js";
 import type { Binding, Headers } from "./link.js";
 import { Links } from "./links.js";
-import { isLoopback, type Route, routesOf } from "./routes.js";
+import { type Route, routesOf } from "./routes.js";
 import { TimedOut, unlessAborted, unlessWithdrawn, withinTimeout } from "./timeouts.js";
 import type { TlsSource } from "./tls-source.js";
 import type { TokenSource } from "./tokens.js";

@@ -1,4 +1,3 @@
-import { isIP } from "node:net";
 import { createSecureContext } from "node:tls";
 import {
   CallCredentials,
@@ -13,6 +12,7 @@ import { bareHost } from "../core/bare-host.js";
 import { messageOf, type Reason, WardenError } from "../core/errors.js";
 import { BadRequest, ErrorInfo, RetryInfo } from "../gen/google/rpc/error_details.js";
 import { Status } from "../gen/google/rpc/status.js";
+import { outboundChannel } from "../network/grpc-channel.js";
 import { grpcMethods } from "../protocol/operations.js";
 import { invalidResponse, isReason, unreachable } from "./call-error.js";
 import { connectMs, type Link, type LinkTls, maxResponseBytes } from "./link.js";
@@ -69,19 +69,14 @@ function credentialsOf(host: string, tls: LinkTls | undefined): ChannelCredentia
 /** Creates a gRPC link. Without `tls`, the link is not encrypted. */
 export function grpcLink({ url }: Route, tls: LinkTls | undefined): Link {
   const address = `${url.hostname}:${url.port || (tls ? 443 : 80)}`;
-  const host = bareHost(url.hostname);
-  // Without the `dns:` scheme, a host called "unix" would be read as a socket file.
-  const client = new Client(`dns:${address}`, credentialsOf(host, tls), {
-    // grpc-js always sends a server name (SNI), and TLS forbids an IP address there. The certificate is still checked
-    // against `host`.
-    ...(isIP(host) && { "grpc.ssl_target_name_override": "unnamed.invalid" }),
+  const channel = outboundChannel(url, credentialsOf(bareHost(url.hostname), tls), {
     "grpc.max_receive_message_length": maxResponseBytes,
     "grpc.use_local_subchannel_pool": 1,
     "grpc.enable_channelz": 0,
-    "grpc.enable_http_proxy": 0,
     // A service config from DNS could otherwise turn on retries, which could run a message twice.
     "grpc.service_config_disable_resolution": 1,
   });
+  const client = new Client(...channel);
   return {
     close: () => client.close(),
     start(operation, request, headers) {

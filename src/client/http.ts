@@ -1,21 +1,19 @@
 /** The HTTP client for cards and for the two JSON bindings. It does not follow redirects. */
-import { Agent, buildConnector, type Dispatcher } from "undici";
+import type { Dispatcher } from "undici";
 import { messageOf, WardenError } from "../core/errors.js";
+import { outboundDispatcher } from "../network/dispatcher.js";
 import { causeOf, invalidResponse, unreachable } from "./call-error.js";
 import { connectMs, type LinkTls } from "./link.js";
 
 export type HttpResponse = Dispatcher.ResponseData;
 
 export function httpDispatcher(tls: LinkTls | undefined): Dispatcher {
-  // TLS sessions are not cached, because a resumed session would skip the check of the server's identity.
-  const connect = buildConnector({ ...tls, timeout: connectMs, maxCachedSessions: 0 });
-  return new Agent({
+  return outboundDispatcher({
+    // TLS sessions are not cached, because a resumed session would skip the check of the server's identity.
+    tls: { ...tls, timeout: connectMs, maxCachedSessions: 0 },
     headersTimeout: 0,
     bodyTimeout: 0,
-    connect: (options, done) =>
-      connect(options, (error, socket) =>
-        error ? done(unreachable(options.host ?? options.hostname, error), null) : done(null, socket),
-      ),
+    connectError: unreachable,
   });
 }
 

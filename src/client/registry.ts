@@ -11,8 +11,8 @@ import { z } from "zod";
 import { flag, positiveNumber } from "../core/settings.js";
 import { readYaml } from "../core/yaml-file.js";
 import { readCas } from "../identity/pem-file.js";
+import { isLoopback } from "../network/addresses.js";
 import { Connection, defaultTimeoutSeconds, defaultTries } from "./connection.js";
-import { isLoopback } from "./routes.js";
 import { readSigner } from "./signer.js";
 import { currentTls, type TlsSource } from "./tls-source.js";
 

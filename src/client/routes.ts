@@ -1,5 +1,6 @@
 /** Selects the interfaces of a card that credentials may be sent to, in order of preference. */
 import type { AgentCard, AgentInterface } from "../gen/lf/a2a/v1/a2a.js";
+import { isLoopback } from "../network/addresses.js";
 import { Undelivered } from "./call-error.js";
 import { type Binding, bindings } from "./link.js";
 
@@ -20,10 +21,6 @@ export interface RouteRules {
 }
 
 const loopbackHosts = ["localhost", "127.0.0.1", "[::1]"];
-
-export function isLoopback({ hostname }: URL): boolean {
-  return loopbackHosts.includes(hostname) || /^127(\.\d+){3}$/.test(hostname);
-}
 
 function sameHost(one: string, other: string): boolean {
   return one === other || (loopbackHosts.includes(one) && loopbackHosts.includes(other));

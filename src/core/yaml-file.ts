@@ -1,7 +1,9 @@
+import { dirname } from "node:path";
 import { type Document, isMap, isNode, isPair, isScalar, LineCounter, parseDocument, visit } from "yaml";
 import type { z } from "zod";
 import { messageOf } from "./errors.js";
 import { FileError, type Problem, unusableFile } from "./file-error.js";
+import { fillPlaceholders } from "./placeholders.js";
 import { readText } from "./text-file.js";
 import { describeIssue } from "./violations.js";
 
@@ -12,11 +14,11 @@ export interface YamlFile<T> {
 }
 
 export interface YamlOptions {
-  /** When given, `${NAME}` in a value is replaced from here. */
+  /** When given, `${NAME}` in a value is replaced from here, and `${file:path}` by that file's content. */
   readonly environment?: NodeJS.ProcessEnv;
   /**
-   * Returns a replacement for the value at `path` if it uses an unset variable. Without a replacement, that is an
-   * error.
+   * Returns a replacement for the value at `path` if it uses an unset variable or an unreadable file. Without a
+   * replacement, that is an error.
    */
   readonly standIn?: (path: readonly string[]) => string | undefined;
 }
@@ -40,9 +42,8 @@ export function readYaml<T>(file: string, schema: z.ZodType<T>, options: YamlOpt
   if (noBreakSpaceAt >= 0)
     problems.push(problemAt(noBreakSpaceAt, "has a no-break space where YAML needs a plain one"));
   if (options.environment) {
-    for (const { name, offset } of substitute(document, options.environment, options.standIn)) {
-      problems.push(problemAt(offset, `the environment variable ${name} is not set`));
-    }
+    const unfilled = substitute(document, dirname(file), options.environment, options.standIn);
+    problems.push(...unfilled.map(({ offset, message }) => problemAt(offset, message)));
   }
   if (problems.length > 0) throw new FileError(problems);
 
@@ -71,29 +72,26 @@ function explain(issue: z.core.$ZodIssue): { path: PropertyKey[]; message: strin
   return [{ path, message: describeIssue({ path, message }) }];
 }
 
-/** Fills in variables after parsing, so that a value cannot change the file's structure. Returns the unset ones. */
+/** Fills in placeholders after parsing, so that a value cannot change the file's structure. Returns what went wrong. */
 function substitute(
   document: Document,
+  folder: string,
   environment: NodeJS.ProcessEnv,
   standIn: YamlOptions["standIn"],
-): { name: string; offset: number }[] {
-  const unset: { name: string; offset: number }[] = [];
+): { message: string; offset: number }[] {
+  const unfilled: { message: string; offset: number }[] = [];
   visit(document, {
     Scalar(key, node, ancestors): void {
       if (typeof node.value !== "string") return;
-      const before = unset.length;
-      node.value = node.value.replace(/\$\{(\w+)\}/g, (_match, name: string) => {
-        if (environment[name] === undefined) unset.push({ name, offset: node.range?.[0] ?? 0 });
-        return environment[name] ?? "";
-      });
-      if (unset.length === before || key === "key") return;
-      const replacement = standIn?.(ancestors.filter(isPair).map((pair) => String(pair.key)));
-      if (replacement === undefined) return;
-      node.value = replacement;
-      unset.length = before;
+      const { text, problems } = fillPlaceholders(node.value, folder, environment);
+      const mayStandIn = problems.length > 0 && key !== "key";
+      const replacement = mayStandIn ? standIn?.(ancestors.filter(isPair).map((pair) => String(pair.key))) : undefined;
+      node.value = replacement ?? text;
+      if (replacement === undefined)
+        unfilled.push(...problems.map((message) => ({ message, offset: node.range?.[0] ?? 0 })));
     },
   });
-  return unset;
+  return unfilled;
 }
 
 function offsetOf(document: Document, path: readonly PropertyKey[]): number {

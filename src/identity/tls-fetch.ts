@@ -1,4 +1,5 @@
-import { Agent, fetch, type RequestInit } from "undici";
+import { fetch, type RequestInit } from "undici";
+import { outboundDispatcher } from "../network/dispatcher.js";
 
 /** PEM text. Without `ca`, the public CAs are trusted; with it, only those that it holds. */
 export interface TlsCredentials {
@@ -16,7 +17,7 @@ export interface TlsFetch {
 
 /** A `fetch` that can trust a private CA and present a client certificate. */
 export function tlsFetch({ ca, cert, key }: TlsCredentials, limits: { maxResponseSize?: number } = {}): TlsFetch {
-  const dispatcher = new Agent({ connect: { ca, cert, key }, ...limits });
+  const dispatcher = outboundDispatcher({ tls: { ca, cert, key }, ...limits });
   return {
     fetch: (url, init) =>
       fetch(url, { redirect: "manual", ...(init as RequestInit), dispatcher }) as Promise<unknown> as Promise<Response>,

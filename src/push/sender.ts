@@ -1,7 +1,8 @@
 import { type Context, context, propagation, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
 import { suppressTracing } from "@opentelemetry/core";
-import { Agent } from "undici";
+import type { Dispatcher } from "undici";
 import { clock } from "../core/clock.js";
+import { outboundDispatcher } from "../network/dispatcher.js";
 import { attribute } from "../telemetry/names.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
 import { isAllowed, type PushSettings } from "./origins.js";
@@ -22,13 +23,13 @@ export class Sender {
   readonly #settings: PushSettings;
   readonly #timeoutMs: number;
   readonly #telemetry: Telemetry;
-  readonly #agent: Agent;
+  readonly #agent: Dispatcher;
 
   constructor(settings: PushSettings, seconds: number, telemetry: Telemetry) {
     this.#settings = settings;
     this.#timeoutMs = Math.ceil(seconds * 1000);
     this.#telemetry = telemetry;
-    this.#agent = new Agent({ connectTimeout: this.#timeoutMs });
+    this.#agent = outboundDispatcher({ tls: { timeout: this.#timeoutMs } });
   }
 
   /** Resolves with the reason for a failure, or undefined on success. The reason never quotes the URL or the response. */
