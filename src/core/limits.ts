@@ -32,6 +32,13 @@ export const limitsSchema = z.strictObject({
     .refine((share) => share <= 1, "must be at most 1")
     .default(0.75)
     .describe("How much one tenant may take of the queuedTasks and memoryBytes that the others leave"),
+  tokensPerDay: positiveNumber
+    .optional()
+    .describe("Language model tokens of one caller in a day (UTC); off by default"),
+  tenantTokensPerDay: positiveNumber
+    .optional()
+    .describe("Language model tokens of one tenant in a day (UTC); off by default"),
+  conversationBytes: limit(mebibyte / 4, "The earlier turns of a context that a language model is shown"),
   messageBytes: limit(2 * mebibyte, "One request"),
   requestSeconds: limit(10, "How long a request may take to arrive"),
   // Just under the 4 MiB that a gRPC client accepts unless told otherwise.

@@ -9,7 +9,7 @@ import type { Holding } from "../task/summary.js";
 import { type Access, accessTo, isCall, oversightTarget, proofsBeyondGrants, targetOf } from "./access.js";
 import type { Admission } from "./admission.js";
 import { voidsApproval } from "./approvers.js";
-import { refuseReserved } from "./authorization.js";
+import { checkRequest, type GateRequest, refuseReserved } from "./authorization.js";
 
 /**
  * If the policy has changed during the run, returns the failed checks of the first gate that would now stop the run.
@@ -45,6 +45,17 @@ export function checkEach(
     target && outcome === "allow" ? [grantOf(target, owner.proofs)] : [],
   );
   return { checks, grants };
+}
+
+/** Checks targets as gate 3 would now, but with no approval, and without granting them. */
+export function previewChecks(policy: Policy, record: TaskRecord, targets: readonly Target[]): readonly Check[] {
+  const bind = (): ReturnType<GateRequest["bind"]> => ({ shown: { answered: [] }, binding: "" });
+  return checkRequest(policy, record, { gate: "data", targets, bind }).checks;
+}
+
+/** Whether gate 3 would now deny one of the targets, whatever proofs the task might get. */
+export function isDenied(policy: Policy, record: TaskRecord, targets: readonly Target[]): boolean {
+  return previewChecks(policy, record, targets).some(({ outcome }) => outcome === "deny");
 }
 
 /**

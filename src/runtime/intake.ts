@@ -1,5 +1,6 @@
 /** Accepts a message as a new task, as a follow-up, or as a duplicate of an earlier message. */
 
+import { isDeepStrictEqual } from "node:util";
 import type { Context } from "@opentelemetry/api";
 import { clock } from "../core/clock.js";
 import { invalidField, taskNotFound, WardenError } from "../core/errors.js";
@@ -23,6 +24,7 @@ import { needsOf } from "../task/notices.js";
 import { TaskRecord } from "../task/record.js";
 import { traced } from "../telemetry/gate-span.js";
 import { traceparentOf } from "../telemetry/home.js";
+import { budgetRefusal, hasBudget } from "./capacity/budgets.js";
 import { findSkill, type Host } from "./host.js";
 import type { AdvanceResult, Runtime } from "./runtime.js";
 
@@ -69,6 +71,8 @@ async function createTask(runtime: Runtime, submission: Submission, key: string)
   if (mediaError && mayUseSkill(host.policies.current, session.caller, skill.id)) throw mediaError;
   if (runtime.capacity.mayBeFull(session.owner))
     await runtime.capacity.checkParked(session.caller.tenant, session.owner);
+  const overBudget = hasBudget(host.limits) && (await budgetRefusal(host, session.caller.tenant, session.owner));
+  if (overBudget) throw overBudget;
 
   const log = new TaskLog(host, new TaskRecord(newId()), context, session.owner);
   log.addEntry({
@@ -143,7 +147,8 @@ function followUp(runtime: Runtime, submission: Submission, key: string): Promis
       throw new WardenError("UNSUPPORTED_OPERATION", `The task is ${stateName(record.state)}, and takes no message`);
     if (record.state === State.authRequired) {
       checkRoom(runtime.host, record, 0);
-      log.addEntry({ kind: "ignored", messageId: message.messageId, digest: messageFingerprint(message) });
+      const unread = saysSomethingNew(message, record) || undefined;
+      log.addEntry({ kind: "ignored", messageId: message.messageId, digest: messageFingerprint(message), unread });
     } else if (message.parts.some(isFile)) {
       // `targets` sees only the first message, so a file in a later message would bypass gate 3.
       throw unsupportedMedia("A follow-up takes text or data; files go with the first message", [
@@ -156,6 +161,14 @@ function followUp(runtime: Runtime, submission: Submission, key: string): Promis
     log.addEntry({ kind: "claims", owner: session.caller, at: clock.now() });
     return accept(runtime, log, submission, key);
   });
+}
+
+/** A follow-up that only brings a token still needs a part. Clients repeat the first message, or say to go on. */
+function saysSomethingNew({ parts }: Message, { firstMessage }: TaskRecord): boolean {
+  const contents = (each: readonly Part[]): unknown[] => each.map(({ content }) => content);
+  const saysGoOn = ({ content }: Part): boolean =>
+    content?.$case === "text" && /^(continue|go on)?\.?$/i.test(content.value.trim());
+  return !parts.every(saysGoOn) && !isDeepStrictEqual(contents(parts), contents(firstMessage.parts));
 }
 
 function accept(runtime: Runtime, log: TaskLog, submission: Submission, key: string): Promise<AdvanceResult> {

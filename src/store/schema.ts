@@ -32,6 +32,8 @@ export interface Tables {
   messages: { id: string; task_id: string };
   /** How many tasks are in each state except working. Each replica updates only the rows of its own slot. */
   counts: { tenant: string; owner: string; skill: string; state: number; slot: number; n: number };
+  /** The language model tokens used on a day (days since 1970, UTC). An empty `owner` stands for the whole tenant. */
+  token_counts: { day: number; tenant: string; owner: string; slot: number; n: number };
   /** The open approval requests; what they ask is in their task's events. */
   approvals: { id: string; task_id: string; tenant: string; role: string; requester: string };
   /** Each webhook, and how many of its task's events have been delivered. */

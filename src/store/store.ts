@@ -20,6 +20,7 @@ import { openDriver, type StoreLocation } from "./location.js";
 import { migrate, type StoreOwner } from "./migrations.js";
 import { TaskLists } from "./task-lists.js";
 import { TaskReader } from "./task-reader.js";
+import { TokenCounts } from "./token-counts.js";
 import { WebhookTable } from "./webhook-table.js";
 import type { TaskChange, Write } from "./write.js";
 
@@ -38,6 +39,7 @@ export class Store {
   readonly approvals: ApprovalQueue;
   readonly webhooks: WebhookTable;
   readonly expiry: Expiry;
+  readonly tokens: TokenCounts;
   readonly feed: Feed;
   readonly sessions: SessionTable;
   readonly people: People;
@@ -59,6 +61,7 @@ export class Store {
     this.approvals = new ApprovalQueue(driver.db);
     this.webhooks = new WebhookTable(driver.db);
     this.expiry = new Expiry(driver.db);
+    this.tokens = new TokenCounts(driver.db);
     this.compaction = new Compaction(driver);
     this.sessions = new SessionTable(driver.db);
     this.people = new People(driver.db);

@@ -117,6 +117,8 @@ export interface Wait {
    * True if the worker is watching a callee's task. The worker then stays assigned to this task although it is parked.
    */
   readonly watching?: boolean;
+  /** The id of a follow-up that came since the last wait, and whose content was not read. */
+  readonly unread?: string;
 }
 
 export const inputQuestion = "";
@@ -163,8 +165,8 @@ export type Entry =
   | Overlap
   /** The owner called again. */
   | { readonly kind: "claims"; readonly owner: Caller; readonly at: number }
-  /** A follow-up that only brought a token. Its content is not kept. */
-  | { readonly kind: "ignored"; readonly messageId: string; readonly digest: string }
+  /** A follow-up that only brought a token. Its content is not kept. `unread` is set if it said something new. */
+  | { readonly kind: "ignored"; readonly messageId: string; readonly digest: string; readonly unread?: true }
   /** The gates allowed, and a worker runs the skill. */
   | { readonly kind: "run"; readonly worker: string; readonly targets: readonly Target[] }
   /**
@@ -190,6 +192,8 @@ export type Entry =
       readonly name: string;
       readonly repeatable: boolean;
       readonly within?: string;
+      /** For a call of a language model, a digest of the last message of its prompt. */
+      readonly request?: string;
       readonly progress: number;
     }
   | { readonly kind: "stepped"; readonly name: string; readonly result: StepResult }

@@ -98,7 +98,7 @@ export function parkForProofs(
     each.needs.filter(isApproval).map((proof) => requestFor(each, proof.slice(approvalPrefix.length))),
   );
   const until = Math.min(secondsFromNow(limits.parkedSeconds), ...requests.map((request) => request.until));
-  const wait: Wait = { until, pending, requests, freshToken, relayed, watching };
+  const wait: Wait = { until, pending, requests, freshToken, relayed, watching, unread: log.record.unread };
   log.addEntry({ kind: "parked", wait, progress });
   changeState(log, authRequired, proofsNotice(decisionId, wait, consoleUrl));
 }

@@ -80,6 +80,7 @@ export function proofsNotice(decisionId: string, wait: Wait, consoleUrl?: string
     expiresAt: new Date(until).toISOString(),
   };
   if (freshToken) data.freshToken = true;
+  if (wait.unread !== undefined) data.unreadMessageId = wait.unread;
   return notice(describeNeeds(wait), data);
 }
 
@@ -94,6 +95,8 @@ function describeNeeds(wait: Wait): string {
   if (approvals.length > 0) sentences.push(`It waits for ${approvals.join(" and ")}.`);
   for (const { agent, words } of wait.relayed ?? [])
     sentences.push(words ? `${agent} says: ${words}` : `The agent ${agent} asks for it.`);
+  if (wait.unread !== undefined)
+    sentences.push("Your last message was not read. To change the request, cancel this task and send a new message.");
   return sentences.join(" ");
 }
 

@@ -43,6 +43,8 @@ const maxKeptResultBytes = 16 * 1024;
 export interface StepRecord {
   readonly repeatable: boolean;
   readonly within?: string;
+  /** Set for a call of a language model. */
+  readonly request?: string;
   /** The number of the event that began it. */
   readonly began: number;
   /** Absent while the step runs. It stays absent if the step was interrupted. */
@@ -78,6 +80,8 @@ export class TaskRecord extends TaskSummary {
   readonly calls = new Map<string, CallState>();
   /** The digests of the follow-ups whose content was not kept, by message id. */
   readonly ignored = new Map<string, string>();
+  /** The id of a follow-up whose content was not read, until a status has said so. */
+  unread: string | undefined;
   /** How often the skill has made each report of usage. */
   reports: Map<string, number> | undefined;
   /** The questions whose answers the skill has taken. */
@@ -186,6 +190,7 @@ export class TaskRecord extends TaskSummary {
       }
       case "ignored":
         this.ignored.set(entry.messageId, entry.digest);
+        if (entry.unread) this.unread = entry.messageId;
         break;
       case "run":
       case "taken":
@@ -204,13 +209,19 @@ export class TaskRecord extends TaskSummary {
         break;
       case "step":
         this.artifacts.forget(entry.name);
-        this.steps.set(entry.name, { repeatable: entry.repeatable, within: entry.within, began: this.seq });
+        this.steps.set(entry.name, {
+          repeatable: entry.repeatable,
+          within: entry.within,
+          request: entry.request,
+          began: this.seq,
+        });
         this.progress = Math.max(this.progress, entry.progress);
         break;
       case "stepped":
         this.crashes = 0;
         break;
       case "parked":
+        this.unread = undefined;
         this.progress = Math.max(this.progress, entry.progress);
         this.crashes = 0;
         if (entry.wait.refused) this.answers.get(entry.wait.question ?? inputQuestion)?.pop();

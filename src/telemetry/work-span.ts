@@ -1,26 +1,59 @@
-/** The spans of a run: the skill, its steps, and its calls to other agents. */
+/** The spans of a run: the skill, its steps, and its calls to models, tools and other agents. */
 import { type Attributes, type Context, context, type Span, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
 import type { TaskState } from "../gen/lf/a2a/v1/a2a.js";
-import type { TokenCounts } from "../protocol/usage.js";
+import type { ModelUsage, TokenCounts } from "../protocol/usage.js";
 import { attribute, other, short } from "./names.js";
 import type { Reporter } from "./reporter.js";
 import type { TracedTask } from "./task-trace.js";
 
-/** The agent that a step calls. */
-export interface Callee {
-  readonly agent: string;
-  readonly skill: string;
+/** What a step calls: another agent, a language model or a model's tool. */
+export type StepSubject =
+  | { readonly agent: string; readonly skill: string }
+  | { readonly provider: string; readonly model: string }
+  | { readonly tool: string; readonly callId: string };
+
+/** A model writes the id of a tool call, so a value that does not look like a name is left out: it could be content. */
+const asName = (text: string): string => (/^[\w.:/@+-]{1,100}$/.test(text) ? text : other);
+
+function describeCall(subject: StepSubject): { name: string; kind: SpanKind; facts: Attributes } {
+  if ("agent" in subject) {
+    const facts = {
+      [attribute.operation]: "invoke_agent",
+      [attribute.agentName]: subject.agent,
+      [attribute.skill]: short(String(subject.skill)),
+    };
+    return { name: `invoke_agent ${subject.agent}`, kind: SpanKind.CLIENT, facts };
+  }
+  if ("model" in subject) {
+    const model = asName(subject.model);
+    const facts = {
+      [attribute.operation]: "chat",
+      [attribute.provider]: asName(subject.provider),
+      [attribute.model]: model,
+    };
+    return { name: `chat ${model}`, kind: SpanKind.CLIENT, facts };
+  }
+  const tool = asName(subject.tool);
+  const facts = {
+    [attribute.operation]: "execute_tool",
+    [attribute.toolName]: tool,
+    [attribute.toolCallId]: asName(subject.callId),
+    [attribute.toolType]: "function",
+  };
+  return { name: `execute_tool ${tool}`, kind: SpanKind.INTERNAL, facts };
 }
 
 export class WorkSpan {
   readonly context: Context;
+  readonly #reporter: Reporter;
   readonly #span: Span;
   #inputTokens = 0;
   #outputTokens = 0;
   #model: string | undefined;
 
-  private constructor({ telemetry }: Reporter, name: string, kind: SpanKind, facts: Attributes, parent: Context) {
-    this.#span = telemetry.tracer.startSpan(name, { kind }, parent).setAttributes(facts);
+  private constructor(reporter: Reporter, name: string, kind: SpanKind, facts: Attributes, parent: Context) {
+    this.#reporter = reporter;
+    this.#span = reporter.telemetry.tracer.startSpan(name, { kind }, parent).setAttributes(facts);
     this.context = trace.setSpan(parent, this.#span);
   }
 
@@ -37,31 +70,44 @@ export class WorkSpan {
   }
 
   /** Starts a step's span as a child of the active span, which may be one that the skill started. */
-  static ofStep(reporter: Reporter, { id, contextId }: TracedTask, name: string, callee?: Callee): WorkSpan {
+  static ofStep(reporter: Reporter, { id, contextId }: TracedTask, name: string, subject?: StepSubject): WorkSpan {
     const facts = { [attribute.step]: short(name), [attribute.taskId]: id };
     // Step names often end in an id. Only the leading words are used, to keep the number of distinct span names low.
     const stem = /^[a-z]+(?:[_-][a-z]+)*(?![a-z\d])/i.exec(name.slice(0, 40))?.[0];
-    if (!callee)
+    if (!subject)
       return new WorkSpan(reporter, stem ? `step ${stem}` : "step", SpanKind.INTERNAL, facts, context.active());
-    const call = {
-      ...facts,
-      [attribute.operation]: "invoke_agent",
-      [attribute.agentName]: callee.agent,
-      [attribute.skill]: short(String(callee.skill)),
-      [attribute.contextId]: contextId,
-    };
-    return new WorkSpan(reporter, `invoke_agent ${callee.agent}`, SpanKind.CLIENT, call, context.active());
+    const call = describeCall(subject);
+    const all = { ...facts, ...call.facts, [attribute.contextId]: contextId };
+    return new WorkSpan(reporter, call.name, call.kind, all, context.active());
   }
 
-  count({ inputTokens, outputTokens, model }: TokenCounts & { readonly model?: string }): void {
-    if (model) {
-      this.#model = (this.#model ?? model) === model ? model : other;
-      this.#span.setAttribute(attribute.model, this.#model);
+  /** A span names one model, so the tokens of any other model go on a span of their own below it. */
+  count(used: ModelUsage): void {
+    const { inputTokens, outputTokens, model } = used;
+    this.#model ??= model;
+    if (this.#model !== model) {
+      const own = new WorkSpan(this.#reporter, `usage ${model}`, SpanKind.INTERNAL, {}, this.context);
+      own.count(used);
+      own.end(false);
+      return;
     }
+    this.#span.setAttribute(attribute.model, model);
     this.#inputTokens += inputTokens;
     this.#outputTokens += outputTokens;
     this.#span.setAttribute(attribute.inputTokens, this.#inputTokens);
     this.#span.setAttribute(attribute.outputTokens, this.#outputTokens);
+  }
+
+  /** The callee's own spans count these tokens, so here they have other names, and a sum does not count them twice. */
+  countForCallee({ inputTokens, outputTokens }: TokenCounts): void {
+    this.#inputTokens += inputTokens;
+    this.#outputTokens += outputTokens;
+    this.#span.setAttribute(attribute.calleeInputTokens, this.#inputTokens);
+    this.#span.setAttribute(attribute.calleeOutputTokens, this.#outputTokens);
+  }
+
+  aboutAnswer(finishReason: string): void {
+    this.#span.setAttribute(attribute.finishReasons, [asName(finishReason)]);
   }
 
   aboutCallee(taskId: string | undefined, state: TaskState | undefined): void {

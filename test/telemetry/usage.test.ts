@@ -67,7 +67,7 @@ test("a chain that waits for an approval is one trace, and its usage is summed o
   const calls = spans.filter(({ name }) => name === "invoke_agent back");
   const call = {
     kind: "client",
-    attributes: { "warden.callee.task.id": below.attributes["a2a.task.id"], "gen_ai.usage.input_tokens": 100 },
+    attributes: { "warden.callee.task.id": below.attributes["a2a.task.id"], "warden.callee.input_tokens": 100 },
   };
   expect(calls).toMatchObject([call, call]);
   expect(spans.find(({ name }) => name === "SendStreamingMessage")).toMatchObject({

@@ -2,13 +2,16 @@
 
 import { isDeepStrictEqual } from "node:util";
 import { artifactValues, inputPart, userMessage } from "../../client/messages.js";
+import type { Target } from "../../core/decision.js";
 import { digest } from "../../core/id.js";
 import { ownerKey } from "../../core/owner.js";
 import type { ArtifactSchemas } from "../../core/schemas.js";
 import { objectionToSending } from "../../gates/classification.js";
 import { type Message, type Part, SendMessageResponse } from "../../gen/lf/a2a/v1/a2a.js";
+import type { Policy } from "../../policy/policy.js";
 import { depthKey } from "../../protocol/conventions.js";
 import { contentOf } from "../../protocol/parts.js";
+import type { AgentSkill } from "../../skill/model-loop.js";
 import type { CallRequest, CallResult } from "../../skill/task.js";
 import { attachmentPart, describeFiles } from "../../task/content.js";
 import { AgentCall } from "./agent-call.js";
@@ -24,16 +27,23 @@ import { Relay } from "./relay.js";
 export interface GuardCall extends CallRequest<ArtifactSchemas> {
   /** Says what the owner may answer the callee with. */
   readonly guard?: { readonly answers: AnswerRule };
+  /** Returns the error for a call that may not be sent. Without it, such a call rejects the task. */
+  readonly refuse?: (target: Target, cause: string) => Error;
+}
+
+/** Returns what the policy must allow for a call to an agent's skill. */
+export function callTarget(policy: Policy, { agent, skill }: AgentSkill): Target {
+  return { resource: `agents/${agent}/${skill}`, action: "call", classification: policy.classifications[0] ?? "" };
 }
 
 export async function call(parts: CallParts, name: string, request: GuardCall): Promise<CallResult<ArtifactSchemas>> {
   const { run, steps, output, permissions } = parts;
   const { policies, callees, record } = run;
   if (!run.control.isGathering) run.control.checkMayBegin(steps.frame);
-  const classification = policies.current.classifications[0] ?? "";
-  const target = { resource: `agents/${request.agent}/${request.skill}`, action: "call", classification };
+  const target = callTarget(policies.current, request);
+  const refuse = (cause: string): Error => request.refuse?.(target, cause) ?? permissions.refuse(target, cause);
   const callee = callees?.find(request.agent);
-  if (!callee) throw permissions.refuse(target, "the agent is not in the registry");
+  if (!callee) throw refuse("the agent is not in the registry");
   const message = firstMessage(run, callee, request);
   const details = (): object | undefined => detailsOf(run, message, request.input);
   // A finished call sends nothing more. Its grant was judged again when the task resumed.
@@ -49,7 +59,7 @@ export async function call(parts: CallParts, name: string, request: GuardCall): 
         callee.entry,
         (agent) => callees?.find(agent)?.entry,
       );
-      if (objection) throw permissions.refuse(target, objection);
+      if (objection) throw refuse(objection);
     }
     const relay = request.relay ? new Relay(run, steps, output, name, request.guard !== undefined) : undefined;
     const plan = {
@@ -67,7 +77,12 @@ export async function call(parts: CallParts, name: string, request: GuardCall): 
     return Buffer.from(SendMessageResponse.encode({ payload }).finish()).toString("base64");
   };
   // The step may run again, because the call records each message before it is sent.
-  const recorded = (await steps.step(name, converse, { repeatable: true }, request)) as string;
+  const recorded = (await steps.step(
+    name,
+    converse,
+    { repeatable: true },
+    { agent: request.agent, skill: request.skill },
+  )) as string;
 
   const { payload } = SendMessageResponse.decode(Buffer.from(recorded, "base64"));
   const task = payload?.$case === "task" ? payload.value : undefined;

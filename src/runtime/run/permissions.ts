@@ -6,6 +6,7 @@ import { context } from "@opentelemetry/api";
 import { type Check, deniedBecause, type Outcome, outcomeOf, type Target } from "../../core/decision.js";
 import { type Json, type JsonObject, measureJson } from "../../core/json.js";
 import { toJsonData, UnsupportedValue } from "../../core/plain-data.js";
+import type { Access } from "../../gates/access.js";
 import { aboutTask, DecisionRecorder } from "../../gates/audit.js";
 import {
   bindTo,
@@ -14,7 +15,7 @@ import {
   prepareForApprovers,
   refuseReserved,
 } from "../../gates/authorization.js";
-import { checkEach, importTaskContent, toApproveAgain } from "../../gates/during-run.js";
+import { checkEach, importTaskContent, previewChecks, toApproveAgain } from "../../gates/during-run.js";
 import type { Task as A2aTask } from "../../gen/lf/a2a/v1/a2a.js";
 import type { Interrupted } from "../../skill/scope.js";
 import type { Authorization } from "../../skill/task.js";
@@ -77,12 +78,38 @@ export class Permissions {
   /** Rejects the task for a cause that no rule states, and returns what to throw. */
   refuse(target: Target, cause: string): Interrupted {
     this.#checkMayRequest();
-    return this.#deny(this.#recordDecision("deny", [{ gate: "data", target, ...deniedBecause(cause) }], []));
+    return this.#deny(this.recordDenial(target, cause));
   }
 
   /** Like `authorize`, but it also accepts the server's reserved resources. An approval is valid only for `step`. */
   require(target: Target, details: () => unknown, step: string): Promise<Authorization> {
-    return this.#ask([{ gate: "data", targets: [target], bind: () => this.#bind(target, details(), step) }]);
+    return this.#ask([{ gate: "data", targets: [target], bind: () => this.#bind([target], details(), step) }]);
+  }
+
+  /**
+   * Like `authorize`, for several targets that are asked for together, but a denial does not reject the task. Returns
+   * the id of the decision if it was a denial. An approval is valid only for `step`.
+   */
+  async attempt(given: readonly Target[], details: unknown, step: string, reason: string): Promise<string | undefined> {
+    this.#checkMayRequest();
+    const { control, policies, record } = this.#run;
+    const targets = given.map(plainTarget);
+    const checks = [...refuseReserved(targets), ...previewChecks(policies.current, record, targets)];
+    if (outcomeOf(checks) === "deny") {
+      control.checkMayBegin(this.#steps.frame);
+      return this.#recordDecision("deny", checks, [], reason);
+    }
+    await this.#ask([{ gate: "data", targets, bind: () => this.#bind(targets, details, step) }], reason);
+    return undefined;
+  }
+
+  /** Audits that the policy denies a target, or else that `cause` forbids it, and returns the decision's id. */
+  recordDenial(target: Target, cause?: string): string {
+    const { policies, record } = this.#run;
+    const checks: readonly Check[] = cause
+      ? [{ gate: "data", target, ...deniedBecause(cause) }]
+      : previewChecks(policies.current, record, [target]);
+    return this.#recordDecision("deny", checks, []);
   }
 
   /**
@@ -113,7 +140,7 @@ export class Permissions {
     else this.#run.control.checkMayBegin(this.#steps.frame);
   }
 
-  async #ask(requests: readonly GateRequest[]): Promise<Authorization> {
+  async #ask(requests: readonly GateRequest[], reason?: string): Promise<Authorization> {
     const run = this.#run;
     const { frame } = this.#steps;
     this.#checkMayRequest();
@@ -126,6 +153,7 @@ export class Permissions {
       outcome,
       verdicts.flatMap(({ checks }) => checks),
       grants,
+      reason,
     );
     if (outcome === "deny") throw this.#deny(decisionId);
     if (outcome === "needs")
@@ -165,34 +193,46 @@ export class Permissions {
   }
 
   references(): Promise<A2aTask[]> {
-    return this.#takeIn([...new Set(this.#run.record.firstMessage.referenceTaskIds)]);
+    return this.#show([...new Set(this.#run.record.firstMessage.referenceTaskIds)]);
   }
 
   async context(): Promise<A2aTask[]> {
+    return this.#show(await this.earlierTasks());
+  }
+
+  /** Returns the ids of the owner's latest tasks in this context, oldest first. */
+  earlierTasks(): Promise<string[]> {
     const { store, log, record } = this.#run;
     const earlier = (): Promise<string[]> =>
       store.tasks.earlier(log.owner, record.contextId, record.id, maxContextTasks);
-    return this.#takeIn(await this.#run.journal.read(earlier));
+    return this.#run.journal.read(earlier);
+  }
+
+  async #show(ids: readonly string[]): Promise<A2aTask[]> {
+    const others = await this.#run.journal.read(() => this.#load(ids));
+    return (await this.takeIn(others, ids.length > 0)).map(({ other, access }) => taskView(other, access));
   }
 
   /**
-   * Loads the tasks that the owner may read. Their grants are copied to this task, so their content stays equally
+   * Returns those of `others` that the owner may read. Their grants are copied to this task, so their content stays equally
    * protected.
    */
-  async #takeIn(ids: readonly string[]): Promise<A2aTask[]> {
+  async takeIn(
+    others: readonly TaskRecord[],
+    isAudited = others.length > 0,
+  ): Promise<{ other: TaskRecord; access: Access }[]> {
     const run = this.#run;
-    const others = await run.journal.read(() => this.#load(ids));
     run.control.checkMayBegin(this.#steps.frame);
     const decided = others.map((other) => ({ other, ...importTaskContent(run.policies.current, run.log, other) }));
-    const tasks = decided.flatMap(({ other, access }) => (access.sees === "all" ? [taskView(other, access)] : []));
+    const tasks = decided.filter(({ access }) => access.sees === "all");
     const checks = decided.flatMap(({ access }) => access.checks);
     const grants = decided.flatMap((each) => each.grants);
-    if (ids.length === 0) return tasks;
+    if (!isAudited) return tasks;
     this.#recordDecision(
       tasks.length > 0 ? "allow" : "deny",
       checks,
       grants,
-      `took in ${tasks.map(({ id }) => id).join(", ") || "no other task"}`,
+      `took in ${tasks.map(({ other }) => other.id).join(", ") || "no other task"}`,
     );
     await this.#commit();
     return tasks;
@@ -224,9 +264,9 @@ export class Permissions {
     return shown;
   }
 
-  #bind(target: Target, details: unknown, step: string): ReturnType<GateRequest["bind"]> {
+  #bind(targets: readonly Target[], details: unknown, step: string): ReturnType<GateRequest["bind"]> {
     const shown = this.#approvalContent(details);
-    const { binding } = bindTo(this.#run.record, step, [target], shown);
+    const { binding } = bindTo(this.#run.record, step, targets, shown);
     const nth = (this.#repeats.get(binding) ?? 0) + 1;
     this.#repeats.set(binding, nth);
     return { shown, binding: `${binding}:${nth}`, byRun: true };

@@ -45,6 +45,11 @@ export class ReplayCheck {
     return this.#unreached.size > 0 || this.#unreachedEffects.size > 0;
   }
 
+  /** Whether a recorded top-level step has been replayed, or passed over with the stream that it was in. */
+  hasReached(name: string): boolean {
+    return !this.#unreached.has(name);
+  }
+
   reached(name: string): void {
     this.#unreached.delete(name);
     if (this.#unreachedEffects.delete(name) && this.#unreachedEffects.size === 0)

@@ -13,7 +13,7 @@ import { loadStepResults } from "../../task/loader.js";
 import { denialNotice } from "../../task/notices.js";
 import type { StoredResult } from "../../task/record.js";
 import { traced } from "../../telemetry/gate-span.js";
-import { type Callee, WorkSpan } from "../../telemetry/work-span.js";
+import { type StepSubject, WorkSpan } from "../../telemetry/work-span.js";
 import type { Pause, StepState } from "./control.js";
 import type { RunParts } from "./parts.js";
 import { ReplayCheck } from "./replay-check.js";
@@ -42,6 +42,10 @@ export interface Frame extends StepState {
   readonly name: string;
   readonly repeatable: boolean;
   readonly outer: Frame | undefined;
+  /** True if a model asked for the step. */
+  readonly isTool?: boolean;
+  /** For a call of a language model, what identifies the call on replay. */
+  readonly request?: string;
   interrupted: boolean;
   returned: boolean;
   /** Open while its work runs. */
@@ -118,8 +122,8 @@ export class Steps {
   async step(
     name: string,
     work: (step: StepContext) => unknown,
-    { repeatable = false }: StepOptions = {},
-    callee?: Callee,
+    { repeatable = false, request }: StepOptions & Pick<Frame, "request"> = {},
+    subject?: StepSubject,
   ): Promise<unknown> {
     const run = this.#run;
     const outer = this.frame;
@@ -140,14 +144,16 @@ export class Steps {
     const objections = recheckAfterPolicyChange(run.policies.current, run.record, run.admission);
     if (objections.length > 0) throw this.#stopForPolicy(objections);
     if (!outer && run.control.isDraining) throw this.park({ kind: "handover" });
-    const frame: Frame = { name, repeatable, outer, interrupted: false, returned: false };
+    const isTool = subject && "tool" in subject;
+    const hasEffects = !repeatable || (subject !== undefined && "agent" in subject);
+    const frame: Frame = { name, repeatable, outer, isTool, request, interrupted: false, returned: false };
     return run.control.track(frame, async () => {
-      if (!recorded && this.fit?.isBehind) await this.#checkFit(frame, !repeatable || callee !== undefined);
-      return this.#perform(frame, work, callee);
+      if (!recorded && this.fit?.isBehind) await this.#checkFit(frame, hasEffects);
+      return this.#perform(frame, work, subject);
     });
   }
 
-  async #perform(frame: Frame, work: (step: StepContext) => unknown, callee?: Callee): Promise<unknown> {
+  async #perform(frame: Frame, work: (step: StepContext) => unknown, subject?: StepSubject): Promise<unknown> {
     const run = this.#run;
     const { name, repeatable } = frame;
     run.log.addEntry({
@@ -155,11 +161,12 @@ export class Steps {
       name,
       repeatable,
       within: frame.outer?.name,
+      request: frame.request,
       progress: run.journal.progressReports,
     });
     await run.journal.commit();
 
-    const span = WorkSpan.ofStep(run, run.record, name, callee);
+    const span = WorkSpan.ofStep(run, run.record, name, subject);
     frame.span = span;
     const step = { signal: run.control.signal, idempotencyKey: `${this.#keyPrefix()}:${encodeURIComponent(name)}` };
     let outcome: { value: unknown } | { error: unknown };

@@ -3,11 +3,13 @@
 import type { Message } from "../../gen/lf/a2a/v1/a2a.js";
 import { fitsModes, notice } from "../../protocol/parts.js";
 import { State } from "../../protocol/states.js";
+import { modelRuntimeKey } from "../../skill/model-loop.js";
 import { Interrupted } from "../../skill/scope.js";
 import type { ReplyContext, Task } from "../../skill/task.js";
 import { attachmentsOf } from "../../task/content.js";
 import { call } from "../delegation/calls.js";
 import type { Delegations } from "../delegation/delegations.js";
+import { Models } from "../models/models.js";
 import type { RunControl } from "./control.js";
 import { Output } from "./output.js";
 import type { RunParts } from "./parts.js";
@@ -62,6 +64,8 @@ export async function perform(run: RunParts, delegations: Delegations): Promise<
   } satisfies Omit<ReplyContext, "signal">);
   if (skill.reply) return output.reply(await skill.reply(admission.input, context));
 
+  const parts = { run, steps, output, permissions, delegations, usage };
+  let models: Models | undefined;
   const rest: Omit<Task, keyof ReplyContext> = {
     id: record.id,
     status: (text) => handled(output.status(text)),
@@ -72,9 +76,10 @@ export async function perform(run: RunParts, delegations: Delegations): Promise<
     },
     artifact: (name, content, options) => handled(output.artifact(name, content, options)),
     ask: (name, question) => handled(questions.ask(name, question)),
-    call: (name, request) => handled(call({ run, steps, output, permissions, delegations, usage }, name, request)),
-    step: (name, work, options) => handled(steps.step(name, work, options)),
+    call: (name, request) => handled(call(parts, name, request)),
+    step: (name, work, options) => handled(steps.step(name, work, { repeatable: options?.repeatable })),
   };
-  await skill.run?.(admission.input, Object.assign(context, rest));
+  const forAdapters = { [modelRuntimeKey]: (task: Task): Models => (models ??= new Models(parts, task)) };
+  await skill.run?.(admission.input, Object.assign(context, rest, forAdapters));
   return undefined;
 }

@@ -3,10 +3,11 @@ import { modelUsageSchema, sumUsage, type Usage } from "../../protocol/usage.js"
 import type { UsageReport } from "../../skill/task.js";
 import { reportKey, type UsageEntry } from "../../task/entries.js";
 import { increment } from "../../task/usage-record.js";
+import { countTokens, hasBudget } from "../capacity/budgets.js";
 import type { RunParts } from "./parts.js";
 import type { Steps } from "./steps.js";
 
-type Parts = Pick<RunParts, "control" | "journal" | "log" | "metrics" | "record" | "span">;
+type Parts = Pick<RunParts, "control" | "journal" | "limits" | "log" | "metrics" | "record" | "span" | "store">;
 
 /**
  * Records a run's reports of model usage. A report that an earlier run also made is a replay, and is not counted again.
@@ -32,8 +33,8 @@ export class UsageReports {
     this.#made = increment(this.#made, key);
     if ((this.#made.get(key) ?? 0) <= (record.reports?.get(key) ?? 0)) return;
     metrics.used(record.skill, used);
-    frame?.span?.count(used);
-    span.count(used);
+    // Only the innermost span counts the tokens, so that a sum over a trace is true.
+    (frame?.span ?? span).count(used);
     this.#note(entry);
   }
 
@@ -45,7 +46,7 @@ export class UsageReports {
     const before = this.#run.record.usage.ofCallee(call);
     if (!usage || isDeepStrictEqual(usage.models, before)) return;
     const { inputTokens, outputTokens } = sumUsage(before);
-    this.#steps.frame?.span?.count({
+    this.#steps.frame?.span?.countForCallee({
       inputTokens: usage.inputTokens - inputTokens,
       outputTokens: usage.outputTokens - outputTokens,
     });
@@ -57,6 +58,8 @@ export class UsageReports {
     if (!run.control.mayContinue(this.#steps.frame)) return;
     run.journal.checkRecordRoom(0);
     run.log.addEntry(entry);
+    if ("used" in entry && hasBudget(run.limits))
+      countTokens(run, run.log, entry.used.inputTokens + entry.used.outputTokens);
     run.journal.commitSoon();
   }
 }
