@@ -239,7 +239,7 @@ test("a replay shows no step again, and counts no usage again", async () => {
   expect(task.metadata.usage).toMatchObject({ inputTokens: 210, outputTokens: 21 });
   const used = (name) =>
     spans.filter((span) => span.name === name).map(({ attributes }) => attributes["gen_ai.usage.input_tokens"]);
-  expect([used("invoke_agent Traced"), used("step write")]).toEqual([[10, 200], [200]]);
+  expect([used("invoke_agent Traced"), used("step write")]).toEqual([[10, undefined], [200]]);
   expect(named(spans, "step write").attributes["gen_ai.request.model"]).toBe("large");
   await expect
     .poll(() => collector.metrics.get("warden.tokens")?.map((point) => Object.values(point).join(" ")), patiently)
