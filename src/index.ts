@@ -1,3 +1,4 @@
+export type { Attributes } from "./core/attributes.js";
 export type { Caller } from "./core/caller.js";
 export type { Target } from "./core/decision.js";
 export type { Message, Part } from "./gen/lf/a2a/v1/a2a.js";

@@ -1,3 +1,4 @@
+import type { Attributes } from "./attributes.js";
 import { digest } from "./id.js";
 
 /**
@@ -25,6 +26,8 @@ export interface Caller {
   readonly emailDigest?: string;
   /** The name of the token's issuer, set only if the token has no groups claim. The user's groups are then unknown. */
   readonly groupsUnknownAt?: string;
+  /** The token's claims that the policy's conditions name. One that the token lacks, or that is a list, is `null`. */
+  readonly claims?: Attributes;
 }
 
 /** Hashes an `email` claim. An absent or empty claim gives no digest, so it matches no other account. */

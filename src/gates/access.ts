@@ -9,6 +9,7 @@ import { any, placeOf } from "../policy/rule.js";
 import { targetKey } from "../task/grants.js";
 import type { Holding, TaskSummary } from "../task/summary.js";
 import type { Guarding, Visibility } from "../task/view.js";
+import { heldForAudit, heldWhenGranted } from "./held.js";
 
 export interface Access extends Visibility {
   readonly banned?: true;
@@ -24,7 +25,7 @@ export function checkBan(policy: Policy, caller: Caller): Check | undefined {
   return ban && { gate: "skill", skill: any, ...ban, deniesOnly: true };
 }
 
-export function oversightTarget(policy: Policy, skill: string, action: TaskAction): Target {
+export function oversightTarget(policy: Policy, skill: string, action: TaskAction | "confirm"): Target {
   return { resource: `tasks/${skill}`, action, classification: policy.classifications[0] ?? "" };
 }
 
@@ -92,21 +93,25 @@ function checkOwner(policy: Policy, caller: Caller, task: TaskSummary, holdings:
   return holdings.flatMap(({ how, target }): Check[] => {
     if (how !== "granted") return [];
     const approvals = task.grants.find(target)?.proofs.filter(isApproval);
-    const decision = policy.data(caller, target, approvals);
-    return decision.outcome === "allow" ? [] : [{ gate: "data", target, ...decision, approvals }];
+    const held = heldWhenGranted(task, target);
+    const decision = policy.data(caller, target, approvals, held);
+    if (decision.outcome === "allow") return [];
+    return [{ gate: "data", target, ...decision, approvals, ...heldForAudit(policy, held, holdings.length) }];
   });
 }
 
 /** A reader other than the owner must be allowed all data that may be in the content, using their own proofs. */
-function checkOverseer(policy: Policy, caller: Caller, holdings: readonly Holding[]): Check[] {
+function checkOverseer(policy: Policy, caller: Caller, task: TaskSummary, holdings: readonly Holding[]): Check[] {
   const targets = holdings.map((holding) => targetOf(policy, holding));
   const distinct = new Map(targets.map((target) => [targetKey(target), target]));
   // What a call returned is a holding of its own, so a reader need not be allowed to make the call.
-  return Array.from(distinct.values(), (target) =>
-    isCall(target)
-      ? { gate: "data", target, ...policy.dataDenies(caller, target), deniesOnly: true }
-      : { gate: "data", target, ...policy.data(caller, target) },
-  );
+  return Array.from(distinct.values(), (target) => {
+    const held = heldWhenGranted(task, target);
+    const about = { gate: "data", target, ...heldForAudit(policy, held, distinct.size) } as const;
+    return isCall(target)
+      ? { ...about, ...policy.dataDenies(caller, target, [], held), deniesOnly: true }
+      : { ...about, ...policy.data(caller, target, [], held) };
+  });
 }
 
 function guardingOf(
@@ -118,7 +123,9 @@ function guardingOf(
 ): Guarding {
   const held = holdings.filter(({ how }) => how !== "asked");
   const granted = caller.proofs.length > 0 ? held.filter(({ how }) => how === "granted") : [];
-  const forData = granted.flatMap(({ target }) => policy.tokenDenies(caller, target).map(({ unless }) => unless));
+  const forData = granted.flatMap(({ target }) =>
+    policy.tokenDenies(caller, target, heldWhenGranted(task, target)).map(({ unless }) => unless),
+  );
   const levels = held.map(({ target }) => target.classification);
   return {
     classification: policy.highest(before ? [before.classification, ...levels] : levels),
@@ -155,7 +162,7 @@ export function accessTo(
   const holdings = earlier ? task.holdings.slice(earlier.holdings) : task.holdings;
   const checks = oversight.concat(
     checkProofs(policy, caller, task),
-    owns ? checkOwner(policy, caller, task, holdings) : checkOverseer(policy, caller, holdings),
+    owns ? checkOwner(policy, caller, task, holdings) : checkOverseer(policy, caller, task, holdings),
   );
   if (checks.every(({ outcome }) => outcome === "allow")) {
     const reportsGuarding = owns && task.opened.delegated;

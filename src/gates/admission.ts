@@ -54,6 +54,7 @@ export async function passGates(
   const request = (gate: GateRequest["gate"], targets: GateRequest["targets"], call: string): GateRequest => ({
     gate,
     targets,
+    held: "when granted",
     bind: () => bindTo(record, [call, messages.length], targets, { answered: [] }),
   });
 
@@ -110,7 +111,8 @@ export async function passGates(
   // Check the requests that the skill made while it ran. If the input has changed, drop them: the next run requests
   // what it needs for the new input.
   for (const asked of record.valueChanges === valueChanges ? (record.wait?.pending ?? []) : []) {
-    if (asked.byRun) verdicts.push(checkRequest(policy, record, { ...asked, bind: () => asked }));
+    if (asked.byRun)
+      verdicts.push(checkRequest(policy, record, { ...asked, bind: () => ({ ...asked, freshToken: undefined }) }));
   }
   const outcome = recorder.close(verdicts, outcomeOf(verdicts));
   if (outcome === "deny") return { outcome, gate: "data" };

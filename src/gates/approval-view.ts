@@ -69,11 +69,18 @@ export function lockedView({ id, role, at, until }: ApprovalRequest, needs: read
   return { ...empty, id, role, requestedAt: new Date(at), expiresAt: new Date(until), needs: [...needs] };
 }
 
-export function approvalView(record: TaskRecord, request: ApprovalRequest, input: Json): Approval {
+export function approvalView(
+  record: TaskRecord,
+  request: ApprovalRequest,
+  input: Json,
+  approvedBy: string[],
+): Approval {
   const { tenant, workload = "", user = "", actors } = record.owner;
   const { targets = [], shown } = record.pendingOf(request) ?? {};
   return {
     ...lockedView(request, []),
+    quorum: request.quorum ?? 1,
+    approvedBy,
     taskId: record.id,
     contextId: record.contextId,
     decisionId: request.decisionId,

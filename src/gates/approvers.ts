@@ -1,13 +1,14 @@
 /** Who may decide an approval request, and whether an approval that was given still counts. */
 
-import type { Caller } from "../core/caller.js";
+import { type Caller, consoleWorkload } from "../core/caller.js";
 import { clock } from "../core/clock.js";
-import { type Check, missingProofs, type Outcome, outcomeOf, type Target } from "../core/decision.js";
+import { type Check, confirmation, missingProofs, type Outcome, outcomeOf, type Target } from "../core/decision.js";
 import { everyApproval, type Policy } from "../policy/policy.js";
 import type { ApprovalRequest } from "../task/entries.js";
-import { targetKey } from "../task/grants.js";
+import { plainTarget, targetKey } from "../task/grants.js";
 import type { GivenApproval, RequestedAction, TaskRecord } from "../task/record.js";
-import { checkBan, checkInherited, targetOf } from "./access.js";
+import { checkBan, checkInherited, oversightTarget, targetOf } from "./access.js";
+import { heldForAudit, heldWhenAsked } from "./held.js";
 
 export interface ApproverVerdict {
   /** `needs` means that the caller may decide once their token has the proofs in `needs`. */
@@ -51,22 +52,54 @@ function approvedInAnotherRole(
   );
 }
 
-/** Returns the failed checks for these targets. An approver needs no allow rule, so only deny rules are checked. */
-function checkDenies(policy: Policy, caller: Caller, targets: readonly Target[], action: string): Check[] {
-  const distinct = new Map(
-    targets
-      .map(({ resource, classification }) => ({ resource, action, classification }))
-      .map((target) => [targetKey(target), target]),
-  );
-  return Array.from(
-    distinct.values(),
-    (target): Check => ({
-      gate: "data",
-      target,
-      ...policy.dataDenies(caller, target, everyApproval),
-      deniesOnly: true,
-    }),
-  ).filter(({ outcome }) => outcome !== "allow");
+/** One person's access to the targets of one request, with another action in place of the targets' own. */
+class TargetAccess {
+  readonly #policy: Policy;
+  readonly #caller: Caller;
+  readonly #held: ReturnType<typeof heldWhenAsked>;
+
+  constructor(policy: Policy, caller: Caller, record: TaskRecord, { targets, held }: RequestedAction) {
+    this.#policy = policy;
+    this.#caller = caller;
+    this.#held = heldWhenAsked(record, targets, held);
+  }
+
+  /** Returns the failed checks. An approver needs no allow rule, so only deny rules are checked. */
+  denies(targets: readonly Target[], action: string): Check[] {
+    const distinct = new Map(targets.map((target) => [targetKey({ ...target, action }), target]));
+    return [...distinct.values()].flatMap((asked): Check[] => {
+      const [target, held] = [plainTarget({ ...asked, action }), this.#held(asked)];
+      const decision = this.#policy.dataDenies(this.#caller, target, everyApproval, held);
+      if (decision.outcome === "allow") return [];
+      return [
+        { gate: "data", target, ...decision, deniesOnly: true, ...heldForAudit(this.#policy, held, distinct.size) },
+      ];
+    });
+  }
+
+  /** Whether allows name both the caller's workload and this action, for every one of the targets. */
+  isNamedFor(targets: readonly Target[], action: string): boolean {
+    const isNamed = (target: Target): boolean =>
+      this.#policy.allowsByName(this.#caller, { ...target, action }, this.#held(target));
+    return targets.length > 0 && targets.every(isNamed);
+  }
+}
+
+/**
+ * Only the requesting user confirms, and only through a workload that is trusted to have asked them. Otherwise a misled
+ * agent, which holds that user's token, could confirm its own request.
+ */
+function judgeConfirmer(policy: Policy, caller: Caller, record: TaskRecord, asked: RequestedAction): ApproverVerdict {
+  if (caller.user === undefined || caller.user !== record.owner.user) return refused("only the requester can confirm");
+  const ban = checkBan(policy, caller);
+  if (ban) return refused("the caller is banned", [ban]);
+  // A request of gate 2 has no targets, so the rules name it as `tasks/<skill>`.
+  const targets = asked.targets.length > 0 ? asked.targets : [oversightTarget(policy, record.skill, "confirm")];
+  const access = new TargetAccess(policy, caller, record, asked);
+  const isAtConsole = caller.workload === consoleWorkload && caller.actors.length === 0;
+  if (!isAtConsole && !access.isNamedFor(targets, "confirm"))
+    return refused("no allow names this workload for confirm");
+  return verdictOf(access.denies(targets, "confirm"));
 }
 
 /** Runs every check on an approver except the checks on the data that the task holds. */
@@ -79,18 +112,19 @@ function judgePerson(
 ): ApproverVerdict {
   const { request, targets } = asked;
   if (caller.tenant !== record.owner.tenant) return refused("the request is another tenant's");
+  if (request.role === confirmation) return judgeConfirmer(policy, caller, record, asked);
   if (caller.user === undefined || isRequester(caller, record)) return refused("the requester cannot decide");
   const ban = checkBan(policy, caller);
   if (ban) return refused("the caller is banned", [ban]);
   if (!policy.holds(caller, request.role)) return refused("the caller does not hold the role");
   if (approvedInAnotherRole(caller, asked, given))
     return refused("the caller has given another approval of this action");
-  const isTrustedAgent = (): boolean =>
-    targets.length > 0 && targets.every((target) => policy.allowsByName(caller, { ...target, action: "approve" }));
-  if (caller.actors.length > 0 && !isTrustedAgent()) return refused("the token is one that an agent got by exchange");
+  const access = new TargetAccess(policy, caller, record, asked);
+  if (caller.actors.length > 0 && !access.isNamedFor(targets, "approve"))
+    return refused("the token is one that an agent got by exchange");
   // An approver need not have the proofs for reading a target, but must be someone who could get them.
-  const unreadable = checkDenies(policy, caller, targets, "read").filter(({ outcome }) => outcome === "deny");
-  return verdictOf([...checkDenies(policy, caller, targets, "approve"), ...unreadable]);
+  const unreadable = access.denies(targets, "read").filter(({ outcome }) => outcome === "deny");
+  return verdictOf([...access.denies(targets, "approve"), ...unreadable]);
 }
 
 function verdictOf(checks: readonly Check[]): ApproverVerdict {
@@ -111,15 +145,18 @@ export function judgeApprover(
   record: TaskRecord,
   request: ApprovalRequest,
 ): ApproverVerdict {
-  const person = judgePerson(policy, caller, record, record.askedBy(request), record.approvals);
+  const asked = record.askedBy(request);
+  const person = judgePerson(policy, caller, record, asked, record.approvals);
   if (person.outcome === "deny") return person;
   if (request.until <= clock.now()) return refused("the request has expired");
+  if (approvalsOf(policy, record, request).some(({ by }) => isSamePerson(by, caller)))
+    return refused("the caller has already approved this request");
   // What the approver is shown may have been made from any data that the task holds.
   const held = record.holdings.filter(({ how }) => how !== "asked").map((holding) => targetOf(policy, holding));
   const hasDetails = record.pendingOf(request)?.shown.details !== undefined;
   return verdictOf([
     ...person.checks,
-    ...checkDenies(policy, caller, held, "read"),
+    ...new TargetAccess(policy, caller, record, asked).denies(held, "read"),
     ...(hasDetails ? checkQuoted(policy, caller, record) : []),
   ]);
 }
@@ -147,11 +184,24 @@ function isStillValid(policy: Policy, record: TaskRecord, approval: GivenApprova
   );
 }
 
-/** Returns the approvals of one request that are still valid. */
+/** Returns the valid approvals for one binding. Each person counts once for a role. */
 export function validApprovals(policy: Policy, record: TaskRecord, binding: string): GivenApproval[] {
-  return record.approvals.filter(
+  const valid = record.approvals.filter(
     (approval, index) => approval.request.binding === binding && isStillValid(policy, record, approval, index),
   );
+  return valid.filter(
+    ({ request, by }, index) =>
+      !valid.slice(0, index).some((other) => other.request.role === request.role && isSamePerson(other.by, by)),
+  );
+}
+
+function approvalsOf(policy: Policy, record: TaskRecord, { binding, role }: ApprovalRequest): GivenApproval[] {
+  return validApprovals(policy, record, binding).filter(({ request }) => request.role === role);
+}
+
+/** Returns the users whose approvals of an open request count towards its quorum, earliest first. */
+export function approversSoFar(policy: Policy, record: TaskRecord, request: ApprovalRequest): string[] {
+  return approvalsOf(policy, record, request).flatMap(({ by }) => by.user ?? []);
 }
 
 /** Whether a change of policy has made one of the task's approvals void. */

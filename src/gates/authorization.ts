@@ -1,7 +1,9 @@
 /** Checks one request at gate 2 or gate 3, using the approvals that were given for exactly that request. */
+
 import { clock } from "../core/clock.js";
 import {
-  approvalPrefix,
+  approvalOf,
+  approvalProof,
   type Check,
   type Decision,
   deniedBecause,
@@ -10,9 +12,11 @@ import {
   missingProofs,
   type Outcome,
   outcomeOf,
+  suffices,
   type Target,
 } from "../core/decision.js";
 import { messageOf } from "../core/errors.js";
+import { groupBy } from "../core/get-or-add.js";
 import type { Policy } from "../policy/policy.js";
 import type { Skill } from "../skill/skill.js";
 import { type ApprovalContent, type Grant, inputQuestion, type Pending } from "../task/entries.js";
@@ -23,6 +27,7 @@ import type { TaskLog } from "../task/log.js";
 import type { GivenApproval, TaskRecord } from "../task/record.js";
 import { measureShown } from "./approval-view.js";
 import { validApprovals } from "./approvers.js";
+import { type HeldForCheck, heldForAudit, heldWhenAsked, heldWhenGranted } from "./held.js";
 import type { GateHost } from "./host.js";
 
 const maxValueChanges = 3;
@@ -31,8 +36,13 @@ export interface GateRequest {
   readonly gate: Pending["gate"];
   /** A `Grant` in this list is checked with the proofs that it was granted with. */
   readonly targets: readonly (Target | Grant)[];
+  /**
+   * What `holds` conditions see: the task's first so many holdings, or what it held when each target was granted. By
+   * default they see all that it holds now.
+   */
+  readonly held?: number | "when granted";
   /** Computes the request's binding. It is called only when proofs are missing, so most calls skip the hashing. */
-  bind(): Pick<Pending, "shown" | "binding" | "action" | "byRun">;
+  bind(): Pick<Pending, "shown" | "binding" | "action" | "byRun" | "freshToken">;
 }
 
 export interface Verdict {
@@ -93,40 +103,51 @@ export function refuseReserved(targets: readonly Target[]): Check[] {
 function runChecks(
   policy: Policy,
   record: TaskRecord,
-  { gate, targets }: GateRequest,
+  { gate, targets, held: upTo }: GateRequest,
   approvals: readonly string[],
 ): Check[] {
   if (gate === "skill")
     return [checkOf(gate, undefined, policy.skill(record.owner, record.skill, approvals), approvals)];
+  const whenAsked = heldWhenAsked(record, targets, upTo === "when granted" ? undefined : upTo);
+  const heldFor = (target: Target): HeldForCheck =>
+    upTo === "when granted" && record.grants.find(target) ? heldWhenGranted(record, target) : whenAsked(target);
   return targets.map((each) => {
-    const held = "proofs" in each ? [...each.proofs, ...approvals] : approvals;
+    const proofs = "proofs" in each ? [...each.proofs, ...approvals] : approvals;
     const target = "proofs" in each ? plainTarget(each) : each;
-    return checkOf(gate, target, policy.data(record.owner, target, held), held);
+    const held = heldFor(target);
+    const check = checkOf(gate, target, policy.data(record.owner, target, proofs, held), proofs);
+    return Object.assign(check, heldForAudit(policy, held, targets.length));
   });
 }
 
 function checkOf(
   gate: Check["gate"],
   target: Target | undefined,
-  { outcome, needs, rules, cause }: Decision,
+  { outcome, needs, rules, cause, lacksClaims }: Decision,
   held: readonly string[],
 ): Check {
-  return { gate, target, outcome, needs, rules, cause, approvals: held.length > 0 ? held : undefined };
+  return { gate, target, outcome, needs, rules, cause, lacksClaims, approvals: held.length > 0 ? held : undefined };
 }
 
 export function checkRequest(policy: Policy, record: TaskRecord, request: GateRequest): Verdict {
   let checks = runChecks(policy, record, request, []);
+  if (checks.some(({ lacksClaims }) => lacksClaims)) {
+    const { gate, targets } = request;
+    const pending: Pending = { ...request.bind(), gate, targets, needs: [], freshToken: true };
+    return { outcome: "needs", checks, grants: [], approvers: [], pending };
+  }
   const bound = outcomeOf(checks) === "needs" ? request.bind() : undefined;
-  const wanted = missingProofs(checks);
-  const proofOf = ({ request: { role } }: GivenApproval): string => approvalPrefix + role;
-  const given = (bound ? validApprovals(policy, record, bound.binding) : []).filter((each) =>
-    wanted.includes(proofOf(each)),
+  const wanted = missingProofs(checks)
+    .filter(isApproval)
+    .map((proof) => approvalOf(proof).role);
+  const given = (bound ? validApprovals(policy, record, bound.binding) : []).filter(({ request }) =>
+    wanted.includes(request.role),
   );
-  if (given.length > 0) checks = runChecks(policy, record, request, given.map(proofOf));
+  if (given.length > 0) checks = runChecks(policy, record, request, proofsFrom(given));
   const approvers = [...new Set(given.flatMap(({ by }) => by.user ?? []))];
   const outcome = outcomeOf(checks);
   if (outcome === "needs" && bound) {
-    const needs = [...new Set(checks.flatMap((check) => check.needs))];
+    const needs = missingProofs(checks);
     return {
       outcome,
       checks,
@@ -142,13 +163,20 @@ export function checkRequest(policy: Policy, record: TaskRecord, request: GateRe
   return { outcome, checks, grants, approvers };
 }
 
+/** Returns the proofs that these approvals add up to. Two people's approvals for finance make `approval:finance*2`. */
+function proofsFrom(approvals: readonly GivenApproval[]): string[] {
+  return Array.from(
+    groupBy(approvals, ({ request }) => request.role),
+    ([role, { length }]) => approvalProof(role, length),
+  );
+}
+
 /** Returns the requests that the task waits for, without the needs that unexpired approvals have met. */
 export function stillPending({ wait, approvals }: TaskRecord): Pending[] {
-  const given = approvals
-    .filter(({ until }) => clock.now() < until)
-    .map(({ request }) => `${request.binding} ${approvalPrefix}${request.role}`);
-  return (wait?.pending ?? []).map((pending) => ({
-    ...pending,
-    needs: pending.needs.filter((proof) => !given.includes(`${pending.binding} ${proof}`)),
-  }));
+  return (wait?.pending ?? []).map((pending) => {
+    const given = proofsFrom(
+      approvals.filter(({ request, until }) => request.binding === pending.binding && clock.now() < until),
+    );
+    return { ...pending, needs: pending.needs.filter((proof) => !given.some((held) => suffices(held, proof))) };
+  });
 }

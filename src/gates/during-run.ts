@@ -1,4 +1,6 @@
 /** The decisions that are made while a skill runs, other than `task.authorize` itself, which `authorization.ts` judges. */
+
+import { heldForAudit, heldWhenAsked, heldWhenGranted } from "./held.js";
 import { type Check, type Decision, deniedBecause, isApproval, type Target } from "../core/decision.js";
 import type { Policy } from "../policy/policy.js";
 import type { Grant } from "../task/entries.js";
@@ -21,26 +23,53 @@ export function recheckAfterPolicyChange(policy: Policy, record: TaskRecord, adm
   const { approvals } = admission;
   const use = policy.skill(record.owner, record.skill, approvals);
   if (use.outcome !== "allow") return [{ gate: "skill", ...use, approvals }];
-  return Array.from(
-    record.grants,
-    ({ proofs, ...target }): Check => ({
-      gate: "data",
-      target,
-      ...policy.data(record.owner, target, proofs),
-      approvals: proofs,
-    }),
-  ).filter(({ outcome }) => outcome !== "allow");
+  return [...record.grants].flatMap((grant): Check[] => {
+    const [target, held] = [plainTarget(grant), heldWhenGranted(record, grant)];
+    const decision = policy.data(record.owner, target, grant.proofs, held);
+    if (decision.outcome === "allow") return [];
+    return [
+      {
+        gate: "data",
+        target,
+        ...decision,
+        approvals: grant.proofs,
+        ...heldForAudit(policy, held, record.holdings.length),
+      },
+    ];
+  });
 }
 
-/** `task.permitted`: one check for each target, on the owner's own proofs, and a grant for each that is allowed. */
+/**
+ * `task.permitted`: one check for each target, on the owner's own proofs, and a grant for each that is allowed. `upTo` is
+ * the number of the task's holdings that count.
+ */
 export function checkEach(
   policy: Policy,
-  { owner }: TaskRecord,
-  targets: readonly Target[],
+  record: TaskRecord,
+  given: readonly Target[],
+  upTo?: number,
 ): { checks: Check[]; grants: Grant[] } {
-  const checks = targets
-    .map(plainTarget)
-    .map((target): Check => refuseReserved([target])[0] ?? { gate: "data", target, ...policy.data(owner, target) });
+  const { owner } = record;
+  const targets = given.map(plainTarget);
+  const checkAmong = (together: readonly Target[]): ((target: Target) => Check) => {
+    const heldFor = heldWhenAsked(record, together, upTo);
+    return (target) => {
+      const held = heldFor(target);
+      const audited = heldForAudit(policy, held, targets.length);
+      return (
+        refuseReserved([target])[0] ?? { gate: "data", target, ...policy.data(owner, target, [], held), ...audited }
+      );
+    };
+  };
+  let checks = targets.map(checkAmong(targets));
+  // A target that is refused must not satisfy the `holds` of an allow, so the rest are checked again without it.
+  for (let count = targets.length; policy.heldTests.length > 0; ) {
+    const allowed = targets.filter((_, at) => checks[at]?.outcome === "allow");
+    if (allowed.length === count) break;
+    count = allowed.length;
+    const check = checkAmong(allowed);
+    checks = checks.map((earlier, at) => (earlier.outcome === "allow" ? check(targets[at] as Target) : earlier));
+  }
   const grants = checks.flatMap(({ target, outcome }) =>
     target && outcome === "allow" ? [grantOf(target, owner.proofs)] : [],
   );
@@ -48,9 +77,9 @@ export function checkEach(
 }
 
 /** Checks targets as gate 3 would now, but with no approval, and without granting them. */
-export function previewChecks(policy: Policy, record: TaskRecord, targets: readonly Target[]): readonly Check[] {
+export function previewChecks(policy: Policy, record: TaskRecord, targets: readonly Target[], held?: number): readonly Check[] {
   const bind = (): ReturnType<GateRequest["bind"]> => ({ shown: { answered: [] }, binding: "" });
-  return checkRequest(policy, record, { gate: "data", targets, bind }).checks;
+  return checkRequest(policy, record, { gate: "data", targets, held, bind }).checks;
 }
 
 /** Whether gate 3 would now deny one of the targets, whatever proofs the task might get. */
@@ -69,12 +98,17 @@ export function toApproveAgain(
 ): { skill: boolean; targets: Target[] } {
   const all = [...declared, ...record.approvals.flatMap(({ targets }) => targets)].map(plainTarget);
   const distinct = new Map(all.map((target) => [targetKey(target), target]));
+  const heldFor = heldWhenAsked(record, all);
   const needsApproval = ({ needs }: Decision): boolean => needs.some(isApproval);
   return {
     skill: needsApproval(policy.skill(record.owner, record.skill)),
-    targets: [...distinct.values()].filter((target) => needsApproval(policy.data(record.owner, target))),
+    targets: [...distinct.values()].filter((target) =>
+      needsApproval(policy.data(record.owner, target, [], heldFor(target))),
+    ),
   };
 }
+
+const copyOf = (target: Target, proofs: readonly string[]): Grant => ({ ...grantOf(target, proofs), copied: true });
 
 /**
  * Decides whether a task may read the content of the task `other`. If it may, the restrictions on that content are
@@ -99,11 +133,11 @@ export function importTaskContent(
     log.quote(held("asked"));
     return {
       access,
-      grants: Array.from(other.grants, (grant) => grantOf(grant, [...new Set([...owner.proofs, ...grant.proofs])])),
+      grants: Array.from(other.grants, (grant) => copyOf(grant, [...new Set([...owner.proofs, ...grant.proofs])])),
     };
   }
   // The owner could read someone else's task only by being allowed all that it holds, so they must stay allowed.
   const targets = other.holdings.map((holding) => targetOf(policy, holding));
   log.quote(targets.filter(isCall));
-  return { access, grants: targets.filter((target) => !isCall(target)).map((target) => grantOf(target, owner.proofs)) };
+  return { access, grants: targets.filter((target) => !isCall(target)).map((target) => copyOf(target, owner.proofs)) };
 }

@@ -15,9 +15,9 @@ import type { GuardCall } from "../runtime/delegation/calls.js";
 import { type Agent, defineAgent } from "../skill/agent.js";
 import { defineSkill, type Skill } from "../skill/skill.js";
 import { inputExtensionCheck, schemaCheck } from "./answers.js";
-import { jsonSchema } from "./schema.js";
+import { attributeFields, attributeTemplates, attributeTypes, fillAttributes, placeholder } from "./attributes.js";
+import { type GuardSchema, jsonSchema } from "./schema.js";
 
-const placeholder = /\{(\w+)\}/g;
 const text = yamlText.min(1);
 const texts = z.array(text).optional();
 
@@ -28,10 +28,14 @@ const target = z.strictObject({
   ),
   action: text,
   classification: text,
+  attributes: attributeTemplates.optional(),
 });
 
 const fieldsOf = (targets: readonly Target[]): string[] =>
   targets.flatMap(({ resource }) => Array.from(resource.matchAll(placeholder), ([, field]) => field as string));
+
+const declaredFields = ({ properties, required }: GuardSchema["source"]): unknown[] =>
+  [Object.keys(properties ?? {}), required].flat();
 
 const skillSchema = z
   .strictObject({
@@ -49,6 +53,13 @@ const skillSchema = z
     artifacts: z.record(text, jsonSchema).default({}),
   })
   .superRefine(({ input, targets }, context) => {
+    const undeclared = input && attributeFields(targets).find((field) => !declaredFields(input.source).includes(field));
+    if (undeclared)
+      context.addIssue({
+        code: "custom",
+        path: ["targets"],
+        message: `takes an attribute from the field ${undeclared}, which the input does not declare`,
+      });
     const required = [input?.source.required].flat();
     const optional = input && fieldsOf(targets).find((field) => !required.includes(field));
     if (optional)
@@ -78,6 +89,7 @@ function fillTargets(targets: readonly Target[], input: unknown): Target[] | nul
   let fits = true;
   const filled = targets.map((each) => ({
     ...each,
+    attributes: each.attributes && fillAttributes(each.attributes, input),
     resource: each.resource.replace(placeholder, (match, field: string, at: number) => {
       const value = (input as Record<string, unknown>)[field];
       const isLast = at + match.length === each.resource.length;
@@ -103,7 +115,7 @@ function guardedSkill(
   id: string,
   { input: declared, answers, targets, artifacts: promised, ...described }: z.infer<typeof skillSchema>,
 ): Skill {
-  const fields = fieldsOf(targets);
+  const fields = [...fieldsOf(targets), ...attributeFields(targets)];
   const input =
     declared?.type ??
     (fields.length > 0 ? z.strictObject(Object.fromEntries(fields.map((field) => [field, z.string()]))) : undefined);
@@ -121,6 +133,7 @@ function guardedSkill(
     id,
     input,
     artifacts,
+    attributes: attributeTypes(targets, declared?.source),
     targets: (value) => (hasAlternateSpelling(fields, value) ? null : fillTargets(targets, value)),
     run: (value, task) => task.call("guarded", { ...call, input: value, files: task.files }),
   });

@@ -1,5 +1,6 @@
 /** Maps the claims of a verified token to a `Caller`. */
 
+import { type Attributes, comparable } from "../core/attributes.js";
 import { type Caller, emailDigest } from "../core/caller.js";
 import { unauthenticated } from "../core/errors.js";
 import { isJsonObject, type Json, type JsonObject } from "../core/json.js";
@@ -19,6 +20,11 @@ function claimAt(claims: Json | undefined, path: string): Json | undefined {
     if (Object.hasOwn(claims, outer)) return claimAt(claims[outer], path.slice(dot + 1));
   }
   return undefined;
+}
+
+/** Picks the claims that the policy's conditions name. */
+export function claimsNamed(claims: JsonObject, names: readonly string[]): Attributes {
+  return Object.fromEntries(names.map((name) => [name, comparable(claimAt(claims, name))]));
 }
 
 function nameIn(value: Json | undefined, claim: string): string {

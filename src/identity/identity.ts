@@ -1,10 +1,12 @@
+import { decodeJwt } from "jose";
 import { type Caller, consoleWorkload } from "../core/caller.js";
 import { clock } from "../core/clock.js";
 import { unauthenticated } from "../core/errors.js";
-import { deepFreeze } from "../core/json.js";
+import { deepFreeze, type JsonObject } from "../core/json.js";
 import { ownerKey } from "../core/owner.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
 import type { AccessToken } from "./access-token.js";
+import { claimsNamed } from "./claims.js";
 import { Lapses, type Objection } from "./lapses.js";
 import { type Peer, Peers } from "./peer.js";
 import { ServerTls } from "./server-tls.js";
@@ -25,7 +27,8 @@ export class Identity {
   readonly #tokens: TokenVerifier;
   readonly #lapses: Lapses;
   /** The cached sessions, keyed by token and then by peer. */
-  readonly #sessions = new WeakMap<object, WeakMap<object, Session>>();
+  #sessions = new WeakMap<object, WeakMap<object, Session>>();
+  #claimNames: readonly string[] = [];
 
   static async open(settings: IdentitySettings, telemetry: Telemetry): Promise<Identity> {
     const tls = new ServerTls(settings.tls, telemetry);
@@ -75,7 +78,13 @@ export class Identity {
     const objection: Objection = (now) => this.#refusalReason(undefined, token, now);
     const reason = objection(clock.now());
     if (reason) throw unauthenticated(reason);
-    return this.#sessionOf(deepFreeze({ ...token.caller, workload: consoleWorkload }), token, objection);
+    return this.#sessionOf(deepFreeze({ ...this.#callerOf(token), workload: consoleWorkload }), token, objection);
+  }
+
+  /** Sets which of a token's claims each caller has from now on. */
+  keepClaims(names: readonly string[]): void {
+    this.#claimNames = names;
+    this.#sessions = new WeakMap();
   }
 
   async close(): Promise<void> {
@@ -102,8 +111,13 @@ export class Identity {
     return peer && this.tls.trust?.objection(peer, now);
   }
 
+  #callerOf({ caller, text }: AccessToken): Caller {
+    if (this.#claimNames.length === 0) return caller;
+    return deepFreeze({ ...caller, claims: claimsNamed(decodeJwt(text) as JsonObject, this.#claimNames) });
+  }
+
   #newSession(peer: Peer | undefined, token: AccessToken | undefined): Session {
-    const claimed = token?.caller ?? this.#callerWithoutToken;
+    const claimed = token ? this.#callerOf(token) : this.#callerWithoutToken;
     const objection: Objection = (now) => this.#refusalReason(peer, token, now);
     const caller = this.requires === "token" ? claimed : deepFreeze({ ...claimed, workload: peer?.workload });
     if (caller.workload === consoleWorkload) throw unauthenticated(`Only the console may be ${consoleWorkload}`);

@@ -3,6 +3,7 @@
  * does it in a worker thread.
  */
 import { createHash } from "node:crypto";
+import { type HoldsCondition, isHolds } from "./condition.js";
 import { RoleGraph } from "./roles.js";
 import { allRules, type GateName, issuerOf, type PolicySource, type RoleLink, type Rule, rowText } from "./rule.js";
 
@@ -13,6 +14,29 @@ export interface PolicyDigest {
   readonly repeated: Readonly<Record<GateName, ReadonlySet<number>>>;
   /** The issuers whose groups a deny depends on, directly or through roles. */
   readonly issuersUnderDeny: ReadonlySet<string>;
+  /** The claims that conditions name. */
+  readonly claimNames: readonly string[];
+  /** The moments at which a `now` condition changes its answer, earliest first. */
+  readonly dates: readonly number[];
+  /** Each distinct `holds` condition, with the effect of its rule. */
+  readonly holds: readonly (readonly [HoldsCondition, Rule["effect"]])[];
+}
+
+function conditionsOf(source: PolicySource): Pick<PolicyDigest, "claimNames" | "dates" | "holds"> {
+  const [claims, dates] = [new Set<string>(), new Set<number>()];
+  const holds = new Map<string, PolicyDigest["holds"][number]>();
+  for (const { when = [], effect } of allRules(source)) {
+    for (const condition of when) {
+      if (condition.kind === "claim") claims.add(condition.claim);
+      if (condition.kind === "time") dates.add(condition.time);
+      if (isHolds(condition)) holds.set(`${effect} ${condition.text}`, [condition, effect]);
+    }
+  }
+  return {
+    claimNames: [...claims].sort(),
+    dates: [...dates].sort((one, other) => one - other),
+    holds: [...holds.values()],
+  };
 }
 
 export function digestOf(source: PolicySource): PolicyDigest {
@@ -28,5 +52,5 @@ export function digestOf(source: PolicySource): PolicyDigest {
   include("roles", source.links);
   const denied = new RoleGraph(source.links).deniedNames(allRules(source));
   const issuers = denied.filter(({ name }) => name.startsWith("group:")).flatMap(({ name }) => issuerOf(name) ?? []);
-  return { hash: hash.digest("hex"), repeated, issuersUnderDeny: new Set(issuers) };
+  return { hash: hash.digest("hex"), repeated, issuersUnderDeny: new Set(issuers), ...conditionsOf(source) };
 }

@@ -20,6 +20,8 @@ export function checkExpectations(source: PolicySource, expected: PolicyExpectat
     }
     if (expected.users) continue;
     if (rule.user !== any) refuse(rule, `user "${rule.user}" must be *, because this server asks for no token`);
+    const aboutToken = rule.when?.find(({ kind }) => kind === "user" || kind === "claim");
+    if (aboutToken) refuse(rule, `"${aboutToken.text}" cannot be judged, because this server asks for no token`);
     if (rule.unless !== noProof) refuse(rule, `nobody can show ${rule.unless}, because this server asks for no token`);
   }
 

@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import type { Decision } from "../core/decision.js";
+import { type Decision, strongestProofs } from "../core/decision.js";
 import { deepFreeze } from "../core/json.js";
 import type { Enforce } from "./enforcer.js";
 import { any, covers, type GateName, isAskable, noProof, placeOf, type Rule } from "./rule.js";
@@ -40,8 +40,8 @@ export class Gate {
   }
 
   /**
-   * Returns the rules that match in every column except `unless`, in file order. A deny matches every spelling of its
-   * resource.
+   * Returns the rules that match in every column except `unless` and `when`, in file order. A deny matches every
+   * spelling of its resource.
    */
   matching(subject: Subject, query: RuleQuery): Rule[] {
     const asWritten = this.#index.matching(subject, query);
@@ -54,22 +54,33 @@ export class Gate {
     return [...new Set([...asWritten, ...denies.filter(isDeny)])].sort((one, other) => one.line - other.line);
   }
 
-  decide(subject: Subject, query: RuleQuery, holds: (proof: string) => boolean): Decision {
-    return this.#decide(this.matching(subject, query), subject, query, holds);
-  }
-
   /** The decision for a request that needs no allow, so that only a deny can stop it. */
-  decideByDenies(subject: Subject, query: RuleQuery, holds: (proof: string) => boolean): Decision {
-    const denies = this.matching(subject, query).filter(isDeny);
+  decideByDenies(
+    rules: readonly Rule[],
+    subject: Subject,
+    query: RuleQuery,
+    holds: (proof: string) => boolean,
+  ): Decision {
+    const denies = rules.filter(isDeny);
     const [first] = denies;
     if (!first) return noRuleDenies;
     const { classification, level } = query;
-    const allow: Rule = { ...first, line: 0, object: any, effect: "allow", unless: noProof, classification, level };
-    const decision = this.#decide([allow, ...denies], subject, query, holds);
+    const allow: Rule = {
+      ...first,
+      line: 0,
+      object: any,
+      effect: "allow",
+      unless: noProof,
+      classification,
+      level,
+      when: undefined,
+    };
+    const decision = this.decide([allow, ...denies], subject, query, holds);
     return decision.outcome === "allow" ? noRuleDenies : decision;
   }
 
-  #decide(rules: readonly Rule[], subject: Subject, query: RuleQuery, holds: (proof: string) => boolean): Decision {
+  /** Decides a request. `rules` are the matching rules whose conditions are met. */
+  decide(rules: readonly Rule[], subject: Subject, query: RuleQuery, holds: (proof: string) => boolean): Decision {
     const held: string[] = [];
     // Each rule already matches in every column except `unless`, so the decision depends only on which rules these are
     // and which of them are lifted. The key holds no text from the caller, so a caller cannot make two keys collide.
@@ -102,7 +113,7 @@ export class Gate {
     const unlifted = denies.filter(({ unless }) => !held.includes(unless));
     const needs = [...new Set(unlifted.map(({ unless }) => unless).filter(isAskable))].sort();
     if (needs.length > 0 && this.#enforce(candidates, subject, query, [...held, ...needs])) {
-      return decided("needs", unlifted, needs);
+      return decided("needs", unlifted, strongestProofs(needs));
     }
     const final = unlifted.filter(({ unless }) => !isAskable(unless));
     return decided("deny", final);

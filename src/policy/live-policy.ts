@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import type { Counter } from "@opentelemetry/api";
-import { backgroundDelay } from "../core/clock.js";
+import { backgroundDelay, clock, every } from "../core/clock.js";
 import { messageOf } from "../core/errors.js";
 import { watchFiles } from "../core/watch-files.js";
 import { attribute } from "../telemetry/names.js";
@@ -18,6 +18,8 @@ import { reloadPolicy } from "./reload.js";
  */
 const confirmMs = 750;
 const retryMs = 500;
+/** How often to look whether a date in a condition has passed. One long timer would miss a change of the system's date. */
+const datePollMs = 250;
 
 /** Holds the policy of a folder, and reloads it when the files change. A change is applied completely or not at all. */
 export class LivePolicy {
@@ -27,6 +29,7 @@ export class LivePolicy {
   readonly #reloads: Counter;
   readonly #listeners = new Set<() => void>();
   readonly #stopWatching: () => void;
+  #stopWatchingDates: (() => void) | undefined;
   #current!: Policy;
   #files!: PolicyFiles;
   /** Incremented on each change and on close, so that an outdated reload can see that it must not apply its result. */
@@ -36,7 +39,7 @@ export class LivePolicy {
     const live = new LivePolicy(folder, expectations, telemetry);
     try {
       live.#files = readPolicyFiles(folder);
-      live.#current = await policyFrom(live.#files, folder, expectations);
+      live.#use(await policyFrom(live.#files, folder, expectations));
       return live;
     } catch (error) {
       live.close();
@@ -56,10 +59,11 @@ export class LivePolicy {
   }
 
   get current(): Policy {
+    if (this.#current.hasDates) this.#current = this.#current.at(clock.now());
     return this.#current;
   }
 
-  /** Calls `listener` after each new policy is applied. Returns a function that unsubscribes it. */
+  /** Calls `listener` after each new policy is applied or one of its dates passes. Returns a function to stop that. */
   onChange(listener: () => void): () => void {
     this.#listeners.add(listener);
     return () => void this.#listeners.delete(listener);
@@ -68,6 +72,7 @@ export class LivePolicy {
   close(): void {
     this.#version++;
     this.#stopWatching();
+    this.#stopWatchingDates?.();
   }
 
   async #reload(version: number, retrying = false): Promise<void> {
@@ -98,9 +103,26 @@ export class LivePolicy {
 
   #swap(next: Policy, files: PolicyFiles): void {
     this.#files = files;
-    this.#current = next;
+    this.#use(next);
     this.#reloads.add(1, { [attribute.outcome]: "applied" });
     this.#log.info({ policyHash: next.hash }, "The changed policy is in force");
+    this.#notify();
+  }
+
+  #use(policy: Policy): void {
+    this.#current = policy;
+    let announced = policy;
+    const poll = (): void => {
+      if (announced === this.current) return;
+      announced = this.current;
+      this.#log.info({ policyHash: announced.hash }, "A date in the policy has passed");
+      this.#notify();
+    };
+    this.#stopWatchingDates?.();
+    this.#stopWatchingDates = policy.hasDates ? every(datePollMs, poll, true) : undefined;
+  }
+
+  #notify(): void {
     for (const listener of [...this.#listeners]) {
       try {
         listener();

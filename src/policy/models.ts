@@ -9,11 +9,17 @@ export function shippedModel(gate: GateName): string {
   return readText(packageFile(`policies/${modelFiles[gate]}`));
 }
 
-/** Returns the non-empty lines of a model, without comments and white space. */
+/** The parts of a model that deal with conditions. A copy that lacks them is still accepted, since no copy is run. */
+const aboutConditions = /,met$|,when$|&&\(!p\.when\|\|r\.met\.includes\(p\.eft\+""\+p\.when\)\)$/;
+
+/** Returns the non-empty lines of a model, without comments, white space and the parts about conditions. */
 function statementsOf(model: string): { line: number; text: string }[] {
   return model
     .split(/\r\n?|\n/)
-    .map((content, index) => ({ line: index + 1, text: content.replace(/[#;].*|\s/g, "") }))
+    .map((content, index) => ({
+      line: index + 1,
+      text: content.replace(/[#;].*|\s/g, "").replace(aboutConditions, ""),
+    }))
     .filter(({ text }) => text !== "");
 }
 

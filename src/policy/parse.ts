@@ -3,11 +3,13 @@ import { decodeText } from "../core/text-file.js";
 import { parseClassifications } from "./classifications.js";
 import type { PolicyFiles } from "./files.js";
 import { checkModel, modelFiles } from "./models.js";
-import { readRows } from "./rows.js";
+import { parseWhen } from "./parse-when.js";
+import { type Row, readRows } from "./rows.js";
 import {
   allRules,
   any,
   classificationsFile,
+  type GateName,
   gateNames,
   isRole,
   noProof,
@@ -44,8 +46,17 @@ export function parsePolicy(files: PolicyFiles, problems: Problem[]): PolicySour
     if (message) problems.push({ file: rule.file, line: rule.line, message });
     return !message;
   };
-  const skill = skillRules(textOf(ruleFiles.skill), problems).filter(isValid);
-  const data = dataRules(textOf(ruleFiles.data), classifications, problems).filter(isValid);
+  const rulesOf = (gate: GateName, rows: readonly Row<DataColumn>[]): Rule[] =>
+    rows.flatMap(({ line, values, when }) => {
+      const rule = toRule(gate, line, values, gate === "skill" ? 0 : classifications.indexOf(values.classification));
+      const conditions = when === undefined || when === noProof ? undefined : parseWhen(when, gate, classifications);
+      if (typeof conditions === "string") problems.push({ file: rule.file, line, message: conditions });
+      if (!isValid(rule) || typeof conditions === "string") return [];
+      return conditions ? { ...rule, when: conditions } : rule;
+    });
+  const skill = rulesOf("skill", skillRows(textOf(ruleFiles.skill), problems));
+  const dataFormat = { file: ruleFiles.data, marker: "p", columns: dataColumns, takesWhen: true };
+  const data = rulesOf("data", readRows(textOf(ruleFiles.data), dataFormat, problems));
   const source = { rules: { skill, data }, links: roleLinks(textOf(rolesFile), problems), classifications };
 
   // A failed write can leave an empty file. An empty rule file allows nothing, but an empty roles file would lift every
@@ -73,25 +84,18 @@ function ruleError(rule: Rule, classifications: readonly string[]): string | und
   return undefined;
 }
 
-function skillRules(text: string, problems: Problem[]): Rule[] {
-  const file = ruleFiles.skill;
+function skillRows(text: string, problems: Problem[]): Row<DataColumn>[] {
   const columns = ["tenant", "workload", "user", "skill", "effect", "unless"] as const;
-  return readRows(text, { file, marker: "p", columns }, problems).map(({ line, values }) =>
-    toRule("skill", line, { ...values, resource: values.skill, action: any, classification: "" }, 0),
-  );
+  return readRows(text, { file: ruleFiles.skill, marker: "p", columns, takesWhen: true }, problems).map((row) => ({
+    ...row,
+    values: { ...row.values, resource: row.values.skill, action: any, classification: "" },
+  }));
 }
 
 const dataColumns = ["tenant", "workload", "user", "resource", "action", "classification", "effect", "unless"] as const;
+type DataColumn = (typeof dataColumns)[number];
 
-function dataRules(text: string, classifications: readonly string[], problems: Problem[]): Rule[] {
-  return readRows(text, { file: ruleFiles.data, marker: "p", columns: dataColumns }, problems).map(({ line, values }) =>
-    toRule("data", line, values, classifications.indexOf(values.classification)),
-  );
-}
-
-type DataValues = Readonly<Record<(typeof dataColumns)[number], string>>;
-
-function toRule(gate: Rule["gate"], line: number, values: DataValues, level: number): Rule {
+function toRule(gate: Rule["gate"], line: number, values: Row<DataColumn>["values"], level: number): Rule {
   const { tenant, workload, user, resource: object, action, classification, unless } = values;
   const effect = values.effect === "allow" ? "allow" : "deny";
   return {
@@ -106,7 +110,7 @@ function toRule(gate: Rule["gate"], line: number, values: DataValues, level: num
     classification,
     level,
     effect,
-    unless,
+    unless: unless.replace(/\*1$/, ""),
   };
 }
 

@@ -1,4 +1,5 @@
 import type { Check } from "../core/decision.js";
+import type { Condition } from "./condition.js";
 
 export type GateName = Check["gate"];
 
@@ -33,6 +34,8 @@ export interface Rule extends Place {
   readonly level: number;
   readonly effect: "allow" | "deny";
   readonly unless: string;
+  /** The rule applies only if all of these are met. It is absent if the rule has no conditions. */
+  readonly when?: readonly Condition[];
 }
 
 export interface RoleLink extends Place {
@@ -60,15 +63,21 @@ export function allRules({ rules }: PolicySource): Rule[] {
 /** Returns a rule's values after the leading `p`, in the column order of the file and the model. */
 export function columnsOf(rule: Rule): string[] {
   const { tenant, workload, user, object, action, classification, effect, unless } = rule;
+  const when = rule.when ? [whenText(rule)] : [];
   return rule.gate === "skill"
-    ? [tenant, workload, user, object, effect, unless]
-    : [tenant, workload, user, object, action, classification, effect, unless];
+    ? [tenant, workload, user, object, effect, unless, ...when]
+    : [tenant, workload, user, object, action, classification, effect, unless, ...when];
+}
+
+/** Returns a rule's conditions in canonical form, or an empty string if it has none. */
+export function whenText({ when }: Pick<Rule, "when">): string {
+  return when ? when.map(({ text }) => text).join(" and ") : "";
 }
 
 /** Formats a row in canonical form. Two rows have the same meaning exactly when this text is equal. */
 export function rowText(row: Rule | RoleLink): string {
   const values = "member" in row ? ["g", row.member, row.role, row.tenant] : ["p", ...columnsOf(row)];
-  return values.map((value) => (value.includes(",") ? `"${value}"` : value)).join(", ");
+  return values.map((value) => (/[,"]/.test(value) ? `"${value.replaceAll('"', '""')}"` : value)).join(", ");
 }
 
 export function isRole(name: string): boolean {

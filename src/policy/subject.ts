@@ -9,13 +9,17 @@ export interface Subject {
   readonly users: ReadonlySet<string>;
 }
 
+/** Policy files are read in Unicode's composed form (NFC), so names are compared in that form too. */
+export const composed = (name: string): string => name.normalize();
+
 /** Both sets also contain `*`, so that the index finds a rule for `*` in the same way as any other rule. */
 export function subjectOf(roles: RoleGraph, caller: Pick<Caller, "tenant" | "workload" | "user" | "groups">): Subject {
-  const { tenant, workload = any, user = any, groups } = caller;
+  const { workload = any, user = any, groups } = caller;
+  const tenant = composed(caller.tenant);
   return {
     tenant,
-    workloads: new Set(roles.reach(tenant, [any, workload]).keys()),
-    users: new Set(roles.reach(tenant, [any, user, ...groups]).keys()),
+    workloads: new Set(roles.reach(tenant, [any, composed(workload)]).keys()),
+    users: new Set(roles.reach(tenant, [any, user, ...groups].map(composed)).keys()),
   };
 }
 

@@ -1,4 +1,5 @@
 /** Validates the values of each column. A value is refused if Casbin would read it differently from a person. */
+import { approvalOf, approvalPrefix, confirmation } from "../core/decision.js";
 import { any, noProof } from "./rule.js";
 
 type ErrorMessage = string | undefined;
@@ -12,6 +13,7 @@ const forms = {
   scope: { pattern: /^scope:\S+$/, shown: "scope:<name>" },
   acr: { pattern: /^acr:\S+$/, shown: "acr:<value>" },
   approval: { pattern: /^approval:(?!role:)\S/, shown: "approval:<role name>" },
+  confirmation: { pattern: /^confirmation$/, shown: "confirmation" },
 } as const;
 
 export type Kind = keyof typeof forms;
@@ -59,6 +61,16 @@ function skillPattern(value: string): ErrorMessage {
   return /[\s|^$?[\]{}()\\]/.test(value) ? "must be one skill id, or the start of one followed by *" : undefined;
 }
 
+/** Returns an error message unless `proof` is of one of these kinds. Only an approval may end in a quorum. */
+export function proofError(proof: string, kinds: readonly Kind[], or?: string): ErrorMessage {
+  if (!proof.startsWith(approvalPrefix)) return exact(proof) ?? nameError(proof, kinds, or);
+  if (!/^[^*]*[^*\s](\*[1-9]\d?)?$/.test(proof))
+    return "may hold a * only before a quorum from 1 to 99, as in approval:finance*2";
+  if (approvalOf(proof).role === confirmation)
+    return `names a reserved role; write ${confirmation} alone, or rename the role`;
+  return nameError(proof.replace(/\*\d+$/, ""), kinds, or);
+}
+
 const checks = {
   tenant: exactOrAny,
   workload: (value) => exactOrAny(value) ?? nameError(value, ["workload", "role"], any),
@@ -68,7 +80,7 @@ const checks = {
   action: (value) => (value === any ? undefined : (exactOrAny(value) ?? actionError(value))),
   classification: (value) => exact(value)?.concat(": an allow covers those below it, and a deny those above"),
   effect: (value) => (value === "allow" || value === "deny" ? undefined : 'must be "allow" or "deny", in lower case'),
-  unless: (value) => exact(value) ?? nameError(value, ["scope", "acr", "approval", "role"], noProof),
+  unless: (value) => proofError(value, ["scope", "acr", "approval", "confirmation", "role"], noProof),
   member: (value) => exact(value) ?? nameError(value, ["workload", "user", "group", "role"]),
   role: (value) => exact(value) ?? nameError(value, ["role"]),
   higher: exact,
@@ -77,11 +89,26 @@ const checks = {
 
 export type Column = keyof typeof checks;
 
-function textError(value: string): ErrorMessage {
-  if (/^[\w*:/.-]+$/.test(value)) return undefined;
+/** How the second and later bytes of a UTF-8 character look in Windows-1252. */
+const trailingByte = "[\\u0080-\\u00BF€‚ƒ„…†‡ˆ‰Š‹ŒŽ‘’“”•–—˜™š›œžŸ]";
+/** UTF-8 that was read as Windows-1252 or Mac Roman and saved again, which turns `ü` into `Ã¼` or `√º`. */
+const misdecoded = new RegExp(`[Â-ÅÎ-Ñ×-Ù]${trailingByte}|[à-ï]${trailingByte}{2}(?![a-z])|Ì[€ˆƒ§]|√[^\\0-\\x7F]`, "u");
+
+/** Returns an error message if text has characters that its author cannot see, or did not write. */
+export function characterError(value: string): ErrorMessage {
+  const damaged = misdecoded.exec(value)?.[0];
+  if (damaged)
+    return `holds "${damaged}", which is damage from opening the file in another encoding; retype it and save as UTF-8`;
   const hidden = /[\p{Cc}\p{Cf}\uFFFD]|[^\S ]/u.exec(value)?.[0].codePointAt(0);
   if (hidden !== undefined)
     return `holds the invisible character U+${hidden.toString(16).toUpperCase().padStart(4, "0")}`;
+  return undefined;
+}
+
+function textError(value: string): ErrorMessage {
+  if (/^[\w*:/.-]+$/.test(value)) return undefined;
+  const unreadable = characterError(value);
+  if (unreadable) return unreadable;
   if (/^#|\s#/.test(value)) return "holds a comment, which must be on a line of its own";
   if (/^['`‘’“”„«]|"/.test(value)) return 'holds a quote; only plain " quotes around a whole value are read';
   if (value.endsWith(";")) return "ends in a semicolon";

@@ -15,7 +15,7 @@ import type { Session } from "../identity/session.js";
 import { isParked, State } from "../protocol/states.js";
 import type { Skill } from "../skill/skill.js";
 import { inputQuestion } from "../task/entries.js";
-import { targetKey } from "../task/grants.js";
+import { dataKey } from "../task/grants.js";
 import { changeState, failTask, parkForInput, parkForProofs } from "../task/lifecycle.js";
 import { fullDetail, loadTask } from "../task/loader.js";
 import { TaskLog } from "../task/log.js";
@@ -251,7 +251,8 @@ export class Runtime {
   #start(log: TaskLog, skill: Skill, admission: Admission, { context, session, memory }: Start): Run | undefined {
     const { host } = this;
     const { record } = log;
-    const keys = (targets: Admission["targets"] = []): string => targets.map(targetKey).sort().join("\n");
+    // Attributes may change between runs, as a running total does. The gates have just judged their new values.
+    const keys = (targets: Admission["targets"] = []): string => targets.map(dataKey).sort().join("\n");
     if (record.steps.size > 0 && keys(record.targets) !== keys(admission.targets)) {
       return this.#fail(log, "The task's targets have changed since its steps ran");
     }

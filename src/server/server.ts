@@ -79,6 +79,8 @@ async function assemble(config: Config, options: ServerOptions, defer: Defer): P
   defer(() => policies.close());
   const identity = await Identity.open(config, telemetry);
   defer(() => identity.close());
+  identity.keepClaims(policies.current.claimNames);
+  policies.onChange(() => identity.keepClaims(policies.current.claimNames));
   const keys = openKeys(config.keys);
   const store = await Store.open(config.store, {
     keys,

@@ -10,7 +10,7 @@ import { type Json, measureJson } from "../core/json.js";
 import { personKey } from "../core/owner.js";
 import { describeData } from "../core/plain-data.js";
 import { approvalView, lockedView } from "../gates/approval-view.js";
-import { judgeApprover } from "../gates/approvers.js";
+import { approversSoFar, judgeApprover } from "../gates/approvers.js";
 import { type AuditFacts, aboutTask, auditRecord } from "../gates/audit.js";
 import { runAuthorCode } from "../gates/author-code.js";
 import { rolesHeld } from "../gates/callers.js";
@@ -72,7 +72,12 @@ async function viewFor(
   if (outcome === "deny") return undefined;
   return outcome === "needs"
     ? lockedView(request, needs)
-    : approvalView(record, request, await inputOf(host, call, record));
+    : approvalView(
+        record,
+        request,
+        await inputOf(host, call, record),
+        approversSoFar(host.policies.current, record, request),
+      );
 }
 
 export async function listApprovals(
@@ -85,8 +90,7 @@ export async function listApprovals(
   const { caller } = call;
   const { tenant, user } = caller;
   const roles = rolesHeld(policies.current, caller, await store.approvals.roles(tenant));
-  const rows =
-    user && roles.length > 0 ? await store.approvals.page({ tenant, user, roles }, pageToken, pageSize + 1) : [];
+  const rows = user ? await store.approvals.page({ tenant, user, roles }, pageToken, pageSize + 1) : [];
   const approvals: Approval[] = [];
   let bytes = 0;
   for (const [index, { id, task_id }] of rows.entries()) {
@@ -136,7 +140,12 @@ export async function decideApproval(
       call.span.aboutTask(record);
       const request = record.wait?.requests.find((each) => each.id === id);
       if (!request) return refuse({ ...aboutTask(record), reason: "the request is closed" });
-      const approval = approvalView(record, request, await inputOf(host, call, record));
+      const approval = approvalView(
+        record,
+        request,
+        await inputOf(host, call, record),
+        approversSoFar(host.policies.current, record, request),
+      );
       const judged = judgeApprover(host.policies.current, caller, record, request);
       if (judged.outcome !== "allow")
         return refuse({ ...aboutTask(record), reason: judged.reason, checks: judged.checks }, judged.needs);

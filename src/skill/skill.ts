@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { type AttributeType, attributeName } from "../core/attributes.js";
 import type { Caller } from "../core/caller.js";
 import type { Target } from "../core/decision.js";
 import type { JsonObject } from "../core/json.js";
@@ -63,6 +64,16 @@ interface SkillBase<Input> {
    * It runs again on every resume, so it must only read. If it throws, the call is refused.
    */
   readonly targets: (input: Input, context: TargetsContext) => Targets | Promise<Targets>;
+  /**
+   * The names and types of the attributes that this skill's targets have. With them, `warden policy check` finds a
+   * condition that misspells a name or compares the wrong type.
+   *
+   * @example
+   * ```ts
+   * attributes: { amount: "number", owner: "string" }
+   * ```
+   */
+  readonly attributes?: Readonly<Record<string, AttributeType>>;
 }
 
 interface WithRun<Input, Artifacts extends ArtifactSchemas> {
@@ -127,6 +138,7 @@ const shape = z
     deadlineSeconds: z.number().positive().max(2_000_000).optional(),
     input: schema.optional(),
     targets: callable("is required; `targets: () => []` says that the skill touches no data"),
+    attributes: z.record(z.string().regex(attributeName), z.enum(["string", "number", "boolean"])).optional(),
     artifacts: z.record(z.string(), schema).optional(),
     run: callable().optional(),
     reply: callable().optional(),

@@ -1,4 +1,5 @@
 import type { Kysely } from "kysely";
+import { confirmation } from "../core/decision.js";
 import type { Query } from "./driver.js";
 import { read } from "./fault.js";
 import type { Tables } from "./schema.js";
@@ -30,18 +31,26 @@ export class ApprovalQueue {
   }
 
   /**
-   * Returns a page of open requests for the approver's roles, oldest first. The approver's own requests are left out.
+   * Returns a page of open requests, oldest first: other people's requests for the approver's roles, and the approver's
+   * own requests for confirmation.
    */
   page(
     approver: { tenant: string; user: string; roles: readonly string[] },
     after: string,
     size: number,
   ): Promise<OpenApproval[]> {
+    const { tenant, user, roles } = approver;
     const query = this.#db
       .selectFrom("approvals")
       .selectAll()
-      .where("tenant", "=", approver.tenant)
-      .where("role", "in", approver.roles);
-    return read(query.where("requester", "!=", approver.user).where("id", ">", after).orderBy("id").limit(size));
+      .where("tenant", "=", tenant)
+      .where("role", "in", [...roles, confirmation])
+      .where((row) =>
+        row.or([
+          row.and([row("role", "=", confirmation), row("requester", "=", user)]),
+          row.and([row("role", "!=", confirmation), row("requester", "!=", user)]),
+        ]),
+      );
+    return read(query.where("id", ">", after).orderBy("id").limit(size));
   }
 }

@@ -12,6 +12,8 @@ import type { ModelUsage } from "../protocol/usage.js";
 /** A target that the task was allowed, with the proofs that were held then. */
 export interface Grant extends Target {
   readonly proofs: readonly string[];
+  /** Set if the grant came with the content of another task. */
+  readonly copied?: true;
 }
 
 /** What an approver is shown, beside the task with its input, the skill and the targets. */
@@ -59,11 +61,16 @@ export interface Pending {
   readonly needs: readonly string[];
   /** Set if the skill made the request while it ran. The gates recompute all other requests when the task resumes. */
   readonly byRun?: true;
+  /** Set if a rule names a claim that was not kept with the task, so the owner must call again. */
+  readonly freshToken?: true;
 }
 
 export interface ApprovalRequest {
   readonly id: string;
+  /** The role whose holders decide, or `confirmation` if the requester does. */
   readonly role: string;
+  /** How many different people must approve, if that is more than one. */
+  readonly quorum?: number;
   readonly binding: string;
   readonly decisionId: string;
   readonly at: number;
@@ -176,6 +183,8 @@ export type Entry =
   /** A worker released the task, or was found dead. */
   | { readonly kind: "released"; readonly crashed: boolean }
   | { readonly kind: "granted"; readonly grants: readonly Grant[] }
+  /** A request of the skill was allowed when the task had `held` holdings. Its replay is judged on those alone. */
+  | { readonly kind: "judged"; readonly request: string; readonly held: number }
   /** The task holds what these agents returned: `read` on `agents/<name>/<skill>`, at the level of the content. */
   | { readonly kind: "received"; readonly targets: readonly Target[] }
   /** The task read another task's content. Readers other than the owner must be allowed these targets. */

@@ -1,17 +1,27 @@
+import { plainAttributes } from "../core/attributes.js";
 import type { Target } from "../core/decision.js";
 import type { Grant } from "./entries.js";
 
-export function targetKey({ resource, action, classification }: Target): string {
+/** A key that is equal for targets that differ at most in their attributes. */
+export function dataKey({ resource, action, classification }: Target): string {
   return `${resource}\n${action}\n${classification}`;
 }
 
-/** Returns a frozen copy with only a target's fields, so that the skill cannot change it after it was checked. */
-export function plainTarget({ resource, action, classification }: Target): Target {
-  return Object.freeze({ resource, action, classification });
+export function targetKey(target: Target): string {
+  const attributes = plainAttributes(target.attributes);
+  return attributes ? `${dataKey(target)}\n${JSON.stringify(attributes)}` : dataKey(target);
 }
 
-export function grantOf({ resource, action, classification }: Target, proofs: readonly string[]): Grant {
-  return { resource, action, classification, proofs };
+/** Returns a frozen copy with only a target's fields, so that the skill cannot change it after it was checked. */
+export function plainTarget({ resource, action, classification, attributes: given }: Target): Target {
+  const attributes = plainAttributes(given);
+  return Object.freeze(
+    attributes ? { resource, action, classification, attributes } : { resource, action, classification },
+  );
+}
+
+export function grantOf(target: Target, proofs: readonly string[]): Grant {
+  return { ...plainTarget(target), proofs };
 }
 
 /** The targets whose data a task may hold. Grants are added but never removed. */

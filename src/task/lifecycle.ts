@@ -5,7 +5,7 @@
  * the gates are asked again, so it may go to work, park again or be rejected.
  */
 import { clock } from "../core/clock.js";
-import { approvalPrefix, isApproval } from "../core/decision.js";
+import { approvalOf, isApproval } from "../core/decision.js";
 import { newId } from "../core/id.js";
 import type { Limits } from "../core/limits.js";
 import type { Message, TaskState } from "../gen/lf/a2a/v1/a2a.js";
@@ -83,7 +83,8 @@ export function parkForProofs(
   shortfall: MissingProofs,
   progress = 0,
 ): void {
-  const { decisionId, pending, inputComplete, freshToken, relayed = [], watching } = shortfall;
+  const { decisionId, pending, inputComplete, relayed = [], watching } = shortfall;
+  const freshToken = shortfall.freshToken ?? pending.find((each) => each.freshToken)?.freshToken;
   const open = log.record.wait?.requests ?? [];
   const requestFor = ({ binding }: Pending, role: string): ApprovalRequest =>
     open.find((request) => request.binding === binding && request.role === role) ?? {
@@ -95,7 +96,10 @@ export function parkForProofs(
       until: secondsFromNow(limits.approvalSeconds),
     };
   const requests = (inputComplete ? pending : []).flatMap((each) =>
-    each.needs.filter(isApproval).map((proof) => requestFor(each, proof.slice(approvalPrefix.length))),
+    each.needs
+      .filter(isApproval)
+      .map(approvalOf)
+      .map(({ role, quorum }) => ({ ...requestFor(each, role), quorum: quorum > 1 ? quorum : undefined })),
   );
   const until = Math.min(secondsFromNow(limits.parkedSeconds), ...requests.map((request) => request.until));
   const wait: Wait = { until, pending, requests, freshToken, relayed, watching, unread: log.record.unread };

@@ -2,7 +2,7 @@
  * The status messages that the server writes itself. Each has words for people and a data part for programs. That data part
  * is also where the store keeps these facts, so `noticeIn` is the one place that reads it back.
  */
-import { approvalPrefix, isApproval, missingProofs } from "../core/decision.js";
+import { approvalProof, isApproval, missingProofs } from "../core/decision.js";
 import { describeViolations, type FieldViolation } from "../core/errors.js";
 import { isJsonObject, type JsonObject } from "../core/json.js";
 import type { Message, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
@@ -74,7 +74,12 @@ export function proofsNotice(decisionId: string, wait: Wait, consoleUrl?: string
     decisionId,
     needs: needsOf(wait),
     approvals: [
-      ...requests.map(({ id, role }) => ({ id, role, ...(consoleUrl && { url: approvalUrl(consoleUrl, id) }) })),
+      ...requests.map(({ id, role, quorum }) => ({
+        id,
+        role,
+        ...(quorum && { quorum }),
+        ...(consoleUrl && { url: approvalUrl(consoleUrl, id) }),
+      })),
       ...relayed.flatMap(({ agent, approvals }) => approvals.map((each) => ({ ...each, agent }))),
     ],
     expiresAt: new Date(until).toISOString(),
@@ -110,7 +115,7 @@ export function rejectionNotice(
   reason: string,
   decisionId: string,
 ): Message {
-  const text = `The request for ${approvalPrefix}${role} was rejected by ${approver}${reason && `: ${reason}`}`;
+  const text = `The request for ${approvalProof(role)} was rejected by ${approver}${reason && `: ${reason}`}`;
   return notice(text, { decisionId, reason });
 }
 

@@ -25,6 +25,8 @@ export interface RequestedAction {
   readonly targets: readonly Target[];
   /** Requests that together allow one action share this value. */
   readonly action: string;
+  /** How many holdings the task had when the request was decided, or has now if it is still open. */
+  readonly held: number;
 }
 
 export type GivenApproval = Approved & RequestedAction;
@@ -86,6 +88,8 @@ export class TaskRecord extends TaskSummary {
   reports: Map<string, number> | undefined;
   /** The questions whose answers the skill has taken. */
   readonly answered = new Set<string>();
+  /** How many holdings the task had when each request of the skill was allowed. It is kept only for `holds` rules. */
+  judged: Map<string, number> | undefined;
   readonly overlaps: Overlap[] = [];
   worker = "";
   /** The number of crashes since the task last finished a step or parked. */
@@ -132,7 +136,7 @@ export class TaskRecord extends TaskSummary {
   /** What an open approval request is for. All that the gates ask for before a run is one action. */
   askedBy(request: ApprovalRequest): RequestedAction {
     const { targets = [], action, byRun } = this.pendingOf(request) ?? {};
-    return { request, targets, action: action ?? (byRun ? request.binding : "start") };
+    return { request, targets, action: action ?? (byRun ? request.binding : "start"), held: this.holdings.length };
   }
 
   override apply(event: LogEvent): void {
@@ -231,6 +235,9 @@ export class TaskRecord extends TaskSummary {
         break;
       case "usage":
         if ("used" in entry) this.reports = increment(this.reports, reportKey(entry));
+        break;
+      case "judged":
+        this.judged = (this.judged ?? new Map()).set(entry.request, entry.held);
         break;
       case "overlap":
         this.overlaps.push(entry);

@@ -11,6 +11,7 @@ const onlyForRuns: ReadonlySet<Entry["kind"]> = new Set([
   "released",
   "lost",
   "overlap",
+  "judged",
 ]);
 
 /**

@@ -9,7 +9,7 @@ import type { Target } from "../core/decision.js";
 import type { TaskState, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
 import { isParked, State } from "../protocol/states.js";
 import type { LogEvent } from "../store/events.js";
-import type { Entry, Opened, Wait } from "./entries.js";
+import type { Entry, Grant, Opened, Wait } from "./entries.js";
 import { Grants, plainTarget, targetKey } from "./grants.js";
 import { type Notice, noticeIn } from "./notices.js";
 import { UsageRecord } from "./usage-record.js";
@@ -22,6 +22,8 @@ export interface Holding {
    */
   readonly how: "granted" | "asked" | "received";
   readonly target: Target;
+  /** For a grant: how many holdings the task had just after it, or `elsewhere` if it was copied from another task. */
+  readonly grantedAt?: number | "elsewhere";
 }
 
 /** The placeholder classification for a call's result when the store has no record of the real one. */
@@ -63,7 +65,7 @@ export class TaskSummary {
   /** Goes up whenever something changes that a reader's access depends on. */
   accessVersion = 0;
   usage = new UsageRecord();
-  #holdingKeys: Set<string> | undefined;
+  #byKey: Map<string, Holding> | undefined;
 
   constructor(id: string) {
     this.id = id;
@@ -82,8 +84,16 @@ export class TaskSummary {
   }
 
   has(holding: Holding): boolean {
-    this.#holdingKeys ??= new Set(this.holdings.map(holdingKey));
-    return this.#holdingKeys.has(holdingKey(holding));
+    return this.#find(holding) !== undefined;
+  }
+
+  grantedAt(target: Target): Holding["grantedAt"] {
+    return this.#find({ how: "granted", target })?.grantedAt;
+  }
+
+  #find(holding: Holding): Holding | undefined {
+    this.#byKey ??= new Map(this.holdings.map((each) => [holdingKey(each), each]));
+    return this.#byKey.get(holdingKey(holding));
   }
 
   /**
@@ -151,13 +161,16 @@ export class TaskSummary {
     }
   }
 
-  #hold(how: Holding["how"], targets: readonly Target[]): void {
+  #hold(how: Holding["how"], targets: readonly (Target & Pick<Grant, "copied">)[]): void {
+    const granted: { grantedAt?: Holding["grantedAt"] }[] = [];
     for (const target of targets) {
-      const holding = { how, target: plainTarget(target) };
+      const holding: Holding = { how, target: plainTarget(target), grantedAt: target.copied && "elsewhere" };
       if (this.has(holding)) continue;
       this.holdings.push(holding);
-      this.#holdingKeys?.add(holdingKey(holding));
+      this.#byKey?.set(holdingKey(holding), holding);
+      if (how === "granted" && !target.copied) granted.push(holding);
     }
+    for (const holding of granted) holding.grantedAt = this.holdings.length;
     this.accessVersion++;
   }
 

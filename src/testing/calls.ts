@@ -1,4 +1,5 @@
 /** Builds the callers, calls and requests that a transport and the identity gate (gate 1) would normally produce. */
+
 import { context } from "@opentelemetry/api";
 import { z } from "zod";
 import { inputPart, userMessage } from "../client/messages.js";
@@ -6,6 +7,7 @@ import { type Caller, emailDigest } from "../core/caller.js";
 import { deepFreeze } from "../core/json.js";
 import { ownerKey } from "../core/owner.js";
 import type { SendMessageRequest } from "../gen/lf/a2a/v1/a2a.js";
+import { claimsNamed } from "../identity/claims.js";
 import { type Kind, ofKind } from "../policy/values.js";
 import { Reservation } from "../runtime/capacity/memory.js";
 import { Shares } from "../runtime/capacity/shares.js";
@@ -31,13 +33,23 @@ const claimsShape = z
     proofs: z.array(nameOfKind("scope", "acr")).optional(),
     email: z.string().optional(),
     actors: z.array(nameOfKind("user")).optional(),
+    claims: z.record(z.string(), z.json()).optional(),
   })
   .refine(({ workload, user }) => workload ?? user, "needs a workload, a user or both");
 
-export function callerWithClaims(claims: Claims): Caller {
+/** `claimNames` are the claims that the policy names. */
+export function callerWithClaims(claims: Claims, claimNames: readonly string[]): Caller {
   checkShape("The caller", claimsShape, claims);
-  const { groups = [], proofs = [], actors = [], email, ...names } = claims;
-  return deepFreeze({ ...names, groups: [...groups], proofs: [...proofs], actors: [...actors], ...emailDigest(email) });
+  const { groups = [], proofs = [], actors = [], email, claims: others, ...names } = claims;
+  const kept = claimNames.length > 0 && { claims: claimsNamed({ ...(email && { email }), ...others }, claimNames) };
+  return deepFreeze({
+    ...names,
+    groups: [...groups],
+    proofs: [...proofs],
+    actors: [...actors],
+    ...emailDigest(email),
+    ...kept,
+  });
 }
 
 export function callBy(host: Reporter, caller: Caller, extensions: readonly string[] = []): Call {

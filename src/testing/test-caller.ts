@@ -27,7 +27,7 @@ interface TestServer {
 
 /** Creates a caller that invokes the same handlers as the transports do. It skips only the identity gate (gate 1). */
 export function testCaller(server: TestServer, claims: Claims): TestCaller {
-  const caller = callerWithClaims(claims);
+  const caller = callerWithClaims(claims, server.runtime.host.policies.current.claimNames);
   const { runtime, streams, errors } = server;
   const { host } = runtime;
   const operations = createHandlers(server);

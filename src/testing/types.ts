@@ -1,4 +1,5 @@
 import type { AuditRecord } from "../core/audit-record.js";
+import type { JsonObject } from "../core/json.js";
 import type { Limits } from "../core/limits.js";
 import type { Approval } from "../gen/warden/v1/approvals.js";
 import type { Attachment } from "../skill/task.js";
@@ -56,6 +57,8 @@ export interface Claims {
   readonly email?: string;
   /** The agents that obtained this token by token exchange, for example `user:corp/sales-agent`. */
   readonly actors?: readonly string[];
+  /** Other claims of the token, for conditions such as `department = claim:department`. */
+  readonly claims?: JsonObject;
 }
 
 export interface SendOptions {

@@ -32,13 +32,15 @@ function asText(heading: string, approval: Approval): string {
   const { id, requester, targets, attachments, message, needs, answers = {} } = approval;
   const lines = rows([
     line("role", approval.role),
+    line("quorum", approval.quorum > 1 ? `${approval.quorum} different people` : undefined),
+    line("approved", approval.approvedBy.join(", ")),
     line("user", requester?.user),
     line("workload", requester?.workload),
     line("through", requester?.actors.join(", ")),
     line("tenant", requester?.tenant),
     line("skill", approval.skill),
-    ...targets.map(({ action, resource, classification }) =>
-      line("target", `${action} ${resource} (${classification})`),
+    ...targets.map(({ action, resource, classification, attributes }) =>
+      line("target", `${action} ${resource} (${classification})${attributes ? ` ${JSON.stringify(attributes)}` : ""}`),
     ),
     ["input", json(approval.input)],
     ["answers", Object.keys(answers).length > 0 && json(answers)],

@@ -25,6 +25,7 @@ import { loadTasks, shownDetail } from "../../task/loader.js";
 import { denialNotice } from "../../task/notices.js";
 import type { TaskRecord } from "../../task/record.js";
 import { taskView } from "../../task/view.js";
+import { JudgedRequests, type Turn } from "./judged-requests.js";
 import type { Output } from "./output.js";
 import type { RunParts } from "./parts.js";
 import type { Questions } from "./questions.js";
@@ -58,6 +59,7 @@ export class Permissions {
   /** How often this run has needed proofs for each identical request. Each repeat needs its own approval. */
   readonly #repeats = new Map<string, number>();
   readonly #output: Output;
+  readonly #judged: JudgedRequests;
   #openRequests = 0;
 
   constructor(run: Parts, steps: Steps, questions: Questions, output: Output) {
@@ -65,6 +67,7 @@ export class Permissions {
     this.#steps = steps;
     this.#questions = questions;
     this.#output = output;
+    this.#judged = new JudgedRequests(run);
   }
 
   async authorize(given: Target, { details }: { details?: unknown } = {}): Promise<Authorization> {
@@ -83,7 +86,8 @@ export class Permissions {
 
   /** Like `authorize`, but it also accepts the server's reserved resources. An approval is valid only for `step`. */
   require(target: Target, details: () => unknown, step: string): Promise<Authorization> {
-    return this.#ask([{ gate: "data", targets: [target], bind: () => this.#bind([target], details(), step) }]);
+    const turn = this.#judged.turnOf(() => [step, target, details()]);
+    return this.#ask([{ gate: "data", targets: [target], bind: () => this.#bind([target], details(), step) }], turn);
   }
 
   /**
@@ -94,12 +98,13 @@ export class Permissions {
     this.#checkMayRequest();
     const { control, policies, record } = this.#run;
     const targets = given.map(plainTarget);
-    const checks = [...refuseReserved(targets), ...previewChecks(policies.current, record, targets)];
+    const turn = this.#judged.turnOf(() => [step, targets, details]);
+    const checks = [...refuseReserved(targets), ...previewChecks(policies.current, record, targets, turn?.held)];
     if (outcomeOf(checks) === "deny") {
       control.checkMayBegin(this.#steps.frame);
       return this.#recordDecision("deny", checks, [], reason);
     }
-    await this.#ask([{ gate: "data", targets, bind: () => this.#bind(targets, details, step) }], reason);
+    await this.#ask([{ gate: "data", targets, bind: () => this.#bind(targets, details, step) }], turn, reason);
     return undefined;
   }
 
@@ -128,7 +133,7 @@ export class Permissions {
       ...(skill ? [request("skill", [])] : []),
       ...(targets.length > 0 ? [request("data", targets)] : []),
     ];
-    if (requests.length > 0) await this.#ask(requests);
+    if (requests.length > 0) await this.#ask(requests, this.#judged.turnOf(() => [question, call, passedOn]));
   }
 
   /**
@@ -140,14 +145,17 @@ export class Permissions {
     else this.#run.control.checkMayBegin(this.#steps.frame);
   }
 
-  async #ask(requests: readonly GateRequest[], reason?: string): Promise<Authorization> {
+  async #ask(requests: readonly GateRequest[], turn: Turn | undefined, reason?: string): Promise<Authorization> {
     const run = this.#run;
     const { frame } = this.#steps;
     this.#checkMayRequest();
-    const verdicts = requests.map((request) => checkRequest(run.policies.current, run.record, request));
+    const verdicts = requests.map((request) =>
+      checkRequest(run.policies.current, run.record, { ...request, held: turn?.held }),
+    );
     const outcome = outcomeOf(verdicts);
     // If a concurrent request has parked the task, an allowed request must not let its work begin.
     if (outcome === "allow") run.control.checkMayBegin(frame);
+    if (outcome === "allow") turn?.keep();
     const grants = outcome === "allow" ? verdicts.flatMap((verdict) => verdict.grants) : [];
     const decisionId = this.#recordDecision(
       outcome,
@@ -185,7 +193,15 @@ export class Permissions {
   async permitted<T extends Target>(given: readonly T[]): Promise<T[]> {
     const run = this.#run;
     run.control.checkMayBegin(this.#steps.frame);
-    const { checks, grants } = checkEach(run.policies.current, run.record, given);
+    const { frame } = this.#steps;
+    const turn = this.#judged.turnOf(() => [frame?.name, given.map(plainTarget)]);
+    const { checks, grants } = checkEach(run.policies.current, run.record, given, turn?.held);
+    if (!frame && checks.some(({ lacksClaims }) => lacksClaims)) {
+      const decisionId = this.#recordDecision("needs", checks, []);
+      const shortfall = { decisionId, pending: [], inputComplete: true, freshToken: true } as const;
+      throw this.#steps.park({ kind: "proofs", shortfall });
+    }
+    turn?.keep();
     const allowed = given.filter((_target, index) => checks[index]?.outcome === "allow");
     this.#recordDecision(allowed.length > 0 || given.length === 0 ? "allow" : "deny", checks, grants);
     await this.#commit();

@@ -42,6 +42,8 @@ export interface Approval {
   extensions: string[];
   acceptedOutputModes: string[];
   needs: string[];
+  quorum: number;
+  approvedBy: string[];
 }
 
 export interface Requester {
@@ -55,6 +57,7 @@ export interface Target {
   resource: string;
   action: string;
   classification: string;
+  attributes?: { [key: string]: any } | undefined;
 }
 
 export interface Attachment {
@@ -98,6 +101,8 @@ function createBaseApproval(): Approval {
     extensions: [],
     acceptedOutputModes: [],
     needs: [],
+    quorum: 0,
+    approvedBy: [],
   };
 }
 
@@ -156,6 +161,12 @@ export const Approval: MessageFns<Approval> = {
     }
     for (const v of message.needs) {
       writer.uint32(146).string(v!);
+    }
+    if (message.quorum !== 0) {
+      writer.uint32(152).uint32(message.quorum);
+    }
+    for (const v of message.approvedBy) {
+      writer.uint32(162).string(v!);
     }
     return writer;
   },
@@ -317,6 +328,22 @@ export const Approval: MessageFns<Approval> = {
             message.needs.push(reader.string());
             continue;
           }
+          case 19: {
+            if (tag !== 152) {
+              break;
+            }
+
+            message.quorum = reader.uint32();
+            continue;
+          }
+          case 20: {
+            if (tag !== 162) {
+              break;
+            }
+
+            message.approvedBy.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -356,6 +383,8 @@ export const Approval: MessageFns<Approval> = {
     message.extensions = object.extensions?.map((e) => e) || [];
     message.acceptedOutputModes = object.acceptedOutputModes?.map((e) => e) || [];
     message.needs = object.needs?.map((e) => e) || [];
+    message.quorum = object.quorum ?? 0;
+    message.approvedBy = object.approvedBy?.map((e) => e) || [];
     return message;
   },
 };
@@ -452,7 +481,7 @@ export const Requester: MessageFns<Requester> = {
 };
 
 function createBaseTarget(): Target {
-  return { resource: "", action: "", classification: "" };
+  return { resource: "", action: "", classification: "", attributes: undefined };
 }
 
 export const Target: MessageFns<Target> = {
@@ -465,6 +494,9 @@ export const Target: MessageFns<Target> = {
     }
     if (message.classification !== "") {
       writer.uint32(26).string(message.classification);
+    }
+    if (message.attributes !== undefined) {
+      Struct.encode(Struct.wrap(message.attributes), writer.uint32(34).fork()).join();
     }
     return writer;
   },
@@ -506,6 +538,14 @@ export const Target: MessageFns<Target> = {
             message.classification = reader.string();
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.attributes = Struct.unwrap(Struct.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -526,6 +566,7 @@ export const Target: MessageFns<Target> = {
     message.resource = object.resource ?? "";
     message.action = object.action ?? "";
     message.classification = object.classification ?? "";
+    message.attributes = object.attributes ?? undefined;
     return message;
   },
 };

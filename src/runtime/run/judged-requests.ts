@@ -1,0 +1,45 @@
+import { describeData } from "../../core/plain-data.js";
+import { fingerprint } from "../../task/fingerprint.js";
+import type { RunParts } from "./parts.js";
+
+export interface Turn {
+  /** How many of the task's holdings this request is judged on. */
+  readonly held: number;
+  /** Records that the request was allowed, so that its replay is judged on the same holdings. */
+  keep(): void;
+}
+
+/**
+ * Tells the replay of a request from a new request, for `holds` conditions. A skill that sends a mail, reads the web and
+ * then parks asks for that mail again when it resumes. That replay must still be allowed, but a second mail must not.
+ */
+export class JudgedRequests {
+  readonly #run: Pick<RunParts, "log" | "policies" | "record">;
+  /** How often this run has made each identical request. */
+  readonly #repeats = new Map<string, number>();
+  /** If a run counted only some of its requests, a later run would number them differently. */
+  readonly #isCounting: boolean;
+
+  constructor(run: Pick<RunParts, "log" | "policies" | "record">) {
+    this.#run = run;
+    this.#isCounting = run.policies.current.heldTests.length > 0;
+  }
+
+  /** Returns undefined if the policy had no `holds` condition when the run began. */
+  turnOf(identify: () => unknown): Turn | undefined {
+    if (!this.#isCounting) return undefined;
+    const { log, record } = this.#run;
+    const content = fingerprint(describeData(identify()));
+    const nth = (this.#repeats.get(content) ?? 0) + 1;
+    this.#repeats.set(content, nth);
+    const request = `${content}:${nth}`;
+    const earlier = record.judged?.get(request);
+    const held = earlier ?? record.holdings.length;
+    return {
+      held,
+      keep(): void {
+        if (earlier === undefined) log.addEntry({ kind: "judged", request, held });
+      },
+    };
+  }
+}
