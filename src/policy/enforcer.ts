@@ -30,6 +30,6 @@ export async function openEnforcer(gate: GateName, classifications: readonly str
     rows.policy = rules.map(columnsOf);
     const what = gate === "skill" ? [object] : [object, action, classification];
     const met = rules.flatMap((rule) => (rule.when ? `${rule.effect} ${whenText(rule)}` : []));
-    return enforcer.enforceSync(tenant, [...workloads], [...users], ...what, held, met);
+    return enforcer.enforceSync(tenant, [...workloads], [...users], ...what, held.concat(met));
   };
 }

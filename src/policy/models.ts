@@ -10,7 +10,7 @@ export function shippedModel(gate: GateName): string {
 }
 
 /** The parts of a model that deal with conditions. A copy that lacks them is still accepted, since no copy is run. */
-const aboutConditions = /,met$|,when$|&&\(!p\.when\|\|r\.met\.includes\(p\.eft\+""\+p\.when\)\)$/;
+const aboutConditions = /,when$|&&\(!p\.when\|\|r\.held\.includes\(p\.eft\+""\+p\.when\)\)$/;
 
 /** Returns the non-empty lines of a model, without comments, white space and the parts about conditions. */
 function statementsOf(model: string): { line: number; text: string }[] {

@@ -87,7 +87,10 @@ export function testCaller(server: TestServer, claims: Claims): TestCaller {
     },
     answer: ({ id }, answer) => send(call, requestOf({ taskId: id }, answer)),
     async stepUp({ id }, ...proofs): Promise<TestTask> {
-      const steppedUp = callerWithClaims({ ...claims, proofs: [...caller.proofs, ...proofs] });
+      const steppedUp = callerWithClaims(
+        { ...claims, proofs: [...caller.proofs, ...proofs] },
+        host.policies.current.claimNames,
+      );
       return send(callBy(runtime.host, steppedUp), requestOf({ taskId: id }, ""));
     },
     approvals: () => approvals(),

@@ -17,14 +17,12 @@ describe("a doubtful row is refused with its line and cause", () => {
     ["p, acme, *, *, d/*, read, public, Deny, -", 'effect "Deny" must be "allow" or "deny"'],
     ["p, acme, *, *, d/*, read, public, , -", "effect is empty"],
     ["p, acme, *, *, d/*, read, public, deny", "has 8 values, not 9"],
-    ["p, acme, *, *, d/*, read, public, deny, -, more", "has 10 values, not 9"],
+    ["p, acme, *, *, d/*, read, public, deny, -, a = 1, more, still", "a condition holds a comma"],
     ["p, acme, *, *, d/*, read, public, deny, - # why", "holds a comment"],
     ["p, acme, *, *, d/*, read, public, deny, role:hr # why", "holds a comment"],
     ["p, acme, *, *, d/*, read, public, deny, -, # why", "a comment must be on a line of its own"],
     ["P, acme, *, *, d/*, read, public, deny, -", 'a row starts with "p", not "P"'],
     ["g, user:corp/sam, role:a, acme", 'a row starts with "p", not "g"'],
-    ["p;acme;*;*;d/*;read;public;deny;-", "separated by semicolons"],
-    ['"p";"acme";"*";"*";"d/*";"read";"public";"deny";"-"', "separated by semicolons"],
     ["p\tacme\t*\t*\td/*\tread\tpublic\tdeny\t-", "separated by tabs"],
     ["p, tenant, workload, user, resource, action, classification, effect, unless", "header row"],
     ["ptype,v0,v1,v2,v3,v4,v5,v6,v7", "header row"],
@@ -82,8 +80,8 @@ test("the problems of all files are reported at once", async () => {
 });
 
 test("a broken chain is reported once, and not again for each rule", async () => {
-  expect(await problemsOf(policyOf({ ...legal, classifications: "g2;b;a" }))).toEqual([
-    expect.stringContaining("semicolons"),
+  expect(await problemsOf(policyOf({ ...legal, classifications: "g2|b|a" }))).toEqual([
+    expect.stringContaining("bars"),
   ]);
 });
 

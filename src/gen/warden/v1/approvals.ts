@@ -163,7 +163,7 @@ export const Approval: MessageFns<Approval> = {
       writer.uint32(146).string(v!);
     }
     if (message.quorum !== 0) {
-      writer.uint32(152).uint32(message.quorum);
+      writer.uint32(152).int32(message.quorum);
     }
     for (const v of message.approvedBy) {
       writer.uint32(162).string(v!);
@@ -333,7 +333,7 @@ export const Approval: MessageFns<Approval> = {
               break;
             }
 
-            message.quorum = reader.uint32();
+            message.quorum = reader.int32();
             continue;
           }
           case 20: {
