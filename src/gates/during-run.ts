@@ -1,6 +1,5 @@
 /** The decisions that are made while a skill runs, other than `task.authorize` itself, which `authorization.ts` judges. */
 
-import { heldForAudit, heldWhenAsked, heldWhenGranted } from "./held.js";
 import { type Check, type Decision, deniedBecause, isApproval, type Target } from "../core/decision.js";
 import type { Policy } from "../policy/policy.js";
 import type { Grant } from "../task/entries.js";
@@ -12,6 +11,7 @@ import { type Access, accessTo, isCall, oversightTarget, proofsBeyondGrants, tar
 import type { Admission } from "./admission.js";
 import { voidsApproval } from "./approvers.js";
 import { checkRequest, type GateRequest, refuseReserved } from "./authorization.js";
+import { heldForAudit, heldWhenAsked, heldWhenGranted } from "./held.js";
 
 /**
  * If the policy has changed during the run, returns the failed checks of the first gate that would now stop the run.
@@ -77,7 +77,12 @@ export function checkEach(
 }
 
 /** Checks targets as gate 3 would now, but with no approval, and without granting them. */
-export function previewChecks(policy: Policy, record: TaskRecord, targets: readonly Target[], held?: number): readonly Check[] {
+export function previewChecks(
+  policy: Policy,
+  record: TaskRecord,
+  targets: readonly Target[],
+  held?: number,
+): readonly Check[] {
   const bind = (): ReturnType<GateRequest["bind"]> => ({ shown: { answered: [] }, binding: "" });
   return checkRequest(policy, record, { gate: "data", targets, held, bind }).checks;
 }

@@ -133,7 +133,11 @@ export class Permissions {
       ...(skill ? [request("skill", [])] : []),
       ...(targets.length > 0 ? [request("data", targets)] : []),
     ];
-    if (requests.length > 0) await this.#ask(requests, this.#judged.turnOf(() => [question, call, passedOn]));
+    if (requests.length > 0)
+      await this.#ask(
+        requests,
+        this.#judged.turnOf(() => [question, call, passedOn]),
+      );
   }
 
   /**
