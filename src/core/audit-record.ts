@@ -12,6 +12,8 @@ export type AuditKind =
   /** A running skill asked for targets: `authorize`, `permitted` or `call`. */
   | "authorize"
   | "read"
+  /** A caller sent a file. A download is a `read`. */
+  | "upload"
   | "cancel"
   | "approval"
   /** A cancel could not be passed on to another agent. */
@@ -44,6 +46,8 @@ export interface AuditRecord extends Partial<Caller> {
   readonly taskId?: string;
   readonly contextId?: string;
   readonly traceId?: string;
+  /** For an upload or a download, the last part of the file's URL. */
+  readonly fileId?: string;
   /** For an approval, this and the next two fields give the request, the role that decides it, and its targets. */
   readonly approvalId?: string;
   readonly role?: string;

@@ -5,7 +5,7 @@ import type { Message, Part } from "../gen/lf/a2a/v1/a2a.js";
 import { Approval } from "../gen/warden/v1/approvals.js";
 import { dataOf, isFile, measureMessage, mediaType, mediaTypeOf, textOf } from "../protocol/parts.js";
 import { jsonCodec } from "../protocol/proto-json.js";
-import { describeFiles } from "../task/content.js";
+import { filesForApprover } from "../task/attachments.js";
 import { type ApprovalContent, type ApprovalRequest, inputQuestion } from "../task/entries.js";
 import { plainTarget } from "../task/grants.js";
 import { givenIn } from "../task/input.js";
@@ -90,7 +90,7 @@ export function approvalView(
     input,
     answers: answersOf(record, shown),
     details: shown?.details,
-    attachments: describeFiles(record.firstMessage),
+    attachments: filesForApprover(record),
     message: restOfMessage(record.firstMessage, input),
     extensions: [...record.opened.extensions],
     acceptedOutputModes: [...record.opened.accepts],

@@ -30,8 +30,19 @@ function readBoolean(json: unknown, path: string): boolean {
   return json;
 }
 
+/** ProtoJSON lets a number be written as a string. */
+function unquoted(json: unknown): unknown {
+  return typeof json === "string" && /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i.test(json) ? Number(json) : json;
+}
+
+function readDouble(json: unknown, path: string): number {
+  const number = unquoted(json);
+  if (typeof number !== "number" || !Number.isFinite(number)) throw invalidField(path, "must be a number");
+  return number;
+}
+
 function readInt32(json: unknown, path: string): number {
-  const number = typeof json === "string" && /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i.test(json) ? Number(json) : json;
+  const number = unquoted(json);
   if (typeof number !== "number" || (number | 0) !== number) throw invalidField(path, "must be a 32-bit integer");
   return number | 0;
 }
@@ -89,6 +100,7 @@ export const scalarForms: Partial<Record<ScalarType, Form & { readonly zero: unk
   [ScalarType.STRING]: { read: readString, write: same, zero: "" },
   [ScalarType.BOOL]: { read: readBoolean, write: same, zero: false },
   [ScalarType.INT32]: { read: readInt32, write: same, zero: 0 },
+  [ScalarType.DOUBLE]: { read: readDouble, write: same, zero: 0 },
   [ScalarType.BYTES]: { read: readBytes, write: writeBytes, zero: Buffer.alloc(0) },
 };
 

@@ -27,6 +27,7 @@ import { traceparentOf } from "../telemetry/home.js";
 import { budgetRefusal, hasBudget } from "./capacity/budgets.js";
 import { findSkill, type Host } from "./host.js";
 import type { AdvanceResult, Runtime } from "./runtime.js";
+import { findUploads, holdFile, mayNameUploads, type Uploads, withEarlierUploads } from "./uploads.js";
 
 export interface Submission {
   readonly session: Session;
@@ -34,6 +35,8 @@ export interface Submission {
   readonly message: Message;
   readonly accepts: readonly string[];
   readonly extensions: readonly string[];
+  /** The uploads that the message names, once they have been looked up. */
+  readonly uploads?: Uploads;
   /** What to commit together with the message, given the task as it was before it. */
   readonly alongside?: (record: TaskRecord) => readonly Query[];
 }
@@ -43,6 +46,11 @@ const reserveBytes = 4096;
 
 export function submit(runtime: Runtime, submission: Submission): Promise<AdvanceResult> {
   const { message, session } = submission;
+  if (!submission.uploads && mayNameUploads(message)) {
+    return findUploads(runtime.host.store.files, session.owner, message).then((found) =>
+      submit(runtime, { ...submission, ...found }),
+    );
+  }
   const key = messageKey(session.owner, message.messageId);
   // Nearly every message is new, so the store is checked for a duplicate id only after the message has been refused.
   return retryOnConflict(() =>
@@ -90,6 +98,7 @@ async function createTask(runtime: Runtime, submission: Submission, key: string)
     trace: traceparentOf(context),
   });
   addMessage(host, log, message);
+  for (const file of submission.uploads?.values() ?? []) holdFile(host.store.files, log, file);
   return accept(runtime, log, submission, key);
 }
 
@@ -199,7 +208,8 @@ function handleDuplicate(runtime: Runtime, submission: Submission, taskId: strin
   return runtime.change(taskId, context, async (log) => {
     const { record } = log;
     const kept = record.history.find(({ messageId, role }) => messageId === message.messageId && role === message.role);
-    if ((kept ? messageFingerprint(kept) : record.ignored.get(message.messageId)) !== messageFingerprint(message)) {
+    const repeated = kept ? withEarlierUploads(record, kept, message, submission.uploads) : message;
+    if ((kept ? messageFingerprint(kept) : record.ignored.get(message.messageId)) !== messageFingerprint(repeated)) {
       throw new WardenError("ALREADY_EXISTS", "This messageId was used for a different message");
     }
     const bringsNeededToken =

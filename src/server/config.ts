@@ -9,6 +9,7 @@ import { readYaml } from "../core/yaml-file.js";
 import { checkIdentitySettings, type IdentitySettings, identityShape } from "../identity/settings.js";
 import type { PolicyExpectations } from "../policy/expectations.js";
 import { type PushSettings, pushSchema } from "../push/origins.js";
+import { type S3Location, s3LocationSchema } from "../store/files/s3-location.js";
 import type { StoreLocation } from "../store/location.js";
 import { type AddressSettings, asUrl } from "./published.js";
 
@@ -16,6 +17,8 @@ export interface Config extends IdentitySettings, AddressSettings {
   readonly agent: string;
   readonly policies: string;
   readonly store: StoreLocation;
+  /** Where files are kept, if not in the store. */
+  readonly files?: S3Location;
   readonly keys: string;
   /** The agent's name when it last used this store. `warden dev` sets `true`, which accepts any earlier name. */
   readonly renamedFrom?: string | true;
@@ -92,6 +95,7 @@ export function configSchema(folder: string): z.ZodType<Config> {
       ...identityShape(path),
       policies: path,
       ...storeShape(path),
+      files: s3LocationSchema.optional(),
       renamedFrom: yamlText.optional(),
       push: pushSchema.optional(),
       console: consoleSchema(address).optional(),

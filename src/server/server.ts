@@ -6,9 +6,11 @@ import { messageOf } from "../core/errors.js";
 import { repeat } from "../core/repeat.js";
 import { Identity } from "../identity/identity.js";
 import { LivePolicy } from "../policy/live-policy.js";
+import { filesPath } from "../protocol/files.js";
 import { Sweeper } from "../runtime/recovery/sweeper.js";
 import { Runtime } from "../runtime/runtime.js";
 import { startCompactor } from "../runtime/upkeep/compactor.js";
+import { sweepFiles } from "../runtime/upkeep/file-sweeper.js";
 import { enforceRetention } from "../runtime/upkeep/retention.js";
 import { Cards } from "../service/card.js";
 import type { Addresses } from "../service/card-content.js";
@@ -88,6 +90,7 @@ async function assemble(config: Config, options: ServerOptions, defer: Defer): P
     blockedSeconds: limits.blockedSeconds,
     telemetry,
     faults: options.faults,
+    files: config.files,
   });
   defer(() => store.close());
 
@@ -141,6 +144,7 @@ async function assemble(config: Config, options: ServerOptions, defer: Defer): P
   );
   const ports = { grpc: grpc.port, https: https.port };
   cards.addresses = published(config, ports);
+  store.files.publishAt(cards.addresses.https + filesPath);
   const probe = async (): Promise<void> => {
     storeAnswers = await store.answers();
   };
@@ -155,6 +159,7 @@ async function assemble(config: Config, options: ServerOptions, defer: Defer): P
   );
 
   defer(startCompactor(host));
+  defer(sweepFiles(host));
   if (config.retention) defer(enforceRetention(host, config.retention.days));
   const sweeper = new Sweeper(runtime);
   defer(async () => {

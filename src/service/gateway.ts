@@ -8,16 +8,10 @@ import { auditRecord } from "../gates/audit.js";
 import { requireGroupsClaim } from "../gates/callers.js";
 import type { Identity } from "../identity/identity.js";
 import type { Session } from "../identity/session.js";
-import {
-  type Operation,
-  type OperationName,
-  operations,
-  type RequestOf,
-  type ResponseOf,
-} from "../protocol/operations.js";
+import { type OperationName, operations, type RequestOf, type ResponseOf } from "../protocol/operations.js";
 import type { Memory, Reservation } from "../runtime/capacity/memory.js";
 import type { Host } from "../runtime/host.js";
-import { CallSpan } from "../telemetry/call-span.js";
+import { CallSpan, type Method } from "../telemetry/call-span.js";
 import { GateSpan, traced } from "../telemetry/gate-span.js";
 import { traceIds } from "../telemetry/log.js";
 import type { Call, Incoming, Reserve, Sink } from "./call.js";
@@ -83,7 +77,7 @@ export class Gateway {
    */
   async admit<Result>(
     incoming: Incoming,
-    operation: Operation | undefined,
+    operation: Method | undefined,
     work: (call: Call, reserve: Reserve) => Promise<Result>,
   ): Promise<Result> {
     const span = new CallSpan(this.#host, incoming, operation);
@@ -113,6 +107,11 @@ export class Gateway {
       requestMemory?.close();
       span.end(refusal);
     }
+  }
+
+  /** Serves an upload or a download, whose `work` calls `uploadFile` or `downloadFile`. `method` names its span. */
+  transfer(method: string, incoming: Incoming, work: (host: Host, call: Call) => Promise<void>): Promise<void> {
+    return this.admit(incoming, { method, fullName: method, isA2a: false }, (call) => work(this.#host, call));
   }
 
   close(): void {

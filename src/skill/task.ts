@@ -5,14 +5,15 @@ import type { Caller } from "../core/caller.js";
 import type { Target } from "../core/decision.js";
 import type { ArtifactSchemas, Schema } from "../core/schemas.js";
 import type { Task as A2aTask, Message } from "../gen/lf/a2a/v1/a2a.js";
+import type { Attachment } from "../protocol/attachment.js";
 
-/** A file attached to a message. It has either `bytes` or a `url`. The server never fetches the URL. */
-export interface Attachment {
-  readonly filename: string;
-  readonly mediaType: string;
-  readonly bytes?: Uint8Array;
-  readonly url?: string;
-}
+export type { Attachment };
+
+/** A file to attach to a message: an `Attachment`, or a name and a media type with either `bytes` or a `url`. */
+export type FileToSend = Pick<Attachment, "filename" | "mediaType" | "bytes" | "url">;
+
+/** What `task.file` takes: a Node or web stream, any other async iterable, or the whole content. Text is stored as UTF-8. */
+export type FileContent = AsyncIterable<Uint8Array | string> | Uint8Array | string;
 
 /** The content of an artifact or a reply: text, bytes, the URL of a file, or JSON data. */
 export type Content = string | Uint8Array | URL | number | boolean | null | object;
@@ -75,7 +76,8 @@ export interface CallRequest<Artifacts extends ArtifactSchemas> {
   readonly skill: string;
   /** Text, or JSON data. */
   readonly input: unknown;
-  readonly files?: readonly Attachment[];
+  /** Files that do not fit in the message are uploaded to the agent first. */
+  readonly files?: readonly FileToSend[];
   /** The schema of each artifact that the called agent must return, by name. */
   readonly artifacts?: Artifacts;
   /**
@@ -279,6 +281,20 @@ export interface Task<Artifacts extends ArtifactSchemas = any> extends ReplyCont
     content: ArtifactContent<Artifacts, Name, Given>,
     options?: ArtifactOptions,
   ): Promise<void>;
+  /**
+   * Writes an artifact that is a file of any size up to `limits.fileBytes`. The content is streamed to storage, and the
+   * artifact's part is a URL from which the task's readers download it. A replay does not write a finished file again.
+   *
+   * @param options - Without `mediaType`, the extension of `filename` decides it.
+   * @throws The error of the stream, if it fails. No artifact is written then.
+   * @example
+   * ```ts
+   * for (const scan of task.files) {
+   *   await task.file("copy", scan.stream(), { mediaType: scan.mediaType, filename: scan.filename });
+   * }
+   * ```
+   */
+  file(name: string, content: FileContent, options?: ArtifactOptions): Promise<void>;
   /**
    * Asks the caller a question, and parks the task in `INPUT_REQUIRED` until the answer arrives. Returns the answer as
    * text, or as the output of `schema` if there is one. It must not be called inside a step.

@@ -75,12 +75,22 @@ export interface Replica {
 export interface Driver {
   /** For reads. Writes go through `commit`. */
   readonly db: Kysely<Tables>;
-  /** The SQL for text that sorts by bytes, for binary data, and for a table kept in key order. */
-  readonly types: { readonly key: string; readonly bytes: string; readonly clustered: string };
+  /**
+   * The SQL for text that sorts by bytes, for binary data, for a table kept in key order and, if the database would
+   * compress a column, for turning that off.
+   */
+  readonly types: {
+    readonly key: string;
+    readonly bytes: string;
+    readonly clustered: string;
+    readonly uncompressed?: string;
+  };
   /** Runs `work` in a transaction while no other process does the same. */
   exclusively<T>(work: (db: Kysely<Tables>) => Promise<T>): Promise<T>;
   /** Resolves once the batch is on disk, or with the reason if nothing was written. */
   commit(batch: Batch): Promise<Refusal | undefined>;
+  /** Runs a query on a file's blocks, apart from the group commit. The next `commit` makes it durable, at the latest. */
+  writeBulk(query: Query): Promise<void>;
   /** False while the database has not answered for a second or more. */
   responds(): boolean;
   /** `blockedSeconds`: how long the lease is kept for a process whose event loop is blocked. */

@@ -7,6 +7,7 @@ import { firstIdAt } from "../core/id.js";
 import { slices } from "../core/slices.js";
 import type { Query } from "./driver.js";
 import { read } from "./fault.js";
+import { FileTable } from "./files/file-table.js";
 import type { Tables } from "./schema.js";
 import type { Position } from "./task-reader.js";
 
@@ -35,7 +36,7 @@ export class Expiry {
 
   /**
    * Returns the queries that delete the tasks. `slot` is this replica's slot. The queries are idempotent, even when two
-   * replicas run them at once.
+   * replicas run them at once. They close the tasks' files too; `store.files.sweep()` then removes the bytes.
    */
   remove(taskIds: readonly string[], messageKeys: readonly string[], slot: number): Query[] {
     const db = this.#db;
@@ -60,6 +61,8 @@ export class Expiry {
       ...slices(messageKeys, keysPerQuery).map((keys) =>
         db.deleteFrom("messages").where(among("id", keys)).where(among("task_id", taskIds)),
       ),
-    ].map((query) => query.compile());
+    ]
+      .map((query): Query => query.compile())
+      .concat(new FileTable(db).release(taskIds));
   }
 }

@@ -36,7 +36,7 @@ const migrations: readonly ((types: Driver["types"]) => string[])[] = [
   ],
   // Format 2 also adds kinds of entries that restrict a task's content. An older server would ignore them, so it must
   // not open the store.
-  ({ key, clustered }) => [
+  ({ key, bytes, clustered, uncompressed }) => [
     "alter table events add column writer integer not null default 0",
     "alter table events rename column bulky to kind",
     "alter table tasks add column writer integer not null default 0",
@@ -51,6 +51,15 @@ const migrations: readonly ((types: Driver["types"]) => string[])[] = [
        primary key (person, id)) ${clustered}`,
     `create table token_counts (day integer not null, tenant ${key} not null, owner ${key} not null,
        slot integer not null, n bigint not null, primary key (day, tenant, owner, slot)) ${clustered}`,
+    `create table files (id ${key} primary key, url text not null, owner ${key} not null, uploaded integer not null,
+       media_type text not null, size bigint not null, sha256 text, place text not null, expires_at bigint)`,
+    "create index files_by_owner on files (owner, expires_at)",
+    "create index files_by_expiry on files (expires_at) where expires_at is not null",
+    `create table task_files (task_id ${key} not null, file_id ${key} not null, primary key (task_id, file_id)) ${clustered}`,
+    "create index task_files_by_file on task_files (file_id, task_id)",
+    `create table file_blocks (file_id ${key} not null, n integer not null, body ${bytes} not null,
+       primary key (file_id, n))`,
+    ...(uncompressed ? [`alter table file_blocks alter column body ${uncompressed}`] : []),
   ],
 ];
 

@@ -54,6 +54,25 @@ export interface Tables {
     failing_since: number | null;
     retry_at: number;
   };
+  /** Each file. `files/file-table.ts` explains its states. */
+  files: {
+    id: string;
+    url: string;
+    owner: string;
+    /** 1 for a caller's upload, and 0 for a file that a task wrote. */
+    uploaded: number;
+    media_type: string;
+    /** Until the file is whole, the bytes that it has taken of its owner's quota. */
+    size: number;
+    sha256: string | null;
+    /** Where its bytes are: `store`, or `s3://bucket/prefix`. */
+    place: string;
+    expires_at: number | null;
+  };
+  /** Which tasks hold which files. */
+  task_files: { task_id: string; file_id: string };
+  /** The bytes of the files that are kept in the store. Blocks are numbered from 0, and all but the last are full. */
+  file_blocks: { file_id: string; n: number; body: Uint8Array };
   audit: { chain: number; seq: number; id: string; task_id: string | null; body: string; mac: string };
   /** The console's sessions that have not ended. */
   sessions: { id: string; expires_at: number };

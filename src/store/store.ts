@@ -15,6 +15,10 @@ import { Expiry } from "./expiry.js";
 import { plainFault, read } from "./fault.js";
 import type { FaultPoints } from "./fault-points.js";
 import { Feed } from "./feed.js";
+import { FileTable } from "./files/file-table.js";
+import { Files } from "./files/files.js";
+import type { S3Location } from "./files/s3-location.js";
+import { openShelves, type Shelves } from "./files/shelves.js";
 import type { StoreKeys } from "./keys.js";
 import { openDriver, type StoreLocation } from "./location.js";
 import { migrate, type StoreOwner } from "./migrations.js";
@@ -31,6 +35,8 @@ export interface StoreSettings {
   readonly blockedSeconds: number;
   readonly telemetry: Telemetry;
   readonly faults?: FaultPoints;
+  /** Where new files go, if not into the database. */
+  readonly files?: S3Location;
 }
 
 export class Store {
@@ -40,6 +46,7 @@ export class Store {
   readonly webhooks: WebhookTable;
   readonly expiry: Expiry;
   readonly tokens: TokenCounts;
+  readonly files: Files;
   readonly feed: Feed;
   readonly sessions: SessionTable;
   readonly people: People;
@@ -53,7 +60,7 @@ export class Store {
   #replica!: Replica;
   #committer!: Committer;
 
-  private constructor(driver: Driver, faults: FaultPoints | undefined) {
+  private constructor(driver: Driver, shelves: Shelves, { faults, telemetry }: StoreSettings) {
     this.#faults = faults;
     this.#driver = driver;
     this.tasks = new TaskReader(driver.db);
@@ -62,6 +69,8 @@ export class Store {
     this.webhooks = new WebhookTable(driver.db);
     this.expiry = new Expiry(driver.db);
     this.tokens = new TokenCounts(driver.db);
+    const commit = (queries: Write["queries"]): Promise<void> => this.commit({ queries });
+    this.files = new Files({ table: new FileTable(driver.db), shelves, log: telemetry.log, commit });
     this.compaction = new Compaction(driver);
     this.sessions = new SessionTable(driver.db);
     this.people = new People(driver.db);
@@ -75,7 +84,7 @@ export class Store {
     try {
       driver = "kind" in location ? await openDriver(location, telemetry) : location;
       await migrate(driver, keys.id, owner);
-      const store = new Store(driver, settings.faults);
+      const store = new Store(driver, await openShelves(driver, settings.files), settings);
       await store.#join(settings);
       return store;
     } catch (error) {
@@ -162,6 +171,7 @@ export class Store {
   }
 
   async close(): Promise<void> {
+    await this.files.close();
     await this.#committer.idle();
     await this.#replica.leave();
     await this.#driver.close();

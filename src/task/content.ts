@@ -2,11 +2,9 @@
 /// <reference lib="es2024.string" />
 
 import { toJsonData } from "../core/plain-data.js";
-import type { Message, Part } from "../gen/lf/a2a/v1/a2a.js";
-import type { Attachment as ShownFile } from "../gen/warden/v1/approvals.js";
-import { dataPart, isFile, mediaType, mediaTypeOf, textPart } from "../protocol/parts.js";
-import type { ArtifactOptions, Attachment } from "../skill/task.js";
-import { sha256 } from "./fingerprint.js";
+import type { Part } from "../gen/lf/a2a/v1/a2a.js";
+import { dataPart, mediaType, textPart } from "../protocol/parts.js";
+import type { ArtifactOptions, FileToSend } from "../skill/task.js";
 
 function plainPart(content: unknown): Part {
   if (typeof content === "string") return textPart(content.toWellFormed());
@@ -24,26 +22,6 @@ export function partOf(content: unknown, options: ArtifactOptions = {}): Part {
   return part;
 }
 
-export function attachmentPart(file: Attachment): Part {
+export function attachmentPart(file: FileToSend): Part {
   return partOf(file.bytes ?? new URL(file.url ?? ""), file);
-}
-
-export function attachmentsOf({ parts }: Message): Attachment[] {
-  return parts.filter(isFile).map((part) => ({
-    filename: part.filename,
-    mediaType: mediaTypeOf(part),
-    ...(part.content?.$case === "raw"
-      ? { bytes: Buffer.from(part.content.value) }
-      : { url: part.content?.value as string }),
-  }));
-}
-
-/** A message's files as an approver is shown them: each by its address or by the digest of its bytes. */
-export function describeFiles(message: Message): ShownFile[] {
-  return attachmentsOf(message).map(({ filename, mediaType, url = "", bytes }) => ({
-    filename,
-    mediaType,
-    url,
-    sha256: bytes ? sha256(bytes) : "",
-  }));
 }

@@ -7,6 +7,7 @@ import type { Caller } from "../core/caller.js";
 import type { Target } from "../core/decision.js";
 import type { FieldViolation } from "../core/errors.js";
 import type { Json, JsonObject } from "../core/json.js";
+import type { StoredFile } from "../protocol/files.js";
 import type { ModelUsage } from "../protocol/usage.js";
 
 /** A target that the task was allowed, with the proofs that were held then. */
@@ -166,6 +167,11 @@ export function reportKey({ step, used }: Extract<UsageEntry, { used: unknown }>
   return `${used.model} ${used.inputTokens} ${used.outputTokens} ${step ?? ""}`;
 }
 
+export interface HeldFile extends StoredFile {
+  /** Its URL at the agent that it was copied from. */
+  readonly from?: string;
+}
+
 export type Entry =
   | Opened
   | UsageEntry
@@ -182,6 +188,8 @@ export type Entry =
   | { readonly kind: "taken"; readonly worker: string }
   /** A worker released the task, or was found dead. */
   | { readonly kind: "released"; readonly crashed: boolean }
+  /** The task holds a stored file. */
+  | ({ readonly kind: "file" } & HeldFile)
   | { readonly kind: "granted"; readonly grants: readonly Grant[] }
   /** A request of the skill was allowed when the task had `held` holdings. Its replay is judged on those alone. */
   | { readonly kind: "judged"; readonly request: string; readonly held: number }

@@ -10,6 +10,7 @@ import {
   type Approved,
   type CallState,
   type Entry,
+  type HeldFile,
   inputQuestion,
   type KeptValue,
   type Overlap,
@@ -84,6 +85,8 @@ export class TaskRecord extends TaskSummary {
   readonly ignored = new Map<string, string>();
   /** The id of a follow-up whose content was not read, until a status has said so. */
   unread: string | undefined;
+  /** The stored files that the task holds, by URL. It is made on demand, because most tasks have none. */
+  files: Map<string, HeldFile> | undefined;
   /** How often the skill has made each report of usage. */
   reports: Map<string, number> | undefined;
   /** The questions whose answers the skill has taken. */
@@ -192,6 +195,10 @@ export class TaskRecord extends TaskSummary {
         if (emailDigest && !this.ownerEmails.includes(emailDigest)) this.ownerEmails.push(emailDigest);
         break;
       }
+      case "file":
+        this.files ??= new Map();
+        this.files.set(entry.url, entry);
+        break;
       case "ignored":
         this.ignored.set(entry.messageId, entry.digest);
         if (entry.unread) this.unread = entry.messageId;

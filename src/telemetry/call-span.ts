@@ -19,6 +19,8 @@ import { attribute, other } from "./names.js";
 import type { Reporter } from "./reporter.js";
 import type { TracedTask } from "./task-trace.js";
 
+export type Method = Pick<Operation, "method" | "fullName" | "isA2a">;
+
 const systems = { GRPC: "grpc", JSONRPC: "jsonrpc", "HTTP+JSON": "http_json", CONSOLE: "console" } as const;
 
 interface IncomingCall {
@@ -35,11 +37,11 @@ export class CallSpan {
   readonly #span: Span;
   readonly #binding: IncomingCall["binding"];
   readonly #started = performance.now();
-  #method: Operation | undefined;
+  #method: Method | undefined;
   #task: Pick<TracedTask, "id" | "contextId"> | undefined;
 
   /** `method` is undefined if it is not known until the request's body has been read, as in JSON-RPC. */
-  constructor(reporter: Reporter, incoming: IncomingCall, method: Operation | undefined) {
+  constructor(reporter: Reporter, incoming: IncomingCall, method: Method | undefined) {
     const { tracer, root = ROOT_CONTEXT } = reporter.telemetry;
     const parent = propagation.extract(root, incoming, headers);
     this.#reporter = reporter;

@@ -52,6 +52,7 @@ export async function testAgent(agent: Agent | string, options: TestOptions = {}
     telemetry,
     faults: crashes,
   });
+  store.files.publishAt("https://test-agent.invalid/files");
 
   const host = {
     agent: checked,

@@ -2,7 +2,7 @@ import type { AuditRecord } from "../core/audit-record.js";
 import type { JsonObject } from "../core/json.js";
 import type { Limits } from "../core/limits.js";
 import type { Approval } from "../gen/warden/v1/approvals.js";
-import type { Attachment } from "../skill/task.js";
+import type { FileToSend } from "../skill/task.js";
 
 export interface TestOptions {
   /**
@@ -70,7 +70,7 @@ export interface SendOptions {
   readonly contextId?: string;
   /** The tasks that the skill gets from `task.references()`. */
   readonly references?: readonly TaskId[];
-  readonly files?: readonly Attachment[];
+  readonly files?: readonly FileToSend[];
   /**
    * The media types that the caller accepts.
    * @defaultValue all media types

@@ -26,6 +26,7 @@ function item(field) {
     [ScalarType.STRING]: text,
     [ScalarType.BOOL]: fc.boolean(),
     [ScalarType.INT32]: fc.oneof(fc.integer(), fc.integer().map(String)),
+    [ScalarType.DOUBLE]: fc.oneof(fc.maxSafeNat(), fc.maxSafeNat().map(String)),
     [ScalarType.BYTES]: fc
       .tuple(fc.uint8Array(), fc.constantFrom<BufferEncoding>("base64", "base64url"))
       .map(([bytes, alphabet]) => Buffer.from(bytes).toString(alphabet)),

@@ -45,8 +45,8 @@ function asText(heading: string, approval: Approval): string {
     ["input", json(approval.input)],
     ["answers", Object.keys(answers).length > 0 && json(answers)],
     ["details", json(approval.details)],
-    ...attachments.map(({ filename, mediaType, url, sha256 }) =>
-      line("file", `${JSON.stringify(filename)} (${mediaType}) ${url || `SHA-256 ${sha256}`}`),
+    ...attachments.map(({ filename, mediaType, url, sha256, size }) =>
+      line("file", `${JSON.stringify(filename)} (${mediaType}) ${sha256 ? `SHA-256 ${sha256}, ${size} bytes` : url}`),
     ),
     ["message", message && json(restOf(message))],
     line("extensions", approval.extensions.join(", ")),

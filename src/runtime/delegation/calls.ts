@@ -13,7 +13,8 @@ import { depthKey } from "../../protocol/conventions.js";
 import { contentOf } from "../../protocol/parts.js";
 import type { AgentSkill } from "../../skill/model-loop.js";
 import type { CallRequest, CallResult } from "../../skill/task.js";
-import { attachmentPart, describeFiles } from "../../task/content.js";
+import { describeFiles } from "../../task/attachments.js";
+import { attachmentPart } from "../../task/content.js";
 import { AgentCall } from "./agent-call.js";
 import type { AnswerRule } from "./answers.js";
 import type { CallParts } from "./parts.js";
@@ -103,10 +104,10 @@ const copyPart = (part: Part): Part => (part.content?.$case === "data" ? structu
 /** What an approver is shown of the message, read from the message itself. The task's own input and files are shown anyway. */
 function detailsOf({ admission, record }: CallParts["run"], message: Message, given: unknown): object | undefined {
   const input = contentOf(message.parts.slice(0, 1));
-  const files = describeFiles(message);
+  const files = describeFiles(record, message);
   const details = {
     ...(given === admission.input ? {} : { input }),
-    ...(files.length === 0 || isDeepStrictEqual(files, describeFiles(record.firstMessage)) ? {} : { files }),
+    ...(files.length === 0 || isDeepStrictEqual(files, describeFiles(record, record.firstMessage)) ? {} : { files }),
   };
   return Object.keys(details).length > 0 ? details : undefined;
 }

@@ -1,10 +1,10 @@
 /** Rebuilds the earlier turns of a context from the recorded steps of its tasks. */
 import type { Message } from "../../gen/lf/a2a/v1/a2a.js";
+import { inlineAttachment } from "../../protocol/attachment.js";
 import { contentOf, isFile } from "../../protocol/parts.js";
 import { State, stateName } from "../../protocol/states.js";
 import type { ToolCall, ToolResult, Turn } from "../../skill/model-loop.js";
 import { asModelText } from "../../skill/model-text.js";
-import { attachmentsOf } from "../../task/content.js";
 import type { StepResult } from "../../task/entries.js";
 import { fullDetail, loadStepResults, loadTasks } from "../../task/loader.js";
 import type { TaskRecord } from "../../task/record.js";
@@ -17,7 +17,7 @@ const smallResultBytes = 1024;
 
 /** `input` is the value that the gates saw. An earlier task's input is read from its message. */
 export function userTurn(message: Message, input = contentOf(message.parts.filter((part) => !isFile(part)))): Turn {
-  return { role: "user", text: asModelText(input), files: attachmentsOf(message) };
+  return { role: "user", text: asModelText(input), files: message.parts.filter(isFile).map(inlineAttachment) };
 }
 
 function bytesOf(turn: Turn): number {

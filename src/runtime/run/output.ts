@@ -1,5 +1,6 @@
 /** What a run shows its caller: progress, artifacts and replies. */
 
+import mime from "mime";
 import { describeViolations, messageOf } from "../../core/errors.js";
 import { andThen, type MaybePromise } from "../../core/maybe-promise.js";
 import { UnsupportedValue } from "../../core/plain-data.js";
@@ -7,17 +8,20 @@ import type { Schema } from "../../core/schemas.js";
 import { violationsOf } from "../../core/violations.js";
 import type { Message, Part } from "../../gen/lf/a2a/v1/a2a.js";
 import type { Chunk } from "../../gen/warden/store/v1/events.js";
-import { agentMessage, fitsModes, measureMessage, mediaTypeOf, notice } from "../../protocol/parts.js";
+import { pointingAt } from "../../protocol/files.js";
+import { agentMessage, fitsModes, measureMessage, mediaType, mediaTypeOf, notice } from "../../protocol/parts.js";
 import { State } from "../../protocol/states.js";
-import type { ArtifactOptions } from "../../skill/task.js";
+import type { ArtifactOptions, FileContent } from "../../skill/task.js";
 import { measureChunk } from "../../task/artifact-record.js";
+import { heldFile } from "../../task/attachments.js";
 import { partOf } from "../../task/content.js";
 import { changeState } from "../../task/lifecycle.js";
 import { partsOf } from "./artifact-stream.js";
+import { openContent, storeFile } from "./file-writer.js";
 import type { RunParts } from "./parts.js";
 import type { Steps } from "./steps.js";
 
-type Parts = Pick<RunParts, "control" | "journal" | "limits" | "log" | "record" | "skill">;
+type Parts = Pick<RunParts, "control" | "journal" | "limits" | "log" | "record" | "skill" | "store">;
 
 export function brokenSchema(artifact: string): string {
   return `The artifact "${artifact}" breaks its schema`;
@@ -71,16 +75,20 @@ export class Output {
     return this.checked(agentMessage(parts));
   }
 
-  async artifact(name: string, content: unknown, options: ArtifactOptions = {}): Promise<void> {
-    const run = this.#run;
+  /** Checks that the artifact may be written now. If an earlier run finished this write, returns that event's number. */
+  #begin(name: string): number | undefined {
+    const { control } = this.#run;
     const { frame } = this.#steps;
-    const step = frame?.name ?? "";
-    run.control.checkMayBegin(frame);
-    if (typeof name !== "string" || name === "") throw run.control.fail("An artifact needs a name");
-    if (this.#streaming.has(name)) throw run.control.fail(`The artifact "${name}" is written twice at once`);
-    const writtenAt = step === "" ? this.#writesToSkip.get(name)?.pop() : undefined;
-    if (writtenAt !== undefined) return this.#skip(name, content, writtenAt);
-    const chunk = (parts: Part[], append: boolean, last: boolean): Chunk => ({
+    control.checkMayBegin(frame);
+    if (typeof name !== "string" || name === "") throw control.fail("An artifact needs a name");
+    if (this.#streaming.has(name)) throw control.fail(`The artifact "${name}" is written twice at once`);
+    return frame ? undefined : this.#writesToSkip.get(name)?.pop();
+  }
+
+  /** Returns the function that builds the artifact's chunks. */
+  #chunksOf(name: string, options: ArtifactOptions): (parts: Part[], append: boolean, last: boolean) => Chunk {
+    const step = this.#steps.frame?.name ?? "";
+    return (parts, append, last) => ({
       artifact: {
         artifactId: name,
         name,
@@ -92,6 +100,37 @@ export class Output {
       last,
       step,
     });
+  }
+
+  /** Stores a file, and then writes the artifact that points to it. Until then, a crash leaves no trace in the log. */
+  async file(name: string, given: FileContent, options: ArtifactOptions = {}): Promise<void> {
+    const run = this.#run;
+    const { frame } = this.#steps;
+    const content = openContent(given);
+    try {
+      const writtenAt = this.#begin(name);
+      if (writtenAt !== undefined) return await this.#skip(name, content, writtenAt);
+      const type = options.mediaType ?? mime.getType(options.filename ?? "") ?? mediaType.bytes;
+      const part = this.#part(name, new Uint8Array(), { ...options, mediaType: type });
+      const chunk = this.#chunksOf(name, options);
+      this.#streaming.add(name);
+      const write = async (): Promise<void> => {
+        const file = await storeFile(run, frame, { name, mediaType: mediaTypeOf(part), content });
+        if (Object.hasOwn(run.skill.artifacts, name)) await this.#validated(name, file.url);
+        await this.chunk(chunk([pointingAt(part, file)], false, true));
+      };
+      await run.control.track(frame, write).finally(() => this.#streaming.delete(name));
+    } finally {
+      content.destroy();
+    }
+  }
+
+  async artifact(name: string, content: unknown, options: ArtifactOptions = {}): Promise<void> {
+    const run = this.#run;
+    const { frame } = this.#steps;
+    const writtenAt = this.#begin(name);
+    if (writtenAt !== undefined) return this.#skip(name, content, writtenAt);
+    const chunk = this.#chunksOf(name, options);
     if (Symbol.asyncIterator in Object(content)) {
       return run.control.track(frame, () => this.#stream(name, content as AsyncIterable<unknown>, options, chunk));
     }
@@ -206,6 +245,13 @@ export class Output {
 
   #add(chunk: Chunk): void {
     const { log, record } = this.#run;
+    // A part that names one of the task's files always carries its size and digest.
+    if (record.files && chunk.artifact) {
+      chunk.artifact.parts = chunk.artifact.parts.map((part) => {
+        const file = heldFile(record, part);
+        return file ? pointingAt(part, file) : part;
+      });
+    }
     const replaced = chunk.append ? 0 : (record.artifacts.byName.get(chunk.artifact?.name ?? "")?.bytes ?? 0);
     this.#checkRoom(() => measureChunk(chunk), replaced);
     log.add({ $case: "chunk", value: chunk });

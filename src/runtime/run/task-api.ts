@@ -6,7 +6,7 @@ import { State } from "../../protocol/states.js";
 import { modelRuntimeKey } from "../../skill/model-loop.js";
 import { Interrupted } from "../../skill/scope.js";
 import type { ReplyContext, Task } from "../../skill/task.js";
-import { attachmentsOf } from "../../task/content.js";
+import { attachmentsOf } from "../../task/attachments.js";
 import { call } from "../delegation/calls.js";
 import type { Delegations } from "../delegation/delegations.js";
 import { Models } from "../models/models.js";
@@ -53,7 +53,7 @@ export async function perform(run: RunParts, delegations: Delegations): Promise<
     caller: record.owner,
     targets: admission.targets,
     message: record.firstMessage,
-    files: attachmentsOf(record.firstMessage),
+    files: attachmentsOf(run.store.files, record),
     extensions,
     accepts: (mediaType) => accepts.length === 0 || fitsModes(mediaType, accepts),
     authorize: (target, options) => handled(permissions.authorize(target, options)),
@@ -75,6 +75,7 @@ export async function perform(run: RunParts, delegations: Delegations): Promise<
       throw new Interrupted();
     },
     artifact: (name, content, options) => handled(output.artifact(name, content, options)),
+    file: (name, content, options) => handled(output.file(name, content, options)),
     ask: (name, question) => handled(questions.ask(name, question)),
     call: (name, request) => handled(call(parts, name, request)),
     step: (name, work, options) => handled(steps.step(name, work, { repeatable: options?.repeatable })),

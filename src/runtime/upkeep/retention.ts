@@ -37,23 +37,25 @@ async function remove(host: Parts, tasks: readonly Position[]): Promise<void> {
 export function enforceRetention(host: Parts, days: number): () => Promise<void> {
   const { store, telemetry } = host;
   const keepMs = Math.round(days * 86_400_000);
-  let stopped = false;
+  const stopped = new AbortController();
   const pass = async (): Promise<void> => {
     const before = new Date(clock.now() - keepMs);
     let deleted = 0;
-    for (let after: string | undefined = ""; after !== undefined && !stopped; ) {
+    for (let after: string | undefined = ""; after !== undefined && !stopped.signal.aborted; ) {
       const tasks: Position[] = await store.expiry.find(before, after, tasksAtOnce);
       if (tasks.length > 0) await remove(host, tasks);
       deleted += tasks.length;
       after = tasks[tasksAtOnce - 1]?.id;
     }
-    if (deleted > 0) telemetry.log.info({ deleted, before }, "Tasks past their retention were deleted");
+    if (deleted === 0) return;
+    telemetry.log.info({ deleted, before }, "Tasks past their retention were deleted");
+    await store.files.sweep(stopped.signal);
   };
   const stop = repeat(Math.min(60_000, Math.max(500, keepMs)), pass, (error) =>
     telemetry.log.warn({ err: error }, "Tasks past their retention could not be deleted"),
   );
   return () => {
-    stopped = true;
+    stopped.abort();
     return stop();
   };
 }

@@ -1,4 +1,4 @@
-import { type Kysely, sql } from "kysely";
+import { CompiledQuery, type Kysely, sql } from "kysely";
 import type pg from "pg";
 import type { Logger } from "pino";
 import { slices } from "../../core/slices.js";
@@ -45,9 +45,10 @@ export async function openPostgres(url: string, log: Logger): Promise<Driver> {
   }
   return {
     db,
-    types: { key: 'text collate "C"', bytes: "bytea", clustered: "" },
+    types: { key: 'text collate "C"', bytes: "bytea", clustered: "", uncompressed: "set storage external" },
     exclusively,
     commit: (batch) => withClient(writer, (client) => commit(client, batch)),
+    writeBulk: async (query) => void (await db.executeQuery(CompiledQuery.raw(query.sql, [...query.parameters]))),
     responds: () => watchdog.responds,
     join: (listener, blockedSeconds) => joinReplicas({ url, db, watchdog, listener, blockedSeconds, log }),
     close,

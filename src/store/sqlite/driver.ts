@@ -98,6 +98,8 @@ function driverOf(
     types: { key: "text", bytes: "blob", clustered: "without rowid" },
     exclusively: (work) => db.transaction().execute(work),
     commit: writer.commit,
+    writeBulk: async ({ sql, parameters }) =>
+      void (await writer.commit({ statements: [], queries: [{ sql, parameters }] })),
     responds: () => true,
     // The lock makes this the only replica, so every other worker is dead.
     join: async () => ({

@@ -8,6 +8,7 @@ import type { Incoming, Reserve } from "../../service/call.js";
 import { type BodyLimits, readJson } from "./body.js";
 import type { HttpConnections } from "./connections.js";
 import { type ErrorAnswer, errorHeaders } from "./errors.js";
+import { streamBody } from "./streamed-body.js";
 import { httpsPeer } from "./tls.js";
 
 export interface Port {
@@ -68,6 +69,43 @@ export class HttpExchange {
 
   json(reserve: Reserve, limits: BodyLimits = this.#port.limits): Promise<unknown> {
     return readJson(this.#request, limits, reserve);
+  }
+
+  /** The request's body, for one that is too large to hold. */
+  body(): AsyncIterable<Uint8Array> {
+    return streamBody(this.#request, this.#port.limits.stallSeconds);
+  }
+
+  /**
+   * Sends a response as fast as the caller reads it. Nothing is sent until the first piece is there, so an early failure
+   * can still be answered. A later one cuts the response off, as does a caller who stalls.
+   */
+  async pour(status: number, headers: OutgoingHttpHeaders, pieces: AsyncIterable<Uint8Array> | []): Promise<void> {
+    const response = this.#response;
+    let wake = (): void => {};
+    this.onClose(() => wake());
+    try {
+      for await (const piece of pieces) {
+        if (this.#closed) return;
+        if (!response.headersSent) this.begin(status, headers);
+        if (response.write(piece)) continue;
+        this.#cancelStall = patientTimeout(this.#port.limits.stallSeconds * 1000, () => response.destroy());
+        await new Promise<void>((resolve) => {
+          wake = resolve;
+          this.onDrain(resolve);
+        });
+        this.#cancelStall();
+      }
+    } catch (error) {
+      if (response.headersSent) {
+        this.#closed = true;
+        // Without an error, h2 would end the stream as if the response were complete.
+        response.destroy(new Error("The response was cut off"));
+      }
+      throw error;
+    }
+    if (!response.headersSent) this.begin(status, headers);
+    this.end();
   }
 
   begin(status: number, headers: OutgoingHttpHeaders): void {

@@ -11,6 +11,7 @@ import type { Telemetry } from "../../telemetry/telemetry.js";
 import type { Listener } from "../listener.js";
 import { HttpConnections } from "./connections.js";
 import { HttpExchange } from "./exchange.js";
+import { isFilesPath, serveFiles } from "./files.js";
 import { serveJsonRpc } from "./json-rpc.js";
 import { publicPages } from "./public-pages.js";
 import { serveRest } from "./rest.js";
@@ -31,6 +32,7 @@ export async function listenHttps(address: string, parts: HttpsParts): Promise<L
   const route = (exchange: HttpExchange): void | Promise<void> => {
     const { method, path } = exchange;
     if (path === jsonRpcPath || path === `${jsonRpcPath}/`) return serveJsonRpc(gateway, exchange);
+    if (isFilesPath(path)) return serveFiles(gateway, exchange);
     const page = method === "GET" || method === "HEAD" ? pages.get(path) : undefined;
     return page ? page(exchange) : serveRest(gateway, exchange);
   };

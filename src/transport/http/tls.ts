@@ -6,6 +6,7 @@ import {
   type Http2ServerResponse,
 } from "node:http2";
 import type { TLSSocket } from "node:tls";
+import { clock } from "../../core/clock.js";
 import type { Limits } from "../../core/limits.js";
 import type { Identity } from "../../identity/identity.js";
 import type { Peer } from "../../identity/peer.js";
@@ -38,18 +39,26 @@ export function createHttpsServer(
     },
     listener,
   );
-  // These HTTP/1.1 limits cannot be passed to `createSecureServer`. `requestTimeout` stops a client that keeps sending
-  // a body after it was refused.
+  // These HTTP/1.1 limits cannot be passed to `createSecureServer`.
   Object.assign(server, {
     headersTimeout: requestMs,
-    requestTimeout: 2 * requestMs,
+    // An upload may take any time. Whatever reads a body limits the time for it, and `cutUnreadBody` does afterwards.
+    requestTimeout: 0,
     connectionsCheckingInterval: 1000,
     // `HttpConnections` closes idle connections. Node 24 would do so after 6 s.
     keepAliveTimeout: 0,
   });
   server.on("stream", countResets);
+  server.on("request", (request, response) => {
+    if (request.httpVersionMajor === 1) response.once("finish", () => cutUnreadBody(request, 2 * requestMs));
+  });
   tls.onChange((options) => server.setSecureContext(options));
   return server;
+}
+
+/** Disconnects an HTTP/1.1 client that is still sending a body `ms` after it was answered. */
+function cutUnreadBody(request: Http2ServerRequest, ms: number): void {
+  if (!request.complete) clock.setTimer(ms, () => request.complete || request.socket.destroy(), true);
 }
 
 /** The request's certificate, if it has one that TLS verified. */

@@ -65,6 +65,8 @@ export interface Attachment {
   mediaType: string;
   url: string;
   sha256: string;
+  size: number;
+  downloadPath: string;
 }
 
 export interface ListApprovalsRequest {
@@ -572,7 +574,7 @@ export const Target: MessageFns<Target> = {
 };
 
 function createBaseAttachment(): Attachment {
-  return { filename: "", mediaType: "", url: "", sha256: "" };
+  return { filename: "", mediaType: "", url: "", sha256: "", size: 0, downloadPath: "" };
 }
 
 export const Attachment: MessageFns<Attachment> = {
@@ -588,6 +590,12 @@ export const Attachment: MessageFns<Attachment> = {
     }
     if (message.sha256 !== "") {
       writer.uint32(34).string(message.sha256);
+    }
+    if (message.size !== 0) {
+      writer.uint32(41).double(message.size);
+    }
+    if (message.downloadPath !== "") {
+      writer.uint32(50).string(message.downloadPath);
     }
     return writer;
   },
@@ -637,6 +645,22 @@ export const Attachment: MessageFns<Attachment> = {
             message.sha256 = reader.string();
             continue;
           }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.size = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.downloadPath = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -658,6 +682,8 @@ export const Attachment: MessageFns<Attachment> = {
     message.mediaType = object.mediaType ?? "";
     message.url = object.url ?? "";
     message.sha256 = object.sha256 ?? "";
+    message.size = object.size ?? 0;
+    message.downloadPath = object.downloadPath ?? "";
     return message;
   },
 };

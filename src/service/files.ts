@@ -1,0 +1,172 @@
+/** Uploads and downloads, behind the gates. Every binding that moves a file calls these two functions. */
+import { permissionDenied, WardenError } from "../core/errors.js";
+import { isId } from "../core/id.js";
+import { type AuditFacts, aboutTask, auditRecord } from "../gates/audit.js";
+import { type DownloadVerdict, judgeDownload, mayUpload } from "../gates/files.js";
+import type { Part } from "../gen/lf/a2a/v1/a2a.js";
+import { type StoredFile, urlOf } from "../protocol/files.js";
+import { isFile, mediaType } from "../protocol/parts.js";
+import type { WholeFile } from "../store/files/file-table.js";
+import type { NewFile } from "../store/files/files.js";
+import type { ByteRange } from "../store/files/shelf.js";
+import { inlineFileAt } from "../task/attachments.js";
+import { sha256 } from "../task/fingerprint.js";
+import { loadTask, shownDetail } from "../task/loader.js";
+import type { TaskRecord } from "../task/record.js";
+import { traced } from "../telemetry/gate-span.js";
+import type { Call } from "./call.js";
+import { type AccessHost, refuseIfBanned } from "./task-access.js";
+
+export type { ByteRange };
+export type Upload = Pick<NewFile, "mediaType" | "size" | "content">;
+
+/** A file that the caller has been allowed to read. */
+export interface Download {
+  readonly filename: string;
+  readonly mediaType: string;
+  readonly size: number;
+  readonly sha256: string;
+  /** Yields the bytes. It throws as soon as a new policy closes the file, or the caller's credentials lapse. */
+  read(range?: ByteRange): AsyncIterable<Uint8Array>;
+}
+
+const downloadBytes = 1024 * 1024;
+/** Of the tasks that share one upload, this many are asked whether the caller may read it. */
+const maxTasksOfFile = 20;
+
+function audit(
+  host: AccessHost,
+  call: Call,
+  kind: "upload" | "read",
+  allowed: boolean,
+  facts: AuditFacts,
+): Promise<string> {
+  const { caller, context } = call;
+  const policyHash = host.policies.current.hash;
+  const record = auditRecord(kind, allowed ? "allow" : "deny", caller, context, { ...facts, policyHash });
+  const gate = kind === "upload" ? "skill" : "data";
+  return host.store.commit({ audit: [traced(host, gate, context, record)] }).then(() => record.id);
+}
+
+/** Logs why a file could not be moved, because the caller is told only to try again. */
+function reported(host: AccessHost, error: unknown): unknown {
+  if (error instanceof WardenError && error.cause) host.telemetry.log.error({ err: error.cause }, error.message);
+  return error;
+}
+
+export async function uploadFile(host: AccessHost, call: Call, upload: Upload): Promise<StoredFile> {
+  const { files } = host.store;
+  await refuseIfBanned(host, call, "upload");
+  if (!mayUpload(host.policies.current, call.caller, host.agent))
+    throw permissionDenied(await audit(host, call, "upload", false, { reason: "the caller may use no skill" }));
+  call.memory.take(Math.min(upload.size ?? Infinity, files.uploadBytes));
+  const file = await files.write({ ...upload, owner: call.session.owner }, host.limits).catch((error) => {
+    throw reported(host, error);
+  });
+  await audit(host, call, "upload", true, { fileId: file.id });
+  return { url: file.url, sha256: file.sha256, size: file.size };
+}
+
+/** One task's hold on the file that is asked for. */
+interface Holder {
+  readonly record: TaskRecord;
+  readonly part: Part;
+  readonly isContent: boolean;
+}
+
+async function* holdersOf(host: AccessHost, id: string, file: WholeFile | undefined): AsyncGenerator<Holder> {
+  const inline = inlineFileAt(id);
+  const taskIds = file ? await host.store.files.table.tasksOf(id, maxTasksOfFile) : inline ? [inline.taskId] : [];
+  for (const taskId of taskIds) {
+    const record = await loadTask(host, taskId, shownDetail({ artifacts: file?.uploaded === 0 }));
+    const sent = record?.history[0]?.parts ?? [];
+    if (record && file) {
+      const written = [...record.artifacts.byName.values()].flatMap(({ artifact }) => artifact.parts);
+      const shown = [...sent, ...written].find((part) => urlOf(part) === file.url);
+      const part = shown ?? { content: { $case: "url", value: file.url }, filename: "", mediaType: "" };
+      yield { record, part, isContent: shown !== undefined };
+    }
+    const part = inline && sent.filter(isFile)[inline.index];
+    if (record && part?.content?.$case === "raw") yield { record, part, isContent: true };
+  }
+}
+
+function downloadOf(host: AccessHost, part: Part | undefined, file: WholeFile | undefined): Download {
+  const filename = part?.filename ?? "";
+  if (file) {
+    const { media_type, size } = file;
+    const read = (range?: ByteRange): AsyncIterable<Uint8Array> => host.store.files.read(file, range);
+    return { filename, mediaType: part?.mediaType || media_type, size, sha256: file.sha256, read };
+  }
+  const bytes = part?.content?.value as Buffer;
+  async function* read(range?: ByteRange): AsyncGenerator<Uint8Array> {
+    yield bytes.subarray(range?.start, range?.end);
+  }
+  return { filename, mediaType: part?.mediaType || mediaType.bytes, size: bytes.length, sha256: sha256(bytes), read };
+}
+
+/** Makes a download stop when the caller's credentials lapse, or when `decide` refuses under a new policy. */
+function watched(host: AccessHost, call: Call, download: Download, decide: () => Promise<unknown>): Download {
+  let policy = host.policies.current;
+  async function* read(range?: ByteRange): AsyncGenerator<Uint8Array> {
+    let lapse: Error | undefined;
+    const stopWatching = call.session.watch((error) => {
+      lapse = error;
+    });
+    try {
+      for await (const piece of download.read(range)) {
+        if (lapse) throw lapse;
+        if (policy !== host.policies.current) {
+          policy = host.policies.current;
+          await decide();
+        }
+        yield piece;
+      }
+    } catch (error) {
+      throw reported(host, error);
+    } finally {
+      stopWatching();
+    }
+  }
+  return { ...download, read };
+}
+
+/** Checks and audits one download. Like every read, an owner's is audited only if it is refused. */
+async function authorizeDownload(host: AccessHost, call: Call, id: string): Promise<Download> {
+  await refuseIfBanned(host, call, "read");
+  const file = isId(id) ? await host.store.files.find(id) : undefined;
+  if (file?.uploaded && file.expires_at !== null && file.owner === call.session.owner)
+    return downloadOf(host, undefined, file);
+  let best: (DownloadVerdict & Holder) | undefined;
+  for await (const holder of holdersOf(host, id, file)) {
+    const verdict = judgeDownload(host.policies.current, call.caller, holder.record, holder);
+    if (!best || verdict.allowed || (verdict.knows && !best.knows)) best = { ...verdict, ...holder };
+    if (best.allowed) break;
+  }
+  if (best?.knows) call.span.aboutTask(best.record);
+  const facts = {
+    ...(best && aboutTask(best.record)),
+    fileId: isId(id) || inlineFileAt(id) ? id : undefined,
+    checks: best?.checks,
+    approvalId: best?.request?.id,
+  };
+  if (best?.allowed) {
+    if (!best.owns) await audit(host, call, "read", true, facts);
+    return downloadOf(host, best.part, file);
+  }
+  const reason = best?.knows ? "the content is withheld" : "the caller has no such file";
+  const decisionId = await audit(host, call, "read", false, { ...facts, reason });
+  // Someone else's file gets the same error as one that does not exist.
+  throw best?.knows ? permissionDenied(decisionId, best.needs) : new WardenError("NOT_FOUND", "File not found");
+}
+
+/**
+ * Opens a file for a reader of its task, or for someone who may decide a request that shows it. `id` is what follows
+ * `/files/` in the file's URL, or in an approval's `downloadPath`.
+ */
+export async function downloadFile(host: AccessHost, call: Call, id: string): Promise<Download> {
+  const decide = (): Promise<Download> => authorizeDownload(host, call, id);
+  const download = await decide();
+  call.memory.take(Math.min(download.size, downloadBytes));
+  return watched(host, call, download, decide);
+}
