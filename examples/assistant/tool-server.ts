@@ -1,4 +1,4 @@
-/** A small MCP server on loopback for the assistant to use: `npx tsx examples/assistant/tool-server.ts`. */
+/** A small MCP server on loopback for the assistant to use. Start it with `npx tsx tool-server.ts`. */
 import { createServer, type Server } from "node:http";
 import { fileURLToPath } from "node:url";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
@@ -24,8 +24,10 @@ export function toolServer(done: (what: string) => void): Server {
     mcp.registerTool(
       "search",
       { description: "Finds notes that hold these words.", inputSchema: { words: z.string() } },
-      ({ words }) =>
-        answer(JSON.stringify(notes.filter(({ text }) => text.toLowerCase().includes(words.toLowerCase())))),
+      ({ words }) => {
+        const found = { notes: notes.filter(({ text }) => text.toLowerCase().includes(words.toLowerCase())) };
+        return { ...answer(JSON.stringify(found)), structuredContent: found };
+      },
     );
     mcp.registerTool(
       "refund",

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { type RunningServer, serve } from "../server/server.js";
-import type { Telemetry } from "../telemetry/telemetry.js";
+import { type StartedTelemetry, startTelemetry, type TelemetryOptions } from "../telemetry/start.js";
 import { freePort } from "./free-port.js";
 import { localRegistry } from "./local-registry.js";
 import type { DevAgent, Project } from "./project.js";
@@ -13,16 +13,18 @@ import { type Ports, type Sandbox, startSandbox, urlOf } from "./sandbox.js";
 export class Deployment {
   readonly #folder: string;
   readonly #ports: Ports;
-  readonly #telemetry: Telemetry;
+  readonly #screen: TelemetryOptions;
+  /** By the agent's name, so that each agent's spans have its own service name. */
+  readonly #telemetry = new Map<string, StartedTelemetry>();
   readonly #calleePorts = new Map<string, Ports>();
   readonly #servers: RunningServer[] = [];
   #sandbox: Sandbox | undefined;
   #project: Project | undefined;
 
-  constructor(folder: string, ports: Ports, telemetry: Telemetry) {
+  constructor(folder: string, ports: Ports, screen: TelemetryOptions) {
     this.#folder = folder;
     this.#ports = ports;
-    this.#telemetry = telemetry;
+    this.#screen = screen;
   }
 
   /** Replaces the running version. If `next` fails to start, the previous version is restarted. */
@@ -37,6 +39,7 @@ export class Deployment {
   async close(): Promise<void> {
     await this.#stopServers();
     await this.#sandbox?.issuer.close();
+    await Promise.all(Array.from(this.#telemetry.values(), (telemetry) => telemetry.close()));
   }
 
   async #stopServers(): Promise<void> {
@@ -62,7 +65,9 @@ export class Deployment {
     ): Promise<void> => {
       const registry = entries && localRegistry(entries, urls);
       const served = await sandbox.admit(config, { folder, ports, workload: devFile.workload, registry });
-      this.#servers.push(await serve(served, { agent, telemetry: this.#telemetry }));
+      const telemetry = this.#telemetry.get(agent.name) ?? (await startTelemetry(agent, this.#screen));
+      this.#telemetry.set(agent.name, telemetry);
+      this.#servers.push(await serve(served, { agent, telemetry }));
     };
     for (const [name, callee] of project.callees) {
       await start(callee, join(this.#folder, "agents", name), await this.#portsOf(name));

@@ -7,7 +7,6 @@ import { messageOf } from "../core/errors.js";
 import { repeat } from "../core/repeat.js";
 import { watchFiles } from "../core/watch-files.js";
 import type { Agent } from "../skill/agent.js";
-import { startTelemetry } from "../telemetry/start.js";
 import { onScreen } from "../telemetry/waterfall.js";
 import { lockCertFolder } from "./cert-folder.js";
 import { Deployment } from "./deployment.js";
@@ -65,9 +64,7 @@ export async function startDev(options: DevOptions, listener: DevListener): Prom
       grpc: await freePort(options.grpcPort ?? portOf(config.listen.grpc)),
       https: await freePort(options.httpsPort ?? portOf(config.listen.https)),
     };
-    const telemetry = await startTelemetry(agent, onScreen());
-    const deployment = new Deployment(certFolder, ports, telemetry);
-    defer(telemetry.close);
+    const deployment = new Deployment(certFolder, ports, onScreen());
     defer(() => deployment.close());
     await deployment.deploy(project);
 

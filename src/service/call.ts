@@ -14,6 +14,8 @@ export interface Incoming {
   header(name: string): string | undefined;
   /** Sets a header of the response. */
   setHeader(name: string, value: string): void;
+  /** True if the call has closed because its deadline passed. Only gRPC has deadlines. */
+  readonly passedDeadline?: boolean;
   /** Calls `listener` when the caller goes away, at once if it already has. */
   onClose(listener: () => void): void;
 }

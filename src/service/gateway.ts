@@ -105,7 +105,7 @@ export class Gateway {
       throw refusal;
     } finally {
       requestMemory?.close();
-      span.end(refusal);
+      span.end(refusal, incoming.passedDeadline);
     }
   }
 

@@ -23,6 +23,8 @@ export type Method = Pick<Operation, "method" | "fullName" | "isA2a">;
 
 const systems = { GRPC: "grpc", JSONRPC: "jsonrpc", "HTTP+JSON": "http_json", CONSOLE: "console" } as const;
 
+const deadlineExceeded = "DEADLINE_EXCEEDED";
+
 interface IncomingCall {
   readonly binding: keyof typeof systems;
   header(name: string): string | undefined;
@@ -85,12 +87,20 @@ export class CallSpan {
     this.#span.setAttribute(attribute.taskState, state);
   }
 
-  end(refusal?: WardenError): void {
+  /** If the call passed its deadline, that is what its caller saw, whatever the operation made of it afterwards. */
+  end(error?: WardenError, passedDeadline = false): void {
+    const refusal = passedDeadline ? undefined : error;
     const { agent, metrics } = this.#reporter;
     const span = this.#span;
     const labels = this.#labels();
     const kind = refusal && errorKinds[refusal.reason];
-    const status = kind ? (this.#binding === "JSONRPC" ? String(kind.jsonRpc) : kind.status) : "OK";
+    const status = kind
+      ? this.#binding === "JSONRPC"
+        ? String(kind.jsonRpc)
+        : kind.status
+      : passedDeadline
+        ? deadlineExceeded
+        : "OK";
     labels[attribute.rpcStatus] = status;
     span.setAttribute(attribute.rpcStatus, status).setAttribute(attribute.agentName, agent.name);
     if (this.#method?.isA2a) span.setAttribute(attribute.method, this.#method.method);
@@ -103,16 +113,20 @@ export class CallSpan {
         [attribute.errorId]: errorId,
       });
     }
+    if (passedDeadline) {
+      labels[attribute.errorType] = deadlineExceeded;
+      span.setAttribute(attribute.errorType, deadlineExceeded);
+    }
     // A caller's mistake is not the server's error.
-    if (kind && kind.http >= 500) span.setStatus({ code: SpanStatusCode.ERROR });
+    if (passedDeadline || (kind && kind.http >= 500)) span.setStatus({ code: SpanStatusCode.ERROR });
     span.end();
     const ms = performance.now() - this.#started;
     metrics.calls.record(ms / 1000, labels);
-    this.#log(refusal, ms);
+    this.#log(refusal, refusal?.reason ?? status, ms);
   }
 
   /** A refusal's message can quote the request, so only its reason is logged. */
-  #log(refusal: WardenError | undefined, ms: number): void {
+  #log(refusal: WardenError | undefined, outcome: string, ms: number): void {
     const { log } = this.#reporter.telemetry;
     const decisionId = refusal?.details.metadata?.decisionId;
     const level = decisionId ? "info" : "debug";
@@ -120,7 +134,7 @@ export class CallSpan {
     const { id: taskId, contextId } = this.#task ?? {};
     log[level](
       { ...traceIds(this.context), taskId, contextId, decisionId, ms: Math.round(ms) },
-      `${this.#method?.method ?? "A call"}: ${refusal?.reason ?? "OK"}`,
+      `${this.#method?.method ?? "A call"}: ${outcome}`,
     );
   }
 

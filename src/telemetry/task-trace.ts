@@ -7,7 +7,7 @@ import { type Attributes, type Context, type Span, type SpanOptions, SpanStatusC
 import type { AuditRecord } from "../core/audit-record.js";
 import { clock } from "../core/clock.js";
 import type { TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
-import { isParked, State, stateName } from "../protocol/states.js";
+import { isParked, isTerminal, State, stateName } from "../protocol/states.js";
 import { placeInTrace } from "./home.js";
 import { traceIds } from "./log.js";
 import { attribute, short, stateEvent } from "./names.js";
@@ -20,7 +20,7 @@ export interface TracedTask {
   readonly skill: string;
   readonly status: TaskStatus;
   readonly notice?: { readonly decisionId?: string; readonly errorId?: string; readonly needs?: readonly string[] };
-  readonly opened: { readonly trace?: string };
+  readonly opened: { readonly trace?: string; readonly at: number };
   readonly wait?: {
     readonly requests: readonly { readonly id: string; readonly at: number }[];
     readonly relayed?: readonly { readonly agent: string }[];
@@ -65,6 +65,8 @@ export class TaskTrace {
   readonly #reporter: Reporter;
   readonly #task: TracedTask;
   readonly #cause: Context;
+  /** True if the task was stored before this change began, so that no span of this process covers all of it. */
+  readonly #isResumed: boolean;
   /** The context of the span that is currently working on the task, if any. */
   #active: Context | undefined;
   #last: StatusFacts;
@@ -77,6 +79,7 @@ export class TaskTrace {
     this.#task = task;
     this.#cause = cause;
     this.#last = factsOf(task);
+    this.#isResumed = task.status.state !== State.submitted;
   }
 
   /** The ids to include in a log line about this task. */
@@ -148,6 +151,7 @@ export class TaskTrace {
     if (state === State.failed)
       span?.setAttribute(attribute.errorType, "TASK_FAILED").setStatus({ code: SpanStatusCode.ERROR });
     ownSpan?.setAttributes(this.#endAttributes ?? {}).end();
+    if (this.#isResumed && isTerminal(state)) this.#reportWhole(attributes, state === State.failed, timestamp);
 
     const isRoutine = before.status.state === State.submitted ? state === State.working : state === State.completed;
     const level = isRoutine ? "debug" : "info";
@@ -161,6 +165,13 @@ export class TaskTrace {
     const name = state === State.authRequired ? "wait for permission" : "wait for input";
     this.#open(name, { startTime, attributes: attributesOf(wait) }, true).span.end(end);
     this.#reporter.metrics.waited(this.#task.skill, state, Math.max(0, end.getTime() - startTime.getTime()) / 1000);
+  }
+
+  /** A task that ends in its first run is covered by that run's span. Any other gets a span from its start to its end. */
+  #reportWhole(attributes: Attributes, hasFailed: boolean, end: Date): void {
+    const { span } = this.#open("task", { startTime: new Date(this.#task.opened.at), attributes }, true);
+    if (hasFailed) span.setAttribute(attribute.errorType, "TASK_FAILED").setStatus({ code: SpanStatusCode.ERROR });
+    span.end(end);
   }
 
   #reportApproval(askedAt: number, { id, approvalId, role, verdict, user }: AuditRecord): void {

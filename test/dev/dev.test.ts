@@ -6,6 +6,9 @@ import { loadProject } from "../../src/dev/project.js";
 import { projectRoot, warden } from "../support/command.js";
 import { startDev, typed } from "../support/dev.js";
 import { folder } from "../support/folder.js";
+import { startCollector } from "../support/otlp.js";
+
+const collector = await startCollector();
 
 const agent = `import { defineAgent, defineSkill } from "a2a-warden";
 import { word } from "./word.js";
@@ -57,7 +60,7 @@ test("one agent calls another that is served beside it, as the same user, and wa
   mkdirSync(join(path, "node_modules"));
   symlinkSync(projectRoot, join(path, "node_modules/a2a-warden"));
   symlinkSync(join(projectRoot, "node_modules/zod"), join(path, "node_modules/zod"));
-  const dev = await startDev(path);
+  const dev = await startDev(path, undefined, collector.env);
   const { stderr } = await typed(dev.printed(" send ")[0], path);
   const hint = (words: string) => stderr.split("\n").find((line) => line.includes(words)) ?? "false";
   const approval = await typed(`${hint("approvals approve").replace("APPROVER", "cleo")} --json`, path);
@@ -70,6 +73,8 @@ test("one agent calls another that is served beside it, as the same user, and wa
     code: 0,
     stdout: expect.stringContaining("Governing law"),
   });
+  for (const name of ["Sales", "Legal"])
+    expect((await collector.find((span) => span.name === `invoke_agent ${name}`)).service).toBe(name);
 }, 90_000);
 
 test.each([

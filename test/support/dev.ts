@@ -21,10 +21,10 @@ export function typed(line: string, cwd: string) {
 }
 
 /** Starts `warden dev` on free ports, and resolves once it has greeted. It ends with the test. */
-export async function startDev(cwd: string, command = wardenCommand) {
+export async function startDev(cwd: string, command = wardenCommand, env = {}) {
   const child = spawn(process.execPath, [command, "dev", "--grpc-port", "0", "--https-port", "0"], {
     cwd,
-    env: terminal,
+    env: { ...terminal, ...env },
   });
   const exited = once(child, "close").then(([code, signal]) => code ?? signal);
   const stop = (signal: NodeJS.Signals = "SIGINT") => {

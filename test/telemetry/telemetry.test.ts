@@ -133,6 +133,7 @@ test("a scope, an approval and a webhook from four traces make one story", async
         gate data
         gate skill
         invoke_agent Traced COMPLETED
+      task
       wait for permission
       wait for permission
       webhook attempt
@@ -163,6 +164,9 @@ test("a scope, an approval and a webhook from four traces make one story", async
     Date.parse(task.status.timestamp),
     Math.round(second.start),
   ]);
+  const whole = named(spans, "task");
+  expect(whole.attributes).toMatchObject({ "a2a.task.id": task.id, "a2a.task.state": "TASK_STATE_COMPLETED" });
+  expect([whole.start <= first.start, whole.end >= second.end]).toEqual([true, true]);
   expect(receiver.at("/story")[0]?.headers.traceparent).toContain(sam.traceId);
   expect(server.logs.filter(({ taskId }) => taskId === task.id)).toMatchObject(
     ["Task auth required", "Task auth required", "Task working"].map((msg) => ({
@@ -234,6 +238,7 @@ test("a replay shows no step again, and counts no usage again", async () => {
       gate skill
       invoke_agent Traced INPUT_REQUIRED
         step think
+      task
       wait for input`,
   );
   expect(task.metadata.usage).toMatchObject({ inputTokens: 210, outputTokens: 21 });

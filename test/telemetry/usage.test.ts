@@ -1,7 +1,10 @@
 /** `task.usage`, and a chain of agents as one trace. */
-import { expect, test } from "vitest";
+import { once } from "node:events";
+import { Metadata } from "@grpc/grpc-js";
+import { expect, onTestFinished, test } from "vitest";
+import { A2AServiceClient } from "../../src/gen/lf/a2a/v1/a2a.js";
 import { sumUsage, usageIn } from "../../src/protocol/usage.js";
-import { collect, message, stateOf, statusData } from "../support/caller.js";
+import { channelCredentials, collect, message, stateOf, statusData } from "../support/caller.js";
 import { createChainWorld } from "../support/chain.js";
 import { newTrace, outlineOf, startCollector } from "../support/otlp.js";
 import { startReceiver } from "../support/receiver.js";
@@ -20,6 +23,12 @@ const back = source(
     task.usage({ model: "large", inputTokens: 100, outputTokens: 10 });
   } }),
   skill("fail", { run(_, task) { task.usage({ model: "large", inputTokens: 50 }); throw new Error("no"); } }),
+  skill("two", { async run(_, task) {
+    const use = (model, inputTokens) => task.usage({ model, inputTokens });
+    await task.step("think", () => [use("large", 4000), use("small", 700), use("large", 4000)].length);
+    use("small", 899);
+  } }),
+  skill("hold", { run: (_, { signal }) => new Promise((resolve) => signal.addEventListener("abort", resolve)) }),
   skill("decline", { run: (text, task) => task.reject(text) }),
   skill("strict", { input: z.strictObject({}), run() {} }),
   skill("chat", { reply(_, { usage }) { usage({ model: "small", inputTokens: 5 }); return "hi"; } })`,
@@ -38,6 +47,16 @@ const callee = await world.site({ config: address.config, files: { "agent.js": b
 const site = world.caller({ back: { url: address.url, audience: "legal" } }, { files: { "agent.js": front } });
 const caller = await site.spawn(collector.env);
 const patiently = { timeout: 20_000 };
+
+/** What someone gets who sums the spans of a trace. */
+function inputTokensByModel(spans) {
+  const sums = {};
+  for (const { attributes } of spans) {
+    const { "gen_ai.request.model": model, "gen_ai.usage.input_tokens": tokens } = attributes;
+    if (tokens !== undefined) sums[model] = (sums[model] ?? 0) + tokens;
+  }
+  return sums;
+}
 
 test("a chain that waits for an approval is one trace, and its usage is summed once", async () => {
   const { traceId, headers } = newTrace();
@@ -70,6 +89,7 @@ test("a chain that waits for an approval is one trace, and its usage is summed o
     attributes: { "warden.callee.task.id": below.attributes["a2a.task.id"], "warden.callee.input_tokens": 100 },
   };
   expect(calls).toMatchObject([call, call]);
+  expect(inputTokensByModel(spans)).toEqual({ small: 1, large: 200 });
   expect(spans.find(({ name }) => name === "SendStreamingMessage")).toMatchObject({
     service: "Back",
     parentSpanId: calls[0]?.spanId,
@@ -80,6 +100,34 @@ test("a chain that waits for an approval is one trace, and its usage is summed o
     "warden.decision.needs": ["approval:counsel"],
   });
   expect(atFront("resume")).toMatchObject({ "warden.resume.cause": "callee" });
+});
+
+test("the spans of a chain that used two models sum to its tokens, by model", async () => {
+  const { traceId, headers } = newTrace();
+  await (await caller.as("sam", { headers })).send("ask", "two");
+  for (const name of ["invoke_agent Front", "invoke_agent Back"])
+    await collector.find((span) => span.traceId === traceId && span.name === name);
+  expect(inputTokensByModel(collector.trace(traceId))).toEqual({ small: 1600, large: 8000 });
+});
+
+test("a gRPC call that passes its deadline says so in its span and its metric", async () => {
+  const { traceId, headers } = newTrace();
+  const sam = await callee.as("sam");
+  const task = await sam.start("hold");
+  const client = new A2AServiceClient(callee.grpc, channelCredentials(sam.tls));
+  onTestFinished(() => client.close());
+  const metadata = Metadata.fromHttp2Headers({ ...sam.options.serviceParameters, ...headers, "a2a-version": "1.0" });
+  metadata.set("grpc-timeout", "800m");
+  const stream = client.subscribeToTask({ id: task.id, tenant: "" }, metadata);
+  // A client cancels at its own deadline, a little before the server's. On a slow machine the server's comes first.
+  stream.once("data", () => setTimeout(() => stream.cancel(), 650));
+  await once(stream, "error");
+  const exceeded = { "rpc.status_code": "DEADLINE_EXCEEDED", "error.type": "DEADLINE_EXCEEDED" };
+  const span = await collector.find((each) => each.traceId === traceId && each.kind === "server");
+  expect(span).toMatchObject({ failed: true, attributes: exceeded });
+  // Both servers send this metric, so the latest points may be either's.
+  const isCounted = ({ path, text }) => path === "/v1/metrics" && text.includes("DEADLINE_EXCEEDED");
+  await expect.poll(() => collector.bodies.some(isCounted), patiently).toBe(true);
 });
 
 test("a relayed wait has an audit record, and the cancel that is passed on stays in the trace", async () => {

@@ -9,6 +9,7 @@ import { cutOff, discardRequest, forgetRequest, onRequestSize } from "./internal
 
 /** A client counts as a slow reader once this many bytes are waiting to be sent to it. */
 const maxUnsentBytes = 64 * 1024;
+const maxDeadlineLeadMs = 1000;
 
 /**
  * One gRPC call, in bytes, on the interface that grpc-js gives interceptors. Its usual handlers would take in
@@ -17,6 +18,8 @@ const maxUnsentBytes = 64 * 1024;
 export class GrpcExchange implements Incoming {
   readonly binding = "GRPC";
   readonly peer: Peer | undefined;
+  passedDeadline = false;
+  readonly #startedAt = Date.now();
   readonly #call: ServerInterceptingCallInterface;
   readonly #limits: Limits;
   #metadata: Metadata | undefined;
@@ -139,7 +142,17 @@ export class GrpcExchange implements Incoming {
     drained?.();
   }
 
+  /**
+   * A client cancels its call when its deadline passes. The server counts the same time from when the headers arrived,
+   * so that cancel comes a little before the server's own deadline.
+   */
+  #isAtDeadline(): boolean {
+    const deadline = Number(this.#call.getDeadline());
+    return Date.now() >= deadline - Math.min(maxDeadlineLeadMs, (deadline - this.#startedAt) / 4);
+  }
+
   #close(): void {
+    this.passedDeadline = this.#isAtDeadline();
     if (this.#reading) this.#endRequest(unavailable("The caller has gone"));
     const listeners = this.#onClose ?? [];
     this.#onClose = undefined;
