@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { readText } from "../core/text-file.js";
 import type { CheckResult } from "../doctor/result.js";
 import { count } from "../review/words/phrases.js";
 import { type ConfigFlag, configOption, jsonOption } from "./options.js";
@@ -21,11 +22,13 @@ export function addDoctor(program: Command): void {
     .command("doctor")
     .description("check a configuration before it serves, and say how to fix each finding; it changes nothing")
     .addOption(configOption())
+    .option("--token-file <file>", "check a user's access token, and try to exchange it for each agent in the registry")
     .addOption(jsonOption())
     .addHelpText("after", example("warden doctor --config warden.yaml"))
-    .action(async (flags: JsonFlag & ConfigFlag) => {
+    .action(async (flags: JsonFlag & ConfigFlag & { tokenFile?: string }) => {
       divertConsole();
-      const results = await (await import("../doctor/doctor.js")).runDoctor(flags.config);
+      const token = flags.tokenFile === undefined ? undefined : readText(flags.tokenFile);
+      const results = await (await import("../doctor/doctor.js")).runDoctor(flags.config, { token });
       report(flags, results, asText);
       if (results.some(({ status }) => status === "finding")) process.exitCode = exitCode.finding;
       exitWhenWritten();

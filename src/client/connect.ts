@@ -55,7 +55,8 @@ function entryOf(file: string, name: string): RegistryEntry {
 }
 
 function credentialsOf(options: CredentialOptions, tokens: Tokens | undefined, entry?: RegistryEntry): Credentials {
-  const { token, oidc, scopes = [], stepUp = entry?.scopes ?? [] } = options;
+  const { token, oidc, stepUp = entry?.scopes ?? [] } = options;
+  const scopes = [...(entry?.baseScopes ?? []), ...(options.scopes ?? [])];
   if (entry && !entry.audience) return { scopes, stepUp: [], token: () => undefined };
   const audience = entry?.audience ?? oidc?.audience;
   if (tokens) return { scopes, stepUp, token: (wanted) => tokens.own({ audience, scopes: wanted }) };

@@ -30,6 +30,10 @@ export interface RegistryEntry {
   readonly audience?: string;
   /** The scopes that may be requested when a task needs them. */
   readonly scopes: readonly string[];
+  /** The scopes that every token for this agent is requested with. */
+  readonly baseScopes: readonly string[];
+  /** The authorization server that gives the agent's tokens, if that is not the user's own. Okta has one for each audience. */
+  readonly issuer?: string;
   readonly team: string;
   readonly contact: string;
   /** How to request access. */
@@ -78,6 +82,8 @@ const entrySchema = z
     signer: text.optional(),
     audience: text.optional(),
     scopes: list(word),
+    baseScopes: list(word),
+    issuer: text.refine((url) => isAddress(url) && /^https:/i.test(url), "must be an https:// URL").optional(),
     team: text,
     contact: text,
     access: text.optional(),
@@ -98,7 +104,8 @@ const entrySchema = z
   })
   .superRefine((entry, context) => {
     const refuse = (key: string, message: string): void => context.addIssue({ code: "custom", path: [key], message });
-    if (entry.scopes.length > 0 && !entry.audience) refuse("scopes", "needs an audience, or no token is sent");
+    for (const key of entry.audience ? [] : (["scopes", "baseScopes", "issuer"] as const))
+      if (entry[key]?.length) refuse(key, "needs an audience, or no token is sent");
     for (const key of /^http:/i.test(entry.url) ? (["audience", "workload", "ca"] as const) : [])
       if (entry[key]) refuse(key, "needs https; over plain http no token is sent and no certificate is seen");
   });

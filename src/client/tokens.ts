@@ -10,9 +10,16 @@ import { LRUCache } from "lru-cache";
 import * as oidc from "openid-client";
 import { digest } from "../core/id.js";
 import { type TlsCredentials, type TlsFetch, tlsFetch } from "../identity/tls-fetch.js";
-import { accessTokenType } from "../identity/token-types.js";
 import { causeOf, hasReason, Undelivered } from "./call-error.js";
 import { currentTls, sameTls, type TlsSource } from "./tls-source.js";
+import {
+  certificateAssertion,
+  exchangeGrant,
+  type Grant,
+  type GrantSettings,
+  ownGrant,
+  type TokenRequest,
+} from "./token-grants.js";
 
 export interface TokenSource {
   get(): Promise<string>;
@@ -20,23 +27,15 @@ export interface TokenSource {
   forget?(token: string): void;
 }
 
-export interface TokenSettings {
+export type { TokenRequest };
+
+export interface TokenSettings extends GrantSettings {
   /** The issuer's https URL, as in a token's `iss`. */
   readonly issuer: string;
   readonly clientId: string;
-  /** Without a secret, the client authenticates with its certificate (RFC 8705). */
+  /** Without a secret, the client authenticates with its certificate: by RFC 8705, or at Entra ID by signing with it. */
   readonly clientSecret?: string;
   readonly tls?: TlsSource;
-  /**
-   * The request parameter that carries the audience. Use `resource` for issuers that follow RFC 8707.
-   * @defaultValue `"audience"`
-   */
-  readonly audienceParameter?: "audience" | "resource";
-}
-
-export interface TokenRequest {
-  readonly audience?: string;
-  readonly scopes?: readonly string[];
 }
 
 interface CachedToken {
@@ -51,6 +50,7 @@ const renewEarlyMs = 30_000;
 const defaultLifetimeSeconds = 60;
 
 function refusalOf(issuer: string, error: unknown): Undelivered {
+  if (error instanceof Undelivered) return error;
   const answered = error instanceof oidc.ResponseBodyError || error instanceof oidc.WWWAuthenticateChallengeError;
   if (!answered || error.status >= 500 || error.status === 429)
     return new Undelivered("UNAVAILABLE", `${issuer} gave no token: ${causeOf(error)}`, {
@@ -81,38 +81,46 @@ export class Tokens {
 
   /** The client's own tokens, by client credentials. */
   own(request: TokenRequest = {}): TokenSource {
-    return this.#source("client_credentials", request, {});
+    return this.#source(ownGrant(this.#settings, request));
   }
 
-  /** Tokens for the user of `subjectToken`, with the client as actor (RFC 8693). */
-  exchanged(subjectToken: string, request: TokenRequest): TokenSource {
-    return this.#source("urn:ietf:params:oauth:grant-type:token-exchange", request, {
-      subject_token: subjectToken,
-      subject_token_type: accessTokenType,
-      requested_token_type: accessTokenType,
-    });
+  /**
+   * Tokens for the user of `subjectToken`, with the client as actor. Okta refuses a request that names no scope, so
+   * `fallbackScopes` are asked for if that happens.
+   */
+  exchanged(subjectToken: string, request: TokenRequest, fallbackScopes: readonly string[] = []): TokenSource {
+    const grantWith = (scopes?: readonly string[]): Grant =>
+      exchangeGrant(this.#settings, subjectToken, { ...request, scopes });
+    const hasFallback = !request.scopes?.length && fallbackScopes.length > 0;
+    return this.#source(grantWith(request.scopes), hasFallback ? grantWith(fallbackScopes) : undefined);
+  }
+
+  /** Fetches the issuer's discovery document. */
+  async metadata(): Promise<oidc.ServerMetadata> {
+    return (await this.#discover()).serverMetadata();
   }
 
   close(): Promise<void> {
     return this.#https.close();
   }
 
-  #source(type: string, { audience, scopes = [] }: TokenRequest, form: Record<string, string>): TokenSource {
-    if (audience) form[this.#settings.audienceParameter ?? "audience"] = audience;
-    if (scopes.length > 0) form.scope = [...new Set(scopes)].sort().join(" ");
-    const key = digest(JSON.stringify(form));
+  #source(grant: Grant, fallback?: Grant): TokenSource {
+    const key = digest(JSON.stringify([grant, fallback]));
+    const request = (): Promise<CachedToken> =>
+      this.#requestToken(key, grant).catch((error) =>
+        fallback && hasReason(error, "PERMISSION_DENIED") ? this.#requestToken(key, fallback) : Promise.reject(error),
+      );
     return {
-      get: () => this.#get(key, type, form),
+      get: () => this.#get(key, request),
       forget: (token) => this.#cache.peek(key)?.token === token && this.#cache.delete(key),
     };
   }
 
-  async #get(key: string, type: string, form: Record<string, string>): Promise<string> {
+  async #get(key: string, request: () => Promise<CachedToken>): Promise<string> {
     this.#resetIfCertificateChanged();
     const cached = this.#cache.get(key);
     if (cached && Date.now() < cached.renewAt) return cached.token;
-    const pending =
-      this.#pending.get(key) ?? this.#requestToken(key, type, form).finally(() => this.#pending.delete(key));
+    const pending = this.#pending.get(key) ?? request().finally(() => this.#pending.delete(key));
     this.#pending.set(key, pending);
     try {
       return (await pending).token;
@@ -132,7 +140,7 @@ export class Tokens {
     this.#cache.clear();
   }
 
-  async #requestToken(key: string, type: string, form: Record<string, string>): Promise<CachedToken> {
+  async #requestToken(key: string, { type, form }: Grant): Promise<CachedToken> {
     try {
       this.#configuration ??= this.#discover();
       const answer = await oidc.genericGrantRequest(await this.#configuration, type, form);
@@ -149,13 +157,16 @@ export class Tokens {
   }
 
   #discover(): Promise<oidc.Configuration> {
-    const { issuer, clientId, clientSecret } = this.#settings;
+    const { issuer, clientId, clientSecret, exchange } = this.#settings;
+    const isByTls = clientSecret === undefined && exchange !== "on-behalf-of";
     const authenticate: oidc.ClientAuth = (server, ...request) => {
-      if (clientSecret === undefined) return oidc.TlsClientAuth()(server, ...request);
+      if (isByTls) return oidc.TlsClientAuth()(server, ...request);
+      if (clientSecret === undefined) return certificateAssertion(this.#tls)(server, ...request);
       const inForm = server.token_endpoint_auth_methods_supported?.includes("client_secret_post");
       return (inForm ? oidc.ClientSecretPost : oidc.ClientSecretBasic)(clientSecret)(server, ...request);
     };
-    const client = { use_mtls_endpoint_aliases: this.#tls.cert !== undefined };
+    // The aliases are for clients that authenticate by TLS (RFC 8705, section 5).
+    const client = { use_mtls_endpoint_aliases: isByTls && this.#tls.cert !== undefined };
     return oidc.discovery(new URL(issuer), clientId, client, authenticate, {
       timeout: timeoutSeconds,
       [oidc.customFetch]: (url, init) => this.#https.fetch(url, init),

@@ -14,6 +14,8 @@ export interface Caller {
   readonly tenant: string;
   /** From the certificate, such as `workload:spiffe://acme.test/sales`. Absent if the server requires only tokens. */
   readonly workload?: string;
+  /** The proxy that named the workload: its own workload, or `sidecar`. Absent if the caller connected directly. */
+  readonly forwardedBy?: string;
   /** From the token, such as `user:corp/sam`. Absent if the server requires only certificates. */
   readonly user?: string;
   /** The user's groups, such as `group:corp/sales`. */
@@ -22,9 +24,11 @@ export interface Caller {
   readonly proofs: readonly string[];
   /** The services that acted for the user (the token's `act` chain), the most recent first. */
   readonly actors: readonly string[];
+  /** The OAuth client that the token was issued to, if it names one in `azp`, `cid` or `appid`. */
+  readonly client?: string;
   /** A digest of the `email` claim. Two accounts with the same one belong to one person. */
   readonly emailDigest?: string;
-  /** The name of the token's issuer, set only if the token has no groups claim. The user's groups are then unknown. */
+  /** The issuer's name, set only if the token leaves the user's groups unknown. Every deny on its groups then applies. */
   readonly groupsUnknownAt?: string;
   /** The token's claims that the policy's conditions name. One that the token lacks, or that is a list, is `null`. */
   readonly claims?: Attributes;

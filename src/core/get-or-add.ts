@@ -1,5 +1,9 @@
 /** Returns the value for `key`. If there is none, it creates one with `make` and stores it. */
-export function getOrAdd<K, V>(map: Map<K, V>, key: K, make: () => NoInfer<V>): V {
+export function getOrAdd<K, V>(
+  map: { get(key: K): V | undefined; set(key: K, value: V): unknown },
+  key: K,
+  make: () => NoInfer<V>,
+): V {
   let value = map.get(key);
   if (value === undefined) {
     value = make();

@@ -62,6 +62,7 @@ export const limitsSchema = z.strictObject({
   webhooksPerTask: limit(10, "Webhooks of one caller on one task"),
   webhookSeconds: timer(10, "How long a webhook's receiver has to answer"),
   webhookAttempts: limit(30, "Failed attempts at one event before its webhook is given up"),
+  connectionSeconds: limit(600, "The age at which a client is asked to reconnect; calls under way finish"),
   blockedSeconds: limit(300, "How long a replica whose event loop is blocked keeps its tasks"),
   drainSeconds: timer(20, "How long running steps get to finish at shutdown"),
 });

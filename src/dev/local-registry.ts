@@ -8,7 +8,7 @@ import { readYaml } from "../core/yaml-file.js";
 export type Entries = Readonly<Record<string, Readonly<Record<string, unknown>>>>;
 
 /** The keys that give a deployed agent's address and how to authenticate it. */
-const deploymentKeys = ["url", "hosts", "ca", "workload", "signer"];
+const deploymentKeys = ["url", "hosts", "ca", "workload", "signer", "issuer", "baseScopes"];
 
 /**
  * Reads a registry and removes `deploymentKeys` from the agents in `local`, so that the environment variables in those

@@ -90,6 +90,8 @@ function onLoopback(
       minVersion: "TLSv1.3",
     },
     issuers: Object.fromEntries(issuers),
+    // Callers connect directly, with no proxy or sidecar.
+    identity: { require: config.identity.require, tenant: config.identity.tenant },
     renamedFrom: true,
     registry: registry === undefined ? config.registry : join(folder, "registry.yaml"),
   };

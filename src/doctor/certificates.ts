@@ -58,10 +58,12 @@ function ownCertificate({ cert, key }: TlsSettings): CheckResult[] {
   return [...(found.length > 0 ? found : [fine]), ...noteIfWorldReadable("tls.key", key)];
 }
 
-async function publishedName(config: Config, name: ListenerName): Promise<CheckResult> {
+async function publishedName(config: Config, name: ListenerName): Promise<CheckResult | []> {
   const check = `publish.${name}`;
   const fault = undialable(config, name);
   if (fault) return problem(check, fault.message, fault.fix);
+  // Behind a proxy that ends TLS, callers never see this server's certificate.
+  if (!config.tls || config.identity.forwardedBy) return [];
   const host = publishedHost(config, name);
   const [leaf] = readCertificates(config.tls.cert);
   if (isIP(host) ? leaf.checkIP(host) : leaf.checkHost(host)) return ok(check, `${host} is on the certificate`);
@@ -90,13 +92,14 @@ function clientTrust(clientCa: readonly ClientCa[], crl: string | undefined): Ch
 }
 
 export async function checkCertificates(config: Config): Promise<CheckResult[]> {
-  const { clientCa, crl } = config.tls;
+  const { tls } = config;
+  const { clientCa, crl } = tls ?? {};
   const trustFix =
     "Point tls.clientCa at the clients' current CAs, roots included, and any tls.crl at a current list from each.";
   return [
     ...(await runCheck(
       "tls.cert",
-      () => ownCertificate(config.tls),
+      () => (tls ? ownCertificate(tls) : []),
       "Give the certificate and key as PEM.",
       fileFixes,
     )),

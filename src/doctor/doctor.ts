@@ -10,7 +10,9 @@ import { type Config, expectationsOf, readConfig } from "../server/config.js";
 import { loadAgent } from "../server/load-agent.js";
 import type { Agent } from "../skill/agent.js";
 import { checkCertificates } from "./certificates.js";
-import { checkIssuer, checkIssuerNames } from "./issuers.js";
+import { checkToken } from "./exchange.js";
+import { checkGroupClaims, checkIssuer, checkIssuerNames } from "./issuers.js";
+import { checkForwarding, checkWebhookTunnels } from "./network.js";
 import { checkRegistry } from "./registry.js";
 import { type CheckResult, note, ok, problem, runCheck } from "./result.js";
 import { checkStorage } from "./storage.js";
@@ -52,16 +54,21 @@ function checkListen({ listen: { grpc, https } }: Config): CheckResult[] {
   return [problem("listen", `gRPC and HTTPS would both listen on ${grpc}`, "Give each a port of its own.")];
 }
 
-/** Throws if the configuration itself cannot be read. */
-export async function runDoctor(configFile: string): Promise<CheckResult[]> {
+/** Throws if the configuration itself cannot be read. With a user's `token`, it also tries to exchange it. */
+export async function runDoctor(configFile: string, { token }: { token?: string } = {}): Promise<CheckResult[]> {
   const config = readConfig(configFile);
   // Load before the network checks start. Loading blocks the thread, which would use up their timeouts.
   const certificates = await checkCertificates(config);
   const { results, agent, policy } = await checkAgentAndPolicy(config);
+  const { user, results: aboutToken = [] } = token === undefined ? {} : await checkToken(token, config, policy);
   const reached = await Promise.all([
     checkStorage(config, agent?.name),
     ...Object.entries(config.issuers).map(([name, settings]) => checkIssuer(name, settings)),
-    config.registry ? checkRegistry(config.registry, config, policy) : [],
+    policy && token === undefined ? checkGroupClaims(config, policy) : [],
+    aboutToken,
+    checkForwarding(config),
+    checkWebhookTunnels(config),
+    config.registry ? checkRegistry(config.registry, config, policy, user) : [],
   ]);
   return [...checkListen(config), ...certificates, ...results, ...reached.flat()];
 }

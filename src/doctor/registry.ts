@@ -1,4 +1,4 @@
-/** Checks the registry entries and cards of the agents that this agent may call. No token is sent. */
+/** Checks the registry entries and cards of the agents that this agent may call. They are sent no token. */
 import { readRegistry } from "../client/registry.js";
 import { readCertificates } from "../identity/pem-file.js";
 import { ServerTls } from "../identity/server-tls.js";
@@ -8,6 +8,8 @@ import type { Config } from "../server/config.js";
 import { openCallees } from "../server/open-callees.js";
 import { silentTelemetry } from "../telemetry/telemetry.js";
 import { allowsUse, expiryWarningMs } from "./certificates.js";
+import { checkTokenEndpoints, tryExchange, type User } from "./exchange.js";
+import { proxyFixes, requireTunnel } from "./network.js";
 import { type CheckResult, note, ok, problem, runCheck } from "./result.js";
 
 function checkPeer({ entry, connection }: RegisteredAgent): Promise<CheckResult[]> {
@@ -15,25 +17,34 @@ function checkPeer({ entry, connection }: RegisteredAgent): Promise<CheckResult[
   const check = `registry.${name}`;
   const replace = `Ask ${team} (${contact}) what replaces it, then change or remove the entry.`;
   const work = async (): Promise<CheckResult[]> => {
-    const bindings = (await connection.routes()).map(({ binding }) => binding);
+    const routes = await connection.routes();
+    const bindings = routes.map(({ binding }) => binding);
+    // A proxy that passes the card's port may still refuse that of gRPC.
+    await Promise.all(routes.map((route) => requireTunnel(route.url)));
     if (retires && retires.getTime() - Date.now() < expiryWarningMs) {
       return [problem(check, `${url} retires on ${retires.toISOString()}`, replace)];
     }
     return [ok(check, `${url} has a card that offers ${bindings.join(", ")}`)];
   };
   return runCheck(check, work, `Check the entry's url, ca, workload and signer with ${team} (${contact}).`, [
+    ...proxyFixes,
     [/was retired/, replace],
   ]);
 }
 
 function callingCertificate({ calls, tls }: Config): CheckResult[] {
-  const { cert } = calls.certificate ?? tls;
-  if (allowsUse(readCertificates(cert)[0], "clientAuth")) return [];
+  const { cert } = calls.certificate ?? tls ?? {};
+  if (!cert || allowsUse(readCertificates(cert)[0], "clientAuth")) return [];
   const fix = "Get one with the extended key usage clientAuth, or name another in calls.certificate.";
   return [problem("calls.certificate", `${cert} is not for clients, so other agents would refuse it`, fix)];
 }
 
-export function checkRegistry(file: string, config: Config, policy: Policy | undefined): Promise<CheckResult[]> {
+export function checkRegistry(
+  file: string,
+  config: Config,
+  policy: Policy | undefined,
+  user?: User,
+): Promise<CheckResult[]> {
   const telemetry = silentTelemetry();
   const work = async (): Promise<CheckResult[]> => {
     const names = [...readRegistry(file).keys()];
@@ -41,9 +52,20 @@ export function checkRegistry(file: string, config: Config, policy: Policy | und
     const own = new ServerTls(config.tls, telemetry);
     // Nothing is served, so stop watching the certificate files.
     own.close();
-    const { callees, close } = openCallees(file, config, policy, own, telemetry);
+    const { callees, exchanges, close } = openCallees(file, config, policy, own, telemetry);
     const listed = names.map((each) => callees.find(each) as RegisteredAgent);
-    const results = await Promise.all(listed.map(checkPeer)).finally(close);
+    const results = await Promise.all([
+      ...listed.map(checkPeer),
+      ...(user
+        ? listed.map((callee) => tryExchange(callee, callees, user))
+        : [
+            checkTokenEndpoints(
+              config,
+              listed.map(({ entry }) => entry),
+              exchanges,
+            ),
+          ]),
+    ]).finally(close);
     const isMutual = listed.some(({ entry }) => /^https:/i.test(entry.url));
     return [
       ok("registry", `Agents: ${listed.length}`),

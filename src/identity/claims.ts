@@ -54,12 +54,17 @@ function tenantOf(claims: JsonObject, issuer: string, settings: IssuerSettings):
   return tenant;
 }
 
-function groupsOf(claims: JsonObject, issuer: string, claim: string): Pick<Caller, "groups" | "groupsUnknownAt"> {
+function groupsOf(
+  claims: JsonObject,
+  issuer: string,
+  settings: IssuerSettings,
+): Pick<Caller, "groups" | "groupsUnknownAt"> {
+  const claim = settings.claims.groups;
   const value = claimAt(claims, claim);
   const listedElsewhere = claimAt(claims._claim_names, claim) !== undefined || (claim === "groups" && claims.hasgroups);
   if (listedElsewhere)
     throw unauthenticated("The token points to its groups in place of listing them; there are too many");
-  if (value === undefined) return { groups: [], groupsUnknownAt: issuer };
+  if (value === undefined) return settings.omitsEmptyGroups ? { groups: [] } : { groups: [], groupsUnknownAt: issuer };
   const groups = value === "" ? [] : [value].flat();
   return { groups: groups.map((group) => `group:${issuer}/${nameIn(group, claim)}`) };
 }
@@ -97,6 +102,12 @@ function agentClientOf(claims: JsonObject, issuer: string, { agentClients }: Iss
   return client === undefined ? [] : [`user:${issuer}/${client}`];
 }
 
+/** Those three issuers name the client in these claims. It is recorded, as it may be the only trace of an exchange. */
+function clientOf({ azp, cid, appid }: JsonObject): Pick<Caller, "client"> {
+  const client = azp ?? cid ?? appid;
+  return typeof client === "string" && isName(client) ? { client } : {};
+}
+
 /** Builds the caller from a verified token's claims. `issuer` is the issuer's name in the configuration. */
 export function callerOf(claims: JsonObject, issuer: string, settings: IssuerSettings): Caller {
   const names = settings.claims;
@@ -104,9 +115,10 @@ export function callerOf(claims: JsonObject, issuer: string, settings: IssuerSet
   return {
     tenant: tenantOf(claims, issuer, settings),
     user: `user:${issuer}/${nameIn(claimAt(claims, names.user), names.user)}`,
-    ...groupsOf(claims, issuer, names.groups),
+    ...groupsOf(claims, issuer, settings),
     proofs: proofsOf(claims, names),
     actors: actors.length > 0 ? actors : agentClientOf(claims, issuer, settings),
+    ...clientOf(claims),
     ...emailDigest(claimAt(claims, names.email)),
   };
 }

@@ -1,11 +1,12 @@
 import { hash, X509Certificate } from "node:crypto";
 import type { Http2Session } from "node:http2";
+import type { Socket } from "node:net";
 import type { DetailedPeerCertificate, TLSSocket } from "node:tls";
 import { LRUCache } from "lru-cache";
 import { altNames, isName } from "./names.js";
 
-/** A client certificate that TLS has verified. */
-export interface Peer {
+/** A client certificate that TLS has verified, here or at a trusted proxy. */
+export interface CertifiedPeer {
   /**
    * For example `workload:spiffe://acme.test/sales`. Undefined if the certificate has no usable name, or several URIs.
    */
@@ -19,17 +20,22 @@ export interface Peer {
   readonly issuers: readonly X509Certificate[];
 }
 
-export type TlsConnection = Http2Session | TLSSocket;
+/** The peer of every connection that comes from one of `identity.sidecarAddresses`. */
+export const sidecar = Object.freeze({ workload: undefined, thumbprint: undefined, certificate: undefined });
+
+/** Whoever is at the other end of a connection. */
+export type Peer = CertifiedPeer | typeof sidecar;
+
+export type Connection = Http2Session | Socket;
 
 // No name matches both patterns, so a DNS name cannot be mistaken for a URI. A name that Node has quoted matches
-// neither.
-const uri = /^[a-z][a-z\d+.-]*:[^\s*"]+$/i;
+// neither, and nor does a list of names.
+const uri = /^[a-z][a-z\d+.-]*:[^\s*",]+$/i;
 const dnsName = /^[\w-]+(\.[\w-]+)*$/;
 
 /** The workload is the certificate's only URI name. If the certificate has no URI, it is the first DNS name. */
-function workloadOf({ subjectAltName }: X509Certificate): string | undefined {
-  const uris = altNames(subjectAltName, "URI");
-  const [name, form] = uris.length > 0 ? [uris[0], uri] : [altNames(subjectAltName, "DNS")[0]?.toLowerCase(), dnsName];
+export function workloadNamed(uris: readonly string[], dnsNames: readonly string[]): string | undefined {
+  const [name, form] = uris.length > 0 ? [uris[0], uri] : [dnsNames[0]?.toLowerCase(), dnsName];
   return uris.length <= 1 && name && form.test(name) && isName(name) ? `workload:${name}` : undefined;
 }
 
@@ -43,12 +49,24 @@ function chainOf(socket: TLSSocket): Buffer[] {
 
 const sha256 = (bytes: Buffer): string => hash("sha256", bytes, "base64url");
 
+export function certifiedPeer(certificate: X509Certificate, issuers: readonly X509Certificate[]): CertifiedPeer {
+  const { subjectAltName, raw } = certificate;
+  const workload = workloadNamed(altNames(subjectAltName, "URI"), altNames(subjectAltName, "DNS"));
+  return { workload, thumbprint: sha256(raw), certificate, issuers };
+}
+
 /** Reads each connection's certificate once. Connections with the same certificate share a Peer. */
 export class Peers {
-  readonly #byConnection = new WeakMap<TlsConnection, Peer | null>();
+  readonly #byConnection = new WeakMap<Connection, Peer | null>();
   readonly #byChain = new LRUCache<string, Peer>({ max: 10_000 });
+  readonly #isSidecar: ((address: string) => boolean) | undefined;
 
-  of(connection: TlsConnection): Peer | undefined {
+  /** With `isSidecar`, connections have no TLS and are known by their address. */
+  constructor(isSidecar?: (address: string) => boolean) {
+    this.#isSidecar = isSidecar;
+  }
+
+  of(connection: Connection): Peer | undefined {
     let peer = this.#byConnection.get(connection);
     if (peer === undefined) {
       peer = connection.destroyed ? null : this.#read("socket" in connection ? connection.socket : connection);
@@ -58,6 +76,7 @@ export class Peers {
   }
 
   #read(connection: Http2Session["socket"]): Peer | null {
+    if (this.#isSidecar) return this.#isSidecar(connection.remoteAddress ?? "") ? sidecar : null;
     const socket = connection as TLSSocket;
     const chain = socket.authorized ? chainOf(socket) : [];
     const [leaf, ...issuers] = chain;
@@ -65,13 +84,10 @@ export class Peers {
     const key = sha256(Buffer.concat(chain));
     const known = this.#byChain.get(key);
     if (known) return known;
-    const certificate = new X509Certificate(leaf);
-    const peer: Peer = {
-      workload: workloadOf(certificate),
-      thumbprint: sha256(leaf),
-      certificate,
-      issuers: issuers.map((der) => new X509Certificate(der)),
-    };
+    const peer = certifiedPeer(
+      new X509Certificate(leaf),
+      issuers.map((der) => new X509Certificate(der)),
+    );
     this.#byChain.set(key, peer);
     return peer;
   }

@@ -23,18 +23,19 @@ const secureOptions = constants.SSL_OP_NO_TICKET | constants.SSL_OP_NO_RENEGOTIA
  * separately, so that a broken server certificate does not delay a revocation.
  */
 export class ServerTls {
-  readonly #settings: TlsSettings;
+  readonly #settings: TlsSettings | undefined;
   readonly #telemetry: Telemetry;
   readonly #listeners = new Set<(options: SecureContextOptions) => void>();
   readonly #stops: (() => void)[] = [];
   #own: OwnCertificate | undefined;
   #trust: Trust | undefined;
 
-  constructor(settings: TlsSettings, telemetry: Telemetry) {
+  /** Without settings, as behind a sidecar, it holds nothing. */
+  constructor(settings: TlsSettings | undefined, telemetry: Telemetry) {
     this.#settings = settings;
     this.#telemetry = telemetry;
     try {
-      this.#start();
+      if (settings) this.#start(settings);
     } catch (error) {
       this.close();
       throw error;
@@ -54,7 +55,7 @@ export class ServerTls {
       ca: this.#trust?.cas.map(String) ?? [],
       // Node reads one list from each string.
       crl: this.#trust?.lists.map((list) => list.pem),
-      minVersion: this.#settings.minVersion,
+      minVersion: this.#settings?.minVersion,
       secureOptions,
     };
   }
@@ -68,8 +69,7 @@ export class ServerTls {
     this.#listeners.clear();
   }
 
-  #start(): void {
-    const { cert, key, clientCa, crl } = this.#settings;
+  #start({ cert, key, clientCa, crl }: TlsSettings): void {
     this.#loadAndWatch([cert, key], () => {
       const own = readOwnCertificate(cert, key);
       requireAccepted(cert, own);

@@ -2,7 +2,10 @@
 
 import { z } from "zod";
 import { flag, type PathSchema, positiveNumber, yamlText } from "../core/settings.js";
+import { isAddressRange } from "../network/addresses.js";
+import type { ForwardingHeader } from "./forwarded-headers.js";
 import { isTenant } from "./names.js";
+import { workloadNamed } from "./peer.js";
 
 const word = yamlText.min(1, "must not be empty");
 const tenant = yamlText.refine(isTenant, "must be a name with no *, comma, control character or outer space");
@@ -51,16 +54,56 @@ export interface IssuerSettings {
   readonly tenants?: readonly string[];
   /** The ids of the clients that are agents. Such a client counts as the actor of a token that has no `act` claim. */
   readonly agentClients?: readonly string[];
+  /** Whether a token with no groups claim means that the user has no groups. */
+  readonly omitsEmptyGroups?: boolean;
   readonly requireBoundTokens: boolean;
   readonly requireTypedTokens: boolean;
   readonly refreshSeconds: number;
 }
 
 export interface IdentitySettings {
-  readonly tls: TlsSettings;
+  /** It may be absent only behind a sidecar. */
+  readonly tls?: TlsSettings;
   readonly issuers: Readonly<Record<string, IssuerSettings>>;
-  readonly identity: { readonly require: "both" | "certificate" | "token"; readonly tenant?: string };
+  readonly identity: {
+    readonly require: "both" | "certificate" | "token";
+    readonly tenant?: string;
+    /** The names on the certificates of the proxies that may name a caller, or a sidecar in the same pod. */
+    readonly forwardedBy?: "sidecar" | readonly string[];
+    readonly header?: ForwardingHeader;
+    readonly sidecarAddresses?: readonly string[];
+  };
 }
+
+const proxyName = yamlText.transform((text, context) => {
+  const name = text.replace(/^workload:/, "");
+  const message =
+    name === "sidecar"
+      ? "takes sidecar alone, not in a list"
+      : "must be the URI or DNS name on a proxy's certificate, with no wildcard";
+  const workload = name === "sidecar" ? undefined : workloadNamed(name.includes(":") ? [name] : [], [name]);
+  return workload?.slice("workload:".length) ?? (context.addIssue({ code: "custom", message }) as never);
+});
+
+const forwardedBy = z.union([z.string(), z.array(z.string())]).transform((given, context) => {
+  if (given === "sidecar") return given;
+  const parsed = oneOrMore(proxyName).safeParse(given);
+  for (const { message } of parsed.error?.issues ?? []) context.addIssue(message);
+  return parsed.data as string[];
+});
+
+const identitySchema = z.strictObject({
+  require: z.enum(["both", "certificate", "token"]).default("both"),
+  tenant: tenant.optional(),
+  forwardedBy: forwardedBy.optional(),
+  header: yamlText
+    .toLowerCase()
+    .pipe(z.enum(["x-forwarded-client-cert", "client-cert", "l5d-client-id"]))
+    .optional(),
+  sidecarAddresses: oneOrMore(
+    yamlText.refine(isAddressRange, "must be an IP address, or a range such as 127.0.0.0/8"),
+  ).optional(),
+});
 
 function clientCaSchema(path: PathSchema): z.ZodType<ClientCa[]> {
   const error = "must be a file, or a file for each trust domain, as in { acme.test: acme.pem }";
@@ -75,7 +118,9 @@ function clientCaSchema(path: PathSchema): z.ZodType<ClientCa[]> {
 }
 
 /** The keys of `warden.yaml` that gate 1 reads. */
-export function identityShape(path: PathSchema): { [Key in keyof IdentitySettings]: z.ZodType<IdentitySettings[Key]> } {
+export function identityShape(path: PathSchema): {
+  [Key in keyof Required<IdentitySettings>]: z.ZodType<IdentitySettings[Key]>;
+} {
   const issuer = z.strictObject({
     url: httpsUrl.refine((url) => !/[?#]|\/\.well-known\//.test(url), "must be the issuer itself, as in a token's iss"),
     audience: oneOrMore(word),
@@ -85,6 +130,7 @@ export function identityShape(path: PathSchema): { [Key in keyof IdentitySetting
     tenant: tenant.optional(),
     tenants: oneOrMore(tenant).optional(),
     agentClients: oneOrMore(word).optional(),
+    omitsEmptyGroups: flag.default(false),
     requireBoundTokens: flag.default(false),
     requireTypedTokens: flag.default(false),
     refreshSeconds: positiveNumber.pipe(z.number().max(86_400)).default(300),
@@ -92,17 +138,17 @@ export function identityShape(path: PathSchema): { [Key in keyof IdentitySetting
   // A slash would let `user:a/b/c` belong to two issuers.
   const issuerName = z.string().regex(/^[a-z\d][\w.-]*$/i, "an issuer's name takes letters, digits, _, . and - only");
   return {
-    tls: z.strictObject({
-      cert: path,
-      key: path,
-      clientCa: clientCaSchema(path).optional(),
-      crl: path.optional(),
-      minVersion: z.enum(["TLSv1.2", "TLSv1.3"]).default("TLSv1.3"),
-    }),
+    tls: z
+      .strictObject({
+        cert: path,
+        key: path,
+        clientCa: clientCaSchema(path).optional(),
+        crl: path.optional(),
+        minVersion: z.enum(["TLSv1.2", "TLSv1.3"]).default("TLSv1.3"),
+      })
+      .optional(),
     issuers: z.record(issuerName, issuer).default({}),
-    identity: z
-      .strictObject({ require: z.enum(["both", "certificate", "token"]).default("both"), tenant: tenant.optional() })
-      .prefault({}),
+    identity: identitySchema.prefault({}),
   };
 }
 
@@ -116,10 +162,21 @@ export function checkIdentitySettings({ tls, issuers, identity }: IdentitySettin
   const refuse = (path: string[], message: string): void => context.addIssue({ code: "custom", path, message });
   const named = Object.entries(issuers);
 
-  if (!tls.clientCa) {
-    if (identity.require !== "token") refuse(["tls", "clientCa"], "is required, unless identity.require is token");
+  const isBehindSidecar = identity.forwardedBy === "sidecar";
+  if (!tls && !isBehindSidecar) {
+    refuse(["tls"], "is required");
+  } else if (tls && !tls.clientCa) {
+    if (identity.require !== "token" && !isBehindSidecar)
+      refuse(["tls", "clientCa"], "is required, unless identity.require is token");
+    else if (Array.isArray(identity.forwardedBy))
+      refuse(["identity", "forwardedBy"], "needs tls.clientCa, since a proxy is known by its certificate");
     else if (tls.crl) refuse(["tls", "crl"], "needs tls.clientCa");
   }
+  if (identity.header && !identity.forwardedBy) refuse(["identity", "header"], "needs identity.forwardedBy");
+  else if (identity.header === "l5d-client-id" && !isBehindSidecar)
+    refuse(["identity", "header"], "may be l5d-client-id only with forwardedBy: sidecar");
+  if (identity.sidecarAddresses && !isBehindSidecar)
+    refuse(["identity", "sidecarAddresses"], "needs forwardedBy: sidecar");
   if (identity.require === "certificate") {
     if (named.length > 0) refuse(["issuers"], "would be ignored, since identity.require is certificate");
     if (!identity.tenant) refuse(["identity", "tenant"], "is required, since a certificate names no tenant");
@@ -140,6 +197,9 @@ export function checkIdentitySettings({ tls, issuers, identity }: IdentitySettin
     if (named.length > 1 && !fixed && !issuer.tenants) {
       refuse(at("tenants"), "is required with several issuers, so that none can speak for another's tenant");
     }
-    if (issuer.requireBoundTokens && !tls.clientCa) refuse(at("requireBoundTokens"), "needs tls.clientCa");
+    if (issuer.requireBoundTokens && !tls?.clientCa && !isBehindSidecar)
+      refuse(at("requireBoundTokens"), "needs tls.clientCa");
+    if (issuer.requireBoundTokens && identity.header === "l5d-client-id")
+      refuse(at("requireBoundTokens"), "cannot be met, since l5d-client-id says nothing of the certificate");
   }
 }

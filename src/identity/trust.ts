@@ -1,7 +1,8 @@
 import type { X509Certificate } from "node:crypto";
 import { unusableFile } from "../core/file-error.js";
+import { getOrAdd } from "../core/get-or-add.js";
 import { claimsToBeCa } from "./der.js";
-import type { Peer } from "./peer.js";
+import type { CertifiedPeer } from "./peer.js";
 import { expiryOf, readCertificates } from "./pem-file.js";
 import { type RevocationList, readRevocations } from "./revocations.js";
 import type { ClientCa } from "./settings.js";
@@ -13,6 +14,9 @@ interface Validity {
   readonly reason: string;
 }
 
+const unknownCa: Validity = { until: 0, reason: "The client certificate's CA is no longer trusted" };
+
+const nameOf = (workload: string): string => workload.slice("workload:".length);
 const isRoot = (ca: X509Certificate): boolean => ca.subject === ca.issuer && ca.verify(ca.publicKey);
 
 /** Reads the unexpired certificates in a file. A bundle often keeps a CA for a while after it has expired. */
@@ -50,7 +54,7 @@ export class Trust {
   readonly lists: readonly RevocationList[];
   readonly domains: TrustDomains;
   readonly #roots: ReadonlySet<string>;
-  readonly #validities = new WeakMap<Peer, Validity>();
+  readonly #validities = new WeakMap<CertifiedPeer, Validity>();
 
   constructor(clientCa: readonly ClientCa[], crlFile: string | undefined) {
     const listed = clientCa.flatMap(({ file, domain }) =>
@@ -65,13 +69,21 @@ export class Trust {
   }
 
   /** Returns the reason to refuse this peer at the time `now`, or undefined if it is accepted. */
-  objection(peer: Peer, now: number): string | undefined {
-    let validity = this.#validities.get(peer);
-    if (!validity) {
-      validity = this.#validityOf(peer);
-      this.#validities.set(peer, validity);
-    }
+  objection(peer: CertifiedPeer, now: number): string | undefined {
+    const validity = getOrAdd(this.#validities, peer, () => this.#validityOf(peer));
     return now < validity.until ? undefined : validity.reason;
+  }
+
+  /**
+   * Like `objection`, for a certificate that a proxy has verified and forwarded. The proxy may trust CAs that this server
+   * does not know. Its word is enough for those, unless that would get round a trust domain or a revocation list.
+   */
+  objectionToForwarded(peer: CertifiedPeer, now: number): string | undefined {
+    const objection = this.objection(peer, now);
+    if (this.#validities.get(peer) !== unknownCa) return objection;
+    const isGeneral = this.domains.rootsFor(nameOf(peer.workload ?? "")) === this.domains.general;
+    if (isGeneral && this.lists.length === 0) return undefined;
+    return "The forwarded certificate leads to none of the server's client CAs, or an intermediate is missing";
   }
 
   /**
@@ -86,10 +98,10 @@ export class Trust {
     return roots.length === 0 ? [] : this.cas.filter((ca) => roots.includes(ca) || !isRoot(ca));
   }
 
-  #validityOf(peer: Peer): Validity {
+  #validityOf(peer: CertifiedPeer): Validity {
     if (claimsToBeCa(peer.certificate.raw)) return { until: 0, reason: "The client certificate is a CA's (CA:TRUE)" };
     const path = this.#pathOf(peer);
-    if (!path) return { until: 0, reason: "The client certificate's CA is no longer trusted" };
+    if (!path) return unknownCa;
     if (peer.workload && !this.#vouchesFor(path, peer.workload))
       return { until: 0, reason: "The client certificate's CA may not speak for the trust domain of its name" };
     const ends = path.flatMap((certificate, index): Validity[] => {
@@ -106,7 +118,7 @@ export class Trust {
 
   /** The root must be trusted for the workload's domain, and so must each intermediate that names its own domain. */
   #vouchesFor(path: readonly X509Certificate[], workload: string): boolean {
-    const name = workload.slice("workload:".length);
+    const name = nameOf(workload);
     const speaksFor = (certificate: X509Certificate): boolean =>
       new TrustDomains([{ certificate, domain: undefined }]).rootsFor(name).length > 0;
     return (
@@ -116,7 +128,7 @@ export class Trust {
   }
 
   /** Builds the chain from the peer's certificate to a trusted root, and verifies each signature. */
-  #pathOf({ certificate, issuers }: Peer): X509Certificate[] | undefined {
+  #pathOf({ certificate, issuers }: CertifiedPeer): X509Certificate[] | undefined {
     const candidates = [...this.cas, ...issuers.filter(({ ca }) => ca)];
     const path = [certificate];
     for (let last = certificate; !this.#roots.has(last.fingerprint256); path.push(last)) {

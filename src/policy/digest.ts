@@ -3,6 +3,7 @@
  * does it in a worker thread.
  */
 import { createHash } from "node:crypto";
+import { groupBy } from "../core/get-or-add.js";
 import { type HoldsCondition, isHolds } from "./condition.js";
 import { RoleGraph } from "./roles.js";
 import { allRules, type GateName, issuerOf, type PolicySource, type RoleLink, type Rule, rowText } from "./rule.js";
@@ -12,8 +13,8 @@ export interface PolicyDigest {
   readonly hash: string;
   /** The lines that repeat an earlier rule. */
   readonly repeated: Readonly<Record<GateName, ReadonlySet<number>>>;
-  /** The issuers whose groups a deny depends on, directly or through roles. */
-  readonly issuersUnderDeny: ReadonlySet<string>;
+  /** The groups that a deny depends on, directly or through roles, by their issuer. */
+  readonly groupsUnderDeny: ReadonlyMap<string, readonly string[]>;
   /** The claims that conditions name. */
   readonly claimNames: readonly string[];
   /** The moments at which a `now` condition changes its answer, earliest first. */
@@ -51,6 +52,11 @@ export function digestOf(source: PolicySource): PolicyDigest {
   const repeated = { skill: include("skill", source.rules.skill), data: include("data", source.rules.data) };
   include("roles", source.links);
   const denied = new RoleGraph(source.links).deniedNames(allRules(source));
-  const issuers = denied.filter(({ name }) => name.startsWith("group:")).flatMap(({ name }) => issuerOf(name) ?? []);
-  return { hash: hash.digest("hex"), repeated, issuersUnderDeny: new Set(issuers), ...conditionsOf(source) };
+  const groups = new Set(denied.map(({ name }) => name).filter((name) => name.startsWith("group:")));
+  return {
+    hash: hash.digest("hex"),
+    repeated,
+    groupsUnderDeny: groupBy([...groups], (name) => issuerOf(name) ?? ""),
+    ...conditionsOf(source),
+  };
 }

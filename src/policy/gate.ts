@@ -11,6 +11,7 @@ const noRuleAllows: Decision = deepFreeze({ outcome: "deny", needs: [], rules: [
 const noRuleDenies: Decision = deepFreeze({ outcome: "allow", needs: [], rules: [] });
 
 const isDeny = ({ effect }: Rule): boolean => effect === "deny";
+const byLine = (one: Rule, other: Rule): number => one.line - other.line;
 
 /** The decision function of gates 2 and 3. The index picks the rules to look at, and Casbin decides. */
 export class Gate {
@@ -44,6 +45,10 @@ export class Gate {
    * spelling of its resource.
    */
   matching(subject: Subject, query: RuleQuery): Rule[] {
+    if (subject.forDenies) {
+      const allows = this.matching({ ...subject, forDenies: undefined }, query).filter((rule) => !isDeny(rule));
+      return [...allows, ...this.matching(subject.forDenies, query).filter(isDeny)].sort(byLine);
+    }
     const asWritten = this.#index.matching(subject, query);
     if (!this.#foldsSpellings) return asWritten;
     const spellings = foldResource(query.object);
@@ -51,7 +56,7 @@ export class Gate {
     const denies = spellings.flatMap((object) =>
       [this.#index, this.#foldedDenies].flatMap((index) => index?.matching(subject, { ...query, object }) ?? []),
     );
-    return [...new Set([...asWritten, ...denies.filter(isDeny)])].sort((one, other) => one.line - other.line);
+    return [...new Set([...asWritten, ...denies.filter(isDeny)])].sort(byLine);
   }
 
   /** The decision for a request that needs no allow, so that only a deny can stop it. */
@@ -92,7 +97,7 @@ export class Gate {
     }
     let decision = this.#cache?.get(key);
     if (!decision) {
-      decision = this.#askCasbin(rules, subject, query, held);
+      decision = this.#askCasbin(rules, subject.forDenies ?? subject, query, held);
       this.#cache?.set(key, decision);
     }
     return decision;

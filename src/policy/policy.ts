@@ -37,8 +37,8 @@ export class Policy {
   /** Lowest first. */
   readonly classifications: readonly string[];
   readonly gates: Readonly<Record<GateName, Gate>>;
-  /** The issuers whose groups a deny depends on, directly or through roles. */
-  readonly issuersUnderDeny: ReadonlySet<string>;
+  /** The groups that a deny depends on, directly or through roles, by their issuer. */
+  readonly groupsUnderDeny: ReadonlyMap<string, readonly string[]>;
   /** The claims that conditions name. Only these are kept with a caller. */
   readonly claimNames: readonly string[];
   /** One test for each distinct `holds` condition. */
@@ -80,7 +80,7 @@ export class Policy {
     this.roles = roles;
     this.classifications = source.classifications;
     this.gates = gates;
-    this.issuersUnderDeny = digest.issuersUnderDeny;
+    this.groupsUnderDeny = digest.groupsUnderDeny;
     this.claimNames = digest.claimNames;
     this.heldTests = digest.holds.map(([condition, effect]) => heldTest(condition, effect, source.classifications));
     this.time = time;
@@ -182,9 +182,17 @@ export class Policy {
     return "users" in subject && subject.users.has(rolePrefix + role);
   }
 
-  /** Whether a token of this issuer must have a groups claim, because a deny depends on its groups. */
+  /** Whether a deny depends on the groups of this issuer. */
   deniesByGroupOf(issuer: string): boolean {
-    return this.issuersUnderDeny.has(issuer);
+    return this.groupsUnderDeny.has(issuer);
+  }
+
+  /** A user whose groups are unknown could be in any of them, so denies see the user as a member of each. */
+  subjectOf(caller: Pick<Caller, "tenant" | "workload" | "user" | "groups" | "groupsUnknownAt">): Subject {
+    const subject = subjectOf(this.roles, caller);
+    const groups = caller.groupsUnknownAt === undefined ? undefined : this.groupsUnderDeny.get(caller.groupsUnknownAt);
+    if (!groups) return subject;
+    return { ...subject, forDenies: subjectOf(this.roles, { ...caller, groups: [...caller.groups, ...groups] }) };
   }
 
   /** Converts a target to a rule query. If the target is invalid, it returns the reason as a string. */
@@ -223,17 +231,12 @@ export class Policy {
   #subjectOf(caller: Caller): Subject | Decision {
     let subject = this.#subjects.get(caller);
     if (!subject) {
-      subject = this.#refusalOf(caller) ?? subjectOf(this.roles, caller);
+      subject = hasValidNames(caller)
+        ? this.subjectOf(caller)
+        : deniedBecause("the caller has no tenant, or a name that lacks its kind");
       this.#subjects.set(caller, subject);
     }
     return subject;
-  }
-
-  #refusalOf(caller: Caller): Decision | undefined {
-    if (!hasValidNames(caller)) return deniedBecause("the caller has no tenant, or a name that lacks its kind");
-    // Gate 1 refuses such a token, but a stream or a parked task may be older than the deny.
-    if (caller.groupsUnknownAt === undefined || !this.deniesByGroupOf(caller.groupsUnknownAt)) return undefined;
-    return deniedBecause("the token has no groups claim, and a deny depends on its issuer's groups");
   }
 }
 

@@ -7,6 +7,8 @@ export interface Subject {
   readonly tenant: string;
   readonly workloads: ReadonlySet<string>;
   readonly users: ReadonlySet<string>;
+  /** What denies are matched against, if that is more. It gains no allow and lifts no deny. */
+  readonly forDenies?: Subject;
 }
 
 /** Policy files are read in Unicode's composed form (NFC), so names are compared in that form too. */

@@ -15,7 +15,7 @@ export interface WitnessedChange extends AccessChange {
   readonly witness: ReviewRequest & { readonly before: Decision; readonly after: Decision };
 }
 
-/** An issuer's tokens need a groups claim while a deny depends on its groups, so editing denies can change this. */
+/** A token with no groups claim meets every deny on its issuer's groups. `required` is whether there is such a deny. */
 export interface GroupsClaimChange {
   readonly issuer: string;
   readonly required: boolean;
@@ -60,7 +60,7 @@ export function diffPolicies(before: Policy, after: Policy, options: AnalysisOpt
   const approvers = approverChanges([before, after]).filter(
     ({ askedByBoth, proof }) => askedByBoth || needed.has(proof),
   );
-  const groupsClaims = [...new Set([...before.issuersUnderDeny, ...after.issuersUnderDeny])]
+  const groupsClaims = [...new Set([...before.groupsUnderDeny.keys(), ...after.groupsUnderDeny.keys()])]
     .filter((issuer) => before.deniesByGroupOf(issuer) !== after.deniesByGroupOf(issuer))
     .map((issuer) => ({ issuer, required: after.deniesByGroupOf(issuer) }));
 

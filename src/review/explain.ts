@@ -4,7 +4,7 @@ import { everyApproval, holdsProof, type Policy } from "../policy/policy.js";
 import { pathTo } from "../policy/roles.js";
 import { any, covers, type GateName, isRole, placeOf, type Rule, reachesLevel } from "../policy/rule.js";
 import type { RuleQuery } from "../policy/rule-index.js";
-import { type Subject, subjectOf } from "../policy/subject.js";
+import type { Subject } from "../policy/subject.js";
 import { type CitedRule, cite, withoutDuplicateRows } from "./cited-rule.js";
 import { decideRequest, gateOf, matchingRules, queryOf, type ReviewRequest, type ReviewSubject } from "./request.js";
 
@@ -38,7 +38,7 @@ const maxMissesShown = 3;
 export function explain(policy: Policy, request: ReviewRequest): GateExplanation {
   const { caller, approvals = [], deniesOnly, ...asked } = request;
   const gate = gateOf(asked);
-  const subject = subjectOf(policy.roles, caller);
+  const subject = policy.subjectOf(caller);
   const workloads = policy.roles.reach(caller.tenant, [caller.workload ?? any]);
   const users = policy.roles.reach(caller.tenant, [caller.user ?? any, ...caller.groups]);
 

@@ -3,7 +3,6 @@ import type { Decision, Target } from "../core/decision.js";
 import { everyApproval, type Policy, skillQuery } from "../policy/policy.js";
 import type { GateName, Rule } from "../policy/rule.js";
 import type { RuleQuery } from "../policy/rule-index.js";
-import { subjectOf } from "../policy/subject.js";
 
 /** The skill or the data target that a request is about. */
 export type ReviewSubject = { readonly skill: string } | { readonly target: Target };
@@ -42,7 +41,7 @@ export function queryOf(policy: Policy, asked: ReviewSubject): RuleQuery | undef
 export function matchingRules(policy: Policy, request: ReviewRequest): Rule[] {
   const query = queryOf(policy, request);
   if (!query) return [];
-  return policy.gates[gateOf(request)].matching(subjectOf(policy.roles, request.caller), query);
+  return policy.gates[gateOf(request)].matching(policy.subjectOf(request.caller), query);
 }
 
 export function sameAnswer(

@@ -35,9 +35,7 @@ export interface CallSettings {
   /** The client certificate for outgoing calls. By default the server's own certificate is used. */
   readonly certificate?: { readonly cert: string; readonly key: string };
   /** This server's OAuth client at each issuer, by the issuer's name. */
-  readonly clients: Readonly<
-    Record<string, { id?: string; secret?: string; audienceParameter?: "audience" | "resource" }>
-  >;
+  readonly clients: Readonly<Record<string, z.infer<typeof client>>>;
 }
 
 const addressError = 'must be host:port, as in "127.0.0.1:8443"';
@@ -47,19 +45,30 @@ const address = z.string(wrongType(addressError)).refine(isAddress, addressError
 const publicUrl = z
   .string()
   .refine(
-    (text) => isAddress(text) || (/^https:\/\/[^\s@?#]+$/.test(text) && URL.canParse(text)),
+    (text) => isAddress(text) || (/^https?:\/\/[^\s@?#]+$/.test(text) && URL.canParse(text)),
     "must be host:port or an https:// URL",
   );
 
 const client = z.strictObject({
   id: z.string().min(1).optional(),
   secret: z.string().min(1).optional(),
+  exchange: z.enum(["rfc8693", "on-behalf-of"]).optional(),
   audienceParameter: z.enum(["audience", "resource"]).optional(),
 });
 
 function checkClients({ calls, issuers }: Config, context: z.RefinementCtx): void {
   for (const name of Object.keys(calls.clients).filter((each) => !Object.hasOwn(issuers, each))) {
     context.addIssue({ code: "custom", path: ["calls", "clients", name], message: "is not one of the issuers" });
+  }
+}
+
+/** Only a server behind a sidecar is reached without TLS, and its console still serves HTTPS. */
+function checkPlaintext({ identity, publish, tls, console }: Config, context: z.RefinementCtx): void {
+  const refuse = (path: string[], message: string): void => context.addIssue({ code: "custom", path, message });
+  if (identity.forwardedBy !== "sidecar") {
+    if (publish.https?.startsWith("http://")) refuse(["publish", "https"], "must be host:port or an https:// URL");
+  } else if (console && !tls) {
+    refuse(["console"], "needs tls.cert and tls.key, even behind a sidecar");
   }
 }
 
@@ -110,6 +119,7 @@ export function configSchema(folder: string): z.ZodType<Config> {
       limits: limitsSchema.prefault({}),
     })
     .superRefine(checkIdentitySettings)
+    .superRefine(checkPlaintext)
     .superRefine(checkConsoleSettings)
     .superRefine(checkClients);
 }

@@ -1,13 +1,12 @@
 import { type RegistryEntry, readRegistry } from "../client/registry.js";
-import { Tokens } from "../client/tokens.js";
 import { FileError } from "../core/file-error.js";
-import { readCas } from "../identity/pem-file.js";
 import { ServerTls } from "../identity/server-tls.js";
 import type { TlsCredentials } from "../identity/tls-fetch.js";
 import type { Policy } from "../policy/policy.js";
-import { RegisteredAgents } from "../runtime/delegation/registered-agents.js";
+import { type Exchanges, RegisteredAgents } from "../runtime/delegation/registered-agents.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
 import type { Config } from "./config.js";
+import { isBeside, openExchanges } from "./open-exchanges.js";
 
 /**
  * Returns the client CAs that are trusted for this callee, so that a partner's CA cannot impersonate one of our
@@ -24,7 +23,7 @@ export function openCallees(
   policy: Policy,
   own: ServerTls,
   telemetry: Telemetry,
-): { callees: RegisteredAgents; close(): Promise<void> } {
+): { callees: RegisteredAgents; exchanges: Exchanges; close(): Promise<void> } {
   const registry = readRegistry(file);
   const problems = [...registry.values()].flatMap((entry) => {
     const { name, line, classification, returns = classification, audience } = entry;
@@ -38,18 +37,21 @@ export function openCallees(
       audience !== undefined &&
         config.identity.require === "certificate" &&
         `${name}: has an audience, but callers here bring no token to exchange`,
+      entry.issuer !== undefined &&
+        !Object.values(config.issuers).some(({ url }) => isBeside(entry, url)) &&
+        `${name}: its issuer must be on the host of one of the issuers, since users' tokens are sent to no other`,
     ].flatMap((message) => (message ? [{ file, line, message }] : []));
   });
   if (problems.length > 0) throw new FileError(problems);
 
-  const { certificate, clients } = config.calls;
-  const issuerCas = new Map(Object.entries(config.issuers).map(([name, { ca }]) => [name, ca && readCas(ca)]));
-  const callTls = certificate && new ServerTls({ ...certificate, minVersion: config.tls.minVersion }, telemetry);
+  const { certificate } = config.calls;
+  const callTls =
+    certificate && new ServerTls({ ...certificate, minVersion: config.tls?.minVersion ?? "TLSv1.3" }, telemetry);
   let current: TlsCredentials = {};
   const tlsByCallee = new Map<RegistryEntry, TlsCredentials>();
   const renew = (): void => {
     const { cert, key } = (callTls ?? own).options;
-    current = { cert: String(cert), key: String(key) };
+    current = { cert: cert?.toString(), key: key?.toString() };
     for (const entry of registry.values()) {
       const ca = casOfCallee(entry, own);
       // TLS treats an empty CA list as "trust the public CAs". To trust no other server, we list only our own
@@ -60,18 +62,11 @@ export function openCallees(
   for (const tls of [own, callTls]) tls?.onChange(renew);
   renew();
 
-  const issuers = Object.entries(config.issuers).map(([name, { url, audience }]): [string, Tokens] => {
-    const { id = audience[0] as string, secret, audienceParameter } = clients[name] ?? {};
-    const tls = (): TlsCredentials => ({ ...current, ca: issuerCas.get(name) });
-    return [name, new Tokens({ issuer: url, clientId: id, clientSecret: secret, audienceParameter, tls })];
-  });
-  const callees = new RegisteredAgents(
-    registry,
-    (entry) => () => tlsByCallee.get(entry) as TlsCredentials,
-    new Map(issuers),
-  );
+  const exchanges = openExchanges(config, () => current);
+  const callees = new RegisteredAgents(registry, (entry) => () => tlsByCallee.get(entry) as TlsCredentials, exchanges);
   return {
     callees,
+    exchanges,
     close(): Promise<void> {
       callTls?.close();
       return callees.close();

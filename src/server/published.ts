@@ -1,6 +1,7 @@
 /** Computes the addresses that the card publishes. They come only from the configuration, never from a request. */
 
 import { bareHost } from "../core/bare-host.js";
+import type { IdentitySettings } from "../identity/settings.js";
 import type { Addresses } from "../service/card-content.js";
 
 export interface AddressSettings {
@@ -13,7 +14,7 @@ export type ListenerName = (typeof listeners)[number];
 
 /** Turns an address into a URL. Parsing that URL normalizes the different spellings of an IP address. */
 export function asUrl(address: string): string {
-  return address.startsWith("https://") ? address : `https://${address}`;
+  return /^https?:\/\//.test(address) ? address : `https://${address}`;
 }
 
 /** The host that the card names, without the brackets of an IPv6 address. */
@@ -42,9 +43,10 @@ export function requireDialable(places: AddressSettings): void {
  * Returns the addresses for the card. `ports` are the bound ports, which matter if the configuration asks for port 0.
  */
 export function published(
-  { listen, publish }: AddressSettings,
+  { listen, publish, identity }: AddressSettings & Pick<IdentitySettings, "identity">,
   ports: Readonly<Record<ListenerName, number>>,
 ): Addresses {
   const address = (name: ListenerName): string => publish[name] ?? listen[name].replace(/\d+$/, String(ports[name]));
-  return { grpc: address("grpc"), https: asUrl(address("https")).replace(/\/+$/, "") };
+  const isPlain = identity.forwardedBy === "sidecar" && publish.https === undefined;
+  return { grpc: address("grpc"), https: asUrl(`${isPlain ? "http://" : ""}${address("https")}`).replace(/\/+$/, "") };
 }

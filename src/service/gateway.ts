@@ -5,7 +5,6 @@ import type { Caller } from "../core/caller.js";
 import { unavailable, WardenError } from "../core/errors.js";
 import { newId } from "../core/id.js";
 import { auditRecord } from "../gates/audit.js";
-import { requireGroupsClaim } from "../gates/callers.js";
 import type { Identity } from "../identity/identity.js";
 import type { Session } from "../identity/session.js";
 import { type OperationName, operations, type RequestOf, type ResponseOf } from "../protocol/operations.js";
@@ -125,15 +124,14 @@ export class Gateway {
     try {
       const session = await (incoming.binding === "CONSOLE"
         ? this.#identity.authenticatePerson(incoming.header("authorization"))
-        : this.#identity.authenticate(incoming.peer, incoming.header("authorization")));
-      requireGroupsClaim(this.#host.policies.current, session.caller);
+        : this.#identity.authenticate(incoming.peer, incoming.header("authorization"), incoming));
       gate.admit(session.caller);
       return session;
     } catch (error) {
       const reason = error instanceof WardenError ? error.message : undefined;
       const id = this.#unauthenticated.note(() => ({
         ...auditRecord("identity", "deny", undefined, context, { reason }),
-        workload: incoming.peer?.workload,
+        ...this.#identity.describe(incoming.peer, incoming),
       }));
       if (error instanceof WardenError && error.reason === "UNAUTHENTICATED")
         gate.close({ id, outcome: "deny", reason });

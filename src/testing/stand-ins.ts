@@ -60,9 +60,9 @@ export class StandIns extends RegisteredAgents {
   readonly #agents = new Map<string, RegisteredAgent>();
 
   constructor(agents: Readonly<Record<string, StandIn>>) {
-    super(new Map(), () => ({}), new Map());
+    super(new Map(), () => ({}), { tokensFor: () => undefined, close: async () => {} });
     for (const [name, standIn] of Object.entries(agents)) {
-      const where = { line: 0, url, hosts: [], scopes: [], team: "tests", contact: "tests" };
+      const where = { line: 0, url, hosts: [], scopes: [], baseScopes: [], team: "tests", contact: "tests" };
       const serviceLevel = { tries: 1, timeoutSeconds: 60 };
       const { classification, returns } = standIn;
       const entry = { name, ...where, serviceLevel, classification, returns, onceOnly: true };

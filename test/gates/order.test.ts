@@ -71,7 +71,6 @@ describe.each(bindings)("on %s", (binding) => {
     ["an expired token", { seconds: -120 }],
     ["another agent's token", { audience: "payroll" }],
     ["a token with no tenant", { tenant: null }],
-    ["no groups claim, where a deny depends on groups", { groups: null }],
   ])("gate 1 refuses %s, on every operation", async (_name, credentials) => {
     const caller = await as("sam", credentials);
     const input = fresh();

@@ -163,11 +163,7 @@ describe("the documented settings take the tokens of", () => {
       { ...entra, scp: "read write", acrs: ["c1"], groups: ["9f8e"] },
       { user: "user:corp/0a1b", groups: ["group:corp/9f8e"], proofs: ["scope:read", "scope:write", "acr:c1"] },
     ],
-    [
-      "Entra ID",
-      { ...entra, roles: ["Contracts.Read"] },
-      { proofs: ["scope:Contracts.Read"], groupsUnknownAt: "corp" },
-    ],
+    ["Entra ID", { ...entra, roles: ["Contracts.Read"] }, { proofs: ["scope:Contracts.Read"], groups: [] }],
     [
       "Okta",
       { aud: "api://legal", sub: "sam@acme.test", scp: ["read", "write"], groups: ["Everyone"] },
@@ -196,7 +192,7 @@ describe("the documented settings take the tokens of", () => {
     [
       "Kubernetes",
       { aud: ["legal"], sub: "system:serviceaccount:acme:sales", "kubernetes.io": { namespace: "acme" } },
-      { user: "user:corp/system:serviceaccount:acme:sales", groupsUnknownAt: "corp" },
+      { user: "user:corp/system:serviceaccount:acme:sales", groups: [] },
     ],
   ])("%s", async (name, claims, caller) => {
     const documented = parse(manual.split(`### ${name}\n\n\`\`\`yaml`)[1].split("```")[0]).issuers.corp;

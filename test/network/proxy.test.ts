@@ -4,6 +4,7 @@ import { createServer } from "node:https";
 import { afterAll, afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { Undelivered } from "../../src/client/call-error.js";
 import { Connection } from "../../src/client/connection.js";
+import { runDoctor } from "../../src/doctor/doctor.js";
 import { tlsFetch } from "../../src/identity/tls-fetch.js";
 import { proxyFor } from "../../src/network/proxy.js";
 import { bindings, message, stateOf } from "../support/caller.js";
@@ -145,4 +146,22 @@ test("webhooks go through the proxy, but only to allowed origins, and no redirec
   await expect.poll(async () => (await site.audit()).filter(({ kind }) => kind === "webhook")).toHaveLength(1);
   expect(new Set(seen)).toEqual(new Set([`${origin}/far`, `${origin}/moved`]));
   expect(receiver.at("/far")[0].headers.host).toBe(new URL(origin).host);
+});
+
+test("doctor tells a proxy's refusal from a fault of the issuer, the callee or the receiver", async () => {
+  const { address } = await useForwardProxy({ login: "me:secret" });
+  const config = { push: { allow: ["https://blocked.acme.test", "https://*.acme.test"] } };
+  const { configFile } = world.caller({ legal: { url: legalUrl } }, { config });
+  const outgoing = async () =>
+    (await runDoctor(configFile))
+      .filter(({ check, status }) => /^(issuers|registry|push)\./.test(check) && status !== "note")
+      .map(({ check, message, fix }) => `${check}: ${fix ?? message}`);
+  expect(await outgoing()).toEqual([
+    expect.stringMatching(`^issuers.corp: .* answers through the proxy ${address}`),
+    "push.allow: Have the proxy allow this host and port, or list the host in NO_PROXY.",
+    expect.stringMatching(/^registry.legal: .* has a card/),
+  ]);
+  vi.stubEnv("HTTPS_PROXY", `http://${address}`);
+  const fix = "Put the proxy's user name and password in HTTPS_PROXY.";
+  expect(await outgoing()).toEqual(["issuers.corp", "push.allow", "registry.legal"].map((check) => `${check}: ${fix}`));
 });

@@ -44,8 +44,8 @@ function linesOf({ changes, approvers, groupsClaims }: PolicyDiff, say: Phrases)
     approvers.filter((one) => one.kind === kind).map((one) => [1, say.approvers(one)]);
   const claims = groupsClaims.map(({ issuer, required }): Line => {
     const now = required
-      ? "refused, since a deny depends on its groups"
-      : "accepted, since no deny depends on its groups";
+      ? "stopped by the denies that depend on its groups"
+      : "served in full, since no deny depends on its groups";
     return [1, `from ${say.code(issuer)} are now ${now}`];
   });
   return [

@@ -12,16 +12,22 @@ export interface RegisteredAgent {
   readonly connection: Connection;
 }
 
+/** Where the tokens of one issuer's users are exchanged for a callee. */
+export interface Exchanges {
+  /** `issuer` is the name of the user's issuer. */
+  tokensFor(issuer: string, entry: RegistryEntry): Tokens | undefined;
+  close(): Promise<void>;
+}
+
 export class RegisteredAgents {
   readonly #callees: ReadonlyMap<string, RegisteredAgent>;
-  readonly #issuers: ReadonlyMap<string, Tokens>;
+  readonly #exchanges: Exchanges;
 
-  /** `issuers`: where each issuer's tokens are exchanged, by its name. */
-  constructor(registry: Registry, tlsFor: (entry: RegistryEntry) => TlsSource, issuers: ReadonlyMap<string, Tokens>) {
+  constructor(registry: Registry, tlsFor: (entry: RegistryEntry) => TlsSource, exchanges: Exchanges) {
     this.#callees = new Map(
       Array.from(registry, ([name, entry]) => [name, { entry, connection: connectTo(entry, tlsFor(entry)) }]),
     );
-    this.#issuers = issuers;
+    this.#exchanges = exchanges;
   }
 
   find(name: string): RegisteredAgent | undefined {
@@ -34,17 +40,20 @@ export class RegisteredAgents {
    */
   credentials(
     { entry }: RegisteredAgent,
-    session: Session | undefined,
+    session: Pick<Session, "bearer" | "caller"> | undefined,
     scopes: readonly string[],
   ): { token?: TokenSource } | undefined {
     if (entry.audience === undefined) return {};
     const bearer = session?.bearer();
-    const issuer = bearer && clock.now() < bearer.expiresAt ? this.#issuers.get(bearer.issuer) : undefined;
-    return bearer && issuer && { token: issuer.exchanged(bearer.token, { audience: entry.audience, scopes }) };
+    const tokens = bearer && clock.now() < bearer.expiresAt && this.#exchanges.tokensFor(bearer.issuer, entry);
+    if (!tokens) return undefined;
+    const held = entry.scopes.filter((scope) => session?.caller.proofs.includes(`scope:${scope}`));
+    const request = { audience: entry.audience, scopes: [...entry.baseScopes, ...scopes] };
+    return { token: tokens.exchanged(bearer.token, request, held) };
   }
 
   async close(): Promise<void> {
     for (const { connection } of this.#callees.values()) connection.close();
-    await Promise.all(Array.from(this.#issuers.values(), (tokens) => tokens.close()));
+    await this.#exchanges.close();
   }
 }

@@ -4,11 +4,15 @@
  * test/transport/grpc/internals.test.ts fails if any of these parts changes.
  */
 import { constants, type ServerHttp2Stream } from "node:http2";
-import { ServerCredentials, type ServerInterceptingCallInterface } from "@grpc/grpc-js";
+import { type Server, ServerCredentials, type ServerInterceptingCallInterface } from "@grpc/grpc-js";
 import type { Limits } from "../../core/limits.js";
 import type { Identity } from "../../identity/identity.js";
 import type { Peer } from "../../identity/peer.js";
+import { retireOldSession } from "../connection-age.js";
 import { countResets, resetLimits } from "../stream-resets.js";
+
+/** How long a connection may be silent before the server checks that its client is still there. */
+export const keepaliveMs = 60_000;
 
 class ReloadingCredentials extends ServerCredentials {
   constructor({ tls, requires }: Identity, limits: Limits) {
@@ -27,6 +31,12 @@ class ReloadingCredentials extends ServerCredentials {
 /** Credentials that follow the TLS files. Where a certificate is required, the handshake fails without a good one. */
 export function grpcCredentials(identity: Identity, limits: Limits): ServerCredentials {
   return new ReloadingCredentials(identity, limits);
+}
+
+/** Credentials for a server behind a sidecar. They cannot carry options, so the limits are set on the server itself. */
+export function plaintextCredentials(server: Server, limits: Limits): ServerCredentials {
+  Object.assign((server as unknown as { commonServerOptions: object }).commonServerOptions, resetLimits(limits));
+  return ServerCredentials.createInsecure();
 }
 
 /** Each interceptor wraps the next call, and the innermost holds the stream. */
@@ -88,6 +98,17 @@ export function discardRequest(call: ServerInterceptingCallInterface): void {
 
 export function protectFromResets(call: ServerInterceptingCallInterface): void {
   countResets(innermost(call).stream);
+}
+
+/**
+ * Retires the call's connection if it is old. Node cannot ping a session that is closing, and grpc-js takes a failed
+ * ping for a dead client, so it would cut the streams that are still open. From here on, TCP looks for a dead client.
+ */
+export function retireIfOld(call: ServerInterceptingCallInterface, limits: Limits): void {
+  const { session } = innermost(call).stream;
+  if (!session || !retireOldSession(session, limits)) return;
+  session.socket.setKeepAlive(true, keepaliveMs);
+  session.ping = ((answered: (error: null) => void) => Boolean(setImmediate(answered, null))) as typeof session.ping;
 }
 
 /** Resets the call's stream, which drops whatever it has not sent. */

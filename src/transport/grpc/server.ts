@@ -15,7 +15,15 @@ import type { Reserve, Sink } from "../../service/call.js";
 import type { Gateway } from "../../service/gateway.js";
 import type { Listener } from "../listener.js";
 import { GrpcExchange } from "./exchange.js";
-import { dropOverflowedDeadline, grpcCredentials, grpcPeer, protectFromResets } from "./internals.js";
+import {
+  dropOverflowedDeadline,
+  grpcCredentials,
+  grpcPeer,
+  keepaliveMs,
+  plaintextCredentials,
+  protectFromResets,
+  retireIfOld,
+} from "./internals.js";
 import { reflection } from "./reflection.js";
 import { guardStandardServices } from "./standard-services.js";
 import { grpcStatus } from "./status.js";
@@ -78,6 +86,7 @@ export async function listenGrpc(
   const takeOver: ServerInterceptor = ({ path }, call) => {
     dropOverflowedDeadline(call);
     protectFromResets(call);
+    retireIfOld(call, limits);
     const serve = handlers.get(path);
     if (!serve) return call as ServerInterceptingCall;
     return new ServerInterceptingCall(call, {
@@ -87,9 +96,12 @@ export async function listenGrpc(
   const server = new Server({
     "grpc.max_receive_message_length": limits.messageBytes,
     "grpc.max_concurrent_streams": limits.openStreams + limits.runningTasks,
-    "grpc.keepalive_time_ms": 60_000,
+    "grpc.keepalive_time_ms": keepaliveMs,
     "grpc.enable_channelz": 0,
-    interceptors: identity.requires === "token" ? [guardStandardServices(identity), takeOver] : [takeOver],
+    interceptors:
+      identity.requires === "token" || identity.isBehindSidecar
+        ? [guardStandardServices(identity), takeOver]
+        : [takeOver],
   });
   const methods = Object.values(services).flatMap((service) => Object.entries(service)) as [OperationName, Method][];
   for (const [name, method] of methods) {
@@ -102,7 +114,10 @@ export async function listenGrpc(
   health.addToServer(server);
   reflection().addToServer(server);
 
-  const port = await promisify(server.bindAsync.bind(server))(address, grpcCredentials(identity, limits));
+  const credentials = identity.isBehindSidecar
+    ? plaintextCredentials(server, limits)
+    : grpcCredentials(identity, limits);
+  const port = await promisify(server.bindAsync.bind(server))(address, credentials);
   let wasServing: boolean | undefined;
   return {
     port,

@@ -1,9 +1,9 @@
-import type { Http2SecureServer, Http2ServerRequest, ServerHttp2Session } from "node:http2";
+import type { Http2ServerRequest, ServerHttp2Session } from "node:http2";
 import { Server, type Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
 import { clock } from "../../core/clock.js";
 
-type Connection = ServerHttp2Session | TLSSocket;
+type Connection = ServerHttp2Session | Socket;
 
 interface Use {
   /** One function for each call under way, which tells the call that its connection has closed. */
@@ -16,20 +16,21 @@ const idleMs = 75_000;
 
 /** Closes connections that have no call under way: after `idleMs`, or at once when the server is shutting down. */
 export class HttpConnections {
-  readonly #server: Http2SecureServer;
+  readonly #server: Server;
   readonly #sockets = new Set<Socket>();
   readonly #uses = new Map<Connection, Use>();
   #finishing = false;
 
-  constructor(server: Http2SecureServer) {
+  constructor(server: Server) {
     this.#server = server;
     server.on("connection", (socket: Socket) => {
       this.#sockets.add(socket.once("close", () => this.#sockets.delete(socket)));
     });
-    server.on("session", (session) => this.#watch(session));
-    server.on("secureConnection", (socket) => {
+    server.on("session", (session: ServerHttp2Session) => this.#watch(session));
+    server.on("secureConnection", (socket: TLSSocket) => {
       if (socket.alpnProtocol !== "h2") this.#watch(socket);
     });
+    server.on("http1Connection", (socket: Socket) => this.#watch(socket));
   }
 
   /** Counts a call as under way until the function returned is called. */

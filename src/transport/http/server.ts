@@ -1,6 +1,7 @@
 /** The HTTPS port: the public pages, JSON-RPC, and REST for every other path. */
 import { once } from "node:events";
-import type { AddressInfo } from "node:net";
+import type { Http2ServerRequest, Http2ServerResponse } from "node:http2";
+import type { AddressInfo, Server } from "node:net";
 import { bareHost } from "../../core/bare-host.js";
 import type { Limits } from "../../core/limits.js";
 import type { Identity } from "../../identity/identity.js";
@@ -8,11 +9,13 @@ import type { Cards } from "../../service/card.js";
 import { jsonRpcPath } from "../../service/card-content.js";
 import type { Gateway } from "../../service/gateway.js";
 import type { Telemetry } from "../../telemetry/telemetry.js";
+import { retireOldConnection } from "../connection-age.js";
 import type { Listener } from "../listener.js";
 import { HttpConnections } from "./connections.js";
 import { HttpExchange } from "./exchange.js";
 import { isFilesPath, serveFiles } from "./files.js";
 import { serveJsonRpc } from "./json-rpc.js";
+import { createPlaintextServer } from "./plaintext.js";
 import { publicPages } from "./public-pages.js";
 import { serveRest } from "./rest.js";
 import { createHttpsServer } from "./tls.js";
@@ -36,18 +39,18 @@ export async function listenHttps(address: string, parts: HttpsParts): Promise<L
     const page = method === "GET" || method === "HEAD" ? pages.get(path) : undefined;
     return page ? page(exchange) : serveRest(gateway, exchange);
   };
-  const server = createHttpsServer(
-    identity,
-    async (request, response) => {
-      try {
-        await route(new HttpExchange(request, response, port));
-      } catch (err) {
-        telemetry.log.error({ err }, "A response could not be written");
-        response.destroy();
-      }
-    },
-    limits,
-  );
+  const listener = async (request: Http2ServerRequest, response: Http2ServerResponse): Promise<void> => {
+    try {
+      retireOldConnection(request, response, limits);
+      await route(new HttpExchange(request, response, port));
+    } catch (err) {
+      telemetry.log.error({ err }, "A response could not be written");
+      response.destroy();
+    }
+  };
+  const server: Server = identity.isBehindSidecar
+    ? createPlaintextServer(listener, limits)
+    : createHttpsServer(identity, listener, limits);
   const connections = new HttpConnections(server);
   const port = { identity, limits, connections };
 

@@ -1,9 +1,10 @@
-import type { IncomingMessage } from "node:http";
+import type { ServerOptions as Http1Options, IncomingMessage } from "node:http";
 import {
   createSecureServer,
   type Http2SecureServer,
   type Http2ServerRequest,
   type Http2ServerResponse,
+  type ServerOptions,
 } from "node:http2";
 import type { TLSSocket } from "node:tls";
 import { clock } from "../../core/clock.js";
@@ -11,6 +12,37 @@ import type { Limits } from "../../core/limits.js";
 import type { Identity } from "../../identity/identity.js";
 import type { Peer } from "../../identity/peer.js";
 import { countResets, resetLimits } from "../stream-resets.js";
+
+export function h2Limits(limits: Limits): ServerOptions {
+  return {
+    ...resetLimits(limits),
+    // In MB. Past the default of 10, three large answers in flight would make Node refuse the next call.
+    maxSessionMemory: 256,
+    settings: { maxConcurrentStreams: limits.openStreams + limits.runningTasks },
+  };
+}
+
+export function http1Limits({ requestSeconds }: Limits): Http1Options & { headersTimeout: number } {
+  const requestMs = Math.ceil(requestSeconds * 1000);
+  return {
+    headersTimeout: requestMs,
+    // An upload may take any time. Whatever reads a body limits the time for it, and `cutUnreadBody` does afterwards.
+    requestTimeout: 0,
+    connectionsCheckingInterval: 1000,
+    // `HttpConnections` closes idle connections. Node 24 would do so after 6 s.
+    keepAliveTimeout: 0,
+  };
+}
+
+/** Returns a listener for `request` that stops an HTTP/1.1 client which keeps sending a body after its answer. */
+export function cutUnreadBodies({
+  requestSeconds,
+}: Limits): (request: Http2ServerRequest, response: Http2ServerResponse) => void {
+  return (request, response) => {
+    if (request.httpVersionMajor === 1)
+      response.once("finish", () => cutUnreadBody(request, 2 * Math.ceil(requestSeconds * 1000)));
+  };
+}
 
 /**
  * Creates an h2 and HTTP/1.1 server that reloads its TLS files when they change. It accepts connections without a valid
@@ -22,36 +54,23 @@ export function createHttpsServer(
   listener: (request: Http2ServerRequest, response: Http2ServerResponse) => void,
   limits: Limits,
 ): Http2SecureServer {
-  const { requestSeconds, openStreams, runningTasks } = limits;
-  const requestMs = Math.ceil(requestSeconds * 1000);
+  const http1 = http1Limits(limits);
   const server = createSecureServer(
     {
       ...tls.options,
-      ...resetLimits(limits),
+      ...h2Limits(limits),
       allowHTTP1: true,
       requestCert: tls.trust !== undefined,
       rejectUnauthorized: false,
-      handshakeTimeout: requestMs,
+      handshakeTimeout: http1.headersTimeout,
       noDelay: true,
-      // In MB. Past the default of 10, three large answers in flight would make Node refuse the next call.
-      maxSessionMemory: 256,
-      settings: { maxConcurrentStreams: openStreams + runningTasks },
     },
     listener,
   );
-  // These HTTP/1.1 limits cannot be passed to `createSecureServer`.
-  Object.assign(server, {
-    headersTimeout: requestMs,
-    // An upload may take any time. Whatever reads a body limits the time for it, and `cutUnreadBody` does afterwards.
-    requestTimeout: 0,
-    connectionsCheckingInterval: 1000,
-    // `HttpConnections` closes idle connections. Node 24 would do so after 6 s.
-    keepAliveTimeout: 0,
-  });
+  // These limits cannot be passed to `createSecureServer`.
+  Object.assign(server, http1);
   server.on("stream", countResets);
-  server.on("request", (request, response) => {
-    if (request.httpVersionMajor === 1) response.once("finish", () => cutUnreadBody(request, 2 * requestMs));
-  });
+  server.on("request", cutUnreadBodies(limits));
   tls.onChange((options) => server.setSecureContext(options));
   return server;
 }
