@@ -50,7 +50,8 @@ const renewEarlyMs = 30_000;
 const defaultLifetimeSeconds = 60;
 
 function refusalOf(issuer: string, error: unknown): Undelivered {
-  if (error instanceof Undelivered) return error;
+  // openid-client wraps what the client's own authentication throws.
+  if (error instanceof oidc.ClientError && error.cause instanceof Undelivered) return error.cause;
   const answered = error instanceof oidc.ResponseBodyError || error instanceof oidc.WWWAuthenticateChallengeError;
   if (!answered || error.status >= 500 || error.status === 429)
     return new Undelivered("UNAVAILABLE", `${issuer} gave no token: ${causeOf(error)}`, {

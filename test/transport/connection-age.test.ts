@@ -31,7 +31,9 @@ test("a gRPC channel moves to a new replica with no failed call, and its open st
   const where = async () => artifactOf(await sam.send("where"), "replica");
   const stream = sam.stream(message("slow", "stream"));
   await stream.next();
-  const keepalives = timers.mock.calls.filter(([fire, ms]) => ms === keepaliveMs && /sendPing/.test(String(fire)));
+  const keepalives = () =>
+    timers.mock.calls.filter(([fire, ms]) => ms === keepaliveMs && /sendPing/.test(String(fire)));
+  const [[ping]] = keepalives();
 
   balancer.target = portOf(newer.grpc);
   expect(await where()).toBe("older");
@@ -40,9 +42,10 @@ test("a gRPC channel moves to a new replica with no failed call, and its open st
   await expect.poll(where).toBe("newer");
 
   // grpc-js pings each minute, and drops a connection whose ping fails.
-  expect(keepalives).toHaveLength(1);
-  keepalives[0][0]();
-  await where();
+  // It sets the next timer only when the client has answered.
+  timers.mockClear();
+  ping();
+  await expect.poll(keepalives).toHaveLength(1);
   held.open("stream");
   expect((await collect(stream)).at(-1).statusUpdate.status.state).toBe("TASK_STATE_COMPLETED");
 });

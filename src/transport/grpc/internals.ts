@@ -102,13 +102,16 @@ export function protectFromResets(call: ServerInterceptingCallInterface): void {
 
 /**
  * Retires the call's connection if it is old. Node cannot ping a session that is closing, and grpc-js takes a failed
- * ping for a dead client, so it would cut the streams that are still open. From here on, TCP looks for a dead client.
+ * ping for a dead client, so it would cut the streams that are still open. An empty SETTINGS frame, which a client must
+ * also acknowledge, takes the place of the ping.
  */
 export function retireIfOld(call: ServerInterceptingCallInterface, limits: Limits): void {
   const { session } = innermost(call).stream;
   if (!session || !retireOldSession(session, limits)) return;
-  session.socket.setKeepAlive(true, keepaliveMs);
-  session.ping = ((answered: (error: null) => void) => Boolean(setImmediate(answered, null))) as typeof session.ping;
+  session.ping = ((answered: (error: Error | null) => void): boolean => {
+    session.settings({}, answered);
+    return true;
+  }) as typeof session.ping;
 }
 
 /** Resets the call's stream, which drops whatever it has not sent. */
