@@ -74,6 +74,7 @@ describe("the file", () => {
         line: 2,
         url: "https://legal.acme.test:8443",
         hosts: [],
+        baseScopes: [],
         workload: "spiffe://acme.test/legal",
         signer: JSON.parse(legalKeys),
         audience: "legal",
