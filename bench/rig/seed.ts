@@ -90,18 +90,8 @@ function commitCopy(host: Reporter & { store: Store }, { owner, events, audit }:
   return log.commit();
 }
 
-async function seed(rig: Rig, kind: keyof typeof kinds, count: number): Promise<Seeded> {
-  console.error(`  storing ${figure(count)} ${kind} tasks`);
-  const { skill, state } = kinds[kind];
-  const server = await startOurs(rig);
-  const client = await GrpcClient.open(rig, server);
-  const tasks = await Promise.all(
-    range(ownerCount).map((n) => send(client, opening(skill, inputOf(n)), lineOf(rig, n, n), state)),
-  );
-  client.close();
-  await server.stop();
-
-  const config = readConfig(server.configFile);
+/** Opens the store of a server that is not running. */
+export async function openStoreOf(config: Config): Promise<Reporter & { store: Store }> {
   const agent = await loadAgent(config.agent);
   const telemetry = {
     tracer: trace.getTracer(""),
@@ -114,7 +104,22 @@ async function seed(rig: Rig, kind: keyof typeof kinds, count: number): Promise<
     blockedSeconds: config.limits.blockedSeconds,
     telemetry,
   });
-  const host = { store, telemetry, agent, metrics: new Metrics(telemetry.meter, []) };
+  return { store, telemetry, agent, metrics: new Metrics(telemetry.meter, []) };
+}
+
+async function seed(rig: Rig, kind: keyof typeof kinds, count: number): Promise<Seeded> {
+  console.error(`  storing ${figure(count)} ${kind} tasks`);
+  const { skill, state } = kinds[kind];
+  const server = await startOurs(rig);
+  const client = await GrpcClient.open(rig, server);
+  const tasks = await Promise.all(
+    range(ownerCount).map((n) => send(client, opening(skill, inputOf(n)), lineOf(rig, n, n), state)),
+  );
+  client.close();
+  await server.stop();
+
+  const config = readConfig(server.configFile);
+  const host = await openStoreOf(config);
   try {
     const taskIds = tasks.map(({ id }) => id);
     const originals = await readOriginals(config, host, taskIds);
@@ -127,7 +132,7 @@ async function seed(rig: Rig, kind: keyof typeof kinds, count: number): Promise<
     await rig.cores.onAll(() => drive(copy, { inFlight: 512, calls: count - ownerCount }, ownerCount));
     return { configFile: server.configFile, taskIds };
   } finally {
-    await store.close();
+    await host.store.close();
   }
 }
 

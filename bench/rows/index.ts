@@ -1,6 +1,7 @@
 import type { Run } from "../report.js";
 import { blockingCalls, httpCalls, postgresCalls, streams } from "./calls.js";
 import { auditCommands, commandStarts } from "./commands.js";
+import { consolePages } from "./console.js";
 import { decisions, review } from "./decisions.js";
 import * as journeys from "./journeys.js";
 import { reads, startUp } from "./large-store.js";
@@ -25,6 +26,7 @@ export const rows: Readonly<Record<string, Row>> = {
   rest: { about: "a REST call, beside the bare SDK", byDefault: true, run: httpCalls("REST call", "HTTP+JSON") },
   postgres: { about: "calls on PostgreSQL, beside the assembled SDK (needs initdb and postgres)", run: postgresCalls },
   reads: { about: "GetTask and ListTasks with 1,000,000 tasks stored", run: reads },
+  console: { about: "the console's pages with 10,000 open requests and 1,000,000 tasks", run: consolePages },
   start: { about: "start to ready with 1,000,000 tasks stored", run: startUp },
   subscribers: { about: "memory with 10,000 subscriptions and 100,000 parked tasks", run: subscriptions },
   soak: { about: "memory over 500,000 calls", run: soak },

@@ -10,7 +10,7 @@ function parsePort(text: string): number {
   return Number(text);
 }
 
-function greeting({ agent, ports, callers, agents, try: calls }: DevServer): string {
+function greeting({ agent, ports, consoleUrl, callers, agents, try: calls }: DevServer): string {
   const warden = ownCommand();
   const [skill] = agent.skills;
   // Empty data is a usable example, because the skill then asks for the missing fields.
@@ -26,6 +26,7 @@ function greeting({ agent, ports, callers, agents, try: calls }: DevServer): str
   const own = `certs/${first.as}`;
   return [
     `${agent.name} is ready: gRPC on localhost:${ports.grpc}, HTTPS on https://localhost:${ports.https}`,
+    ...(consoleUrl ? [`Open the console to try a skill and approve requests: ${consoleUrl}`] : []),
     `Callers: ${Object.keys(callers).join(", ")}. Their certificates and tokens are in certs/.`,
     ...Object.keys(agents).map((name) => `It also serves ${name}. To call that one: --as ${first.as}@${name}`),
     "",
@@ -50,6 +51,7 @@ export function addDev(program: Command): void {
     .option("-c, --config <file>", "the configuration (default: ./warden.yaml, or else the example)")
     .option("--grpc-port <port>", "in place of the configured one", parsePort)
     .option("--https-port <port>", "in place of the configured one", parsePort)
+    .option("--console-port <port>", "in place of the one after the HTTPS port, or any free one", parsePort)
     .addHelpText("after", example("warden dev", "warden dev --config my-agent/warden.yaml --https-port 9443"))
     .action((options: DevOptions) =>
       untilStopped(async () => {

@@ -9,6 +9,7 @@
 import { LRUCache } from "lru-cache";
 import * as oidc from "openid-client";
 import { digest } from "../core/id.js";
+import { clientSecretAuth } from "../identity/client-secret.js";
 import { type TlsCredentials, type TlsFetch, tlsFetch } from "../identity/tls-fetch.js";
 import { causeOf, hasReason, Undelivered } from "./call-error.js";
 import { currentTls, sameTls, type TlsSource } from "./tls-source.js";
@@ -163,8 +164,7 @@ export class Tokens {
     const authenticate: oidc.ClientAuth = (server, ...request) => {
       if (isByTls) return oidc.TlsClientAuth()(server, ...request);
       if (clientSecret === undefined) return certificateAssertion(this.#tls)(server, ...request);
-      const inForm = server.token_endpoint_auth_methods_supported?.includes("client_secret_post");
-      return (inForm ? oidc.ClientSecretPost : oidc.ClientSecretBasic)(clientSecret)(server, ...request);
+      return clientSecretAuth(clientSecret)(server, ...request);
     };
     // The aliases are for clients that authenticate by TLS (RFC 8705, section 5).
     const client = { use_mtls_endpoint_aliases: isByTls && this.#tls.cert !== undefined };

@@ -20,3 +20,8 @@ export function firstIdAt(time: Date): string {
 export function digest(text: string): string {
   return hash("sha256", text, "base64url").slice(0, 22);
 }
+
+/** Returns the time at which an id was made, in milliseconds since 1970. */
+export function timeOfId(id: string): number {
+  return Number.parseInt(id.slice(0, 8) + id.slice(9, 13), 16);
+}

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { type RunningServer, serve } from "../server/server.js";
 import { type StartedTelemetry, startTelemetry, type TelemetryOptions } from "../telemetry/start.js";
+import { devConsole } from "./console/dev-console.js";
 import { freePort } from "./free-port.js";
 import { localRegistry } from "./local-registry.js";
 import type { DevAgent, Project } from "./project.js";
@@ -67,7 +68,8 @@ export class Deployment {
       const served = await sandbox.admit(config, { folder, ports, workload: devFile.workload, registry });
       const telemetry = this.#telemetry.get(agent.name) ?? (await startTelemetry(agent, this.#screen));
       this.#telemetry.set(agent.name, telemetry);
-      this.#servers.push(await serve(served, { agent, telemetry }));
+      const additions = devConsole(sandbox, served, ports, { callers, try: devFile.try });
+      this.#servers.push(await serve(served, { agent, telemetry, console: additions }));
     };
     for (const [name, callee] of project.callees) {
       await start(callee, join(this.#folder, "agents", name), await this.#portsOf(name));
@@ -76,7 +78,11 @@ export class Deployment {
   }
 
   async #portsOf(callee: string): Promise<Ports> {
-    const ports = this.#calleePorts.get(callee) ?? { grpc: await freePort(), https: await freePort() };
+    const ports = this.#calleePorts.get(callee) ?? {
+      grpc: await freePort(),
+      https: await freePort(),
+      console: await freePort(),
+    };
     this.#calleePorts.set(callee, ports);
     return ports;
   }

@@ -6,6 +6,7 @@ import { Closers } from "../core/closers.js";
 import { messageOf } from "../core/errors.js";
 import { repeat } from "../core/repeat.js";
 import { watchFiles } from "../core/watch-files.js";
+import type { Config } from "../server/config.js";
 import type { Agent } from "../skill/agent.js";
 import { onScreen } from "../telemetry/waterfall.js";
 import { lockCertFolder } from "./cert-folder.js";
@@ -13,13 +14,14 @@ import { Deployment } from "./deployment.js";
 import type { DevFile } from "./dev-file.js";
 import { freePort } from "./free-port.js";
 import { exampleConfig, loadProject } from "./project.js";
-import type { Ports } from "./sandbox.js";
+import { localConsole, type Ports } from "./sandbox.js";
 
 export interface DevOptions {
   /** By default ./warden.yaml, or else the example. */
   readonly config?: string;
   readonly grpcPort?: number;
   readonly httpsPort?: number;
+  readonly consolePort?: number;
 }
 
 export interface DevListener {
@@ -30,10 +32,19 @@ export interface DevListener {
 export interface DevServer extends DevFile {
   readonly agent: Agent;
   readonly ports: Ports;
+  /** Absent for an agent that takes no tokens, because nobody could sign in. */
+  readonly consoleUrl?: string;
   close(): Promise<void>;
 }
 
 const portOf = (address: string): number => Number(address.split(":").at(-1));
+
+/** The console takes any free port unless it is given one, so that it never keeps a second `warden dev` from starting. */
+function consolePortOf({ consolePort, httpsPort }: DevOptions, config: Config): Promise<number> {
+  if (consolePort !== undefined) return freePort(consolePort);
+  const usual = httpsPort === undefined ? portOf(config.console?.listen ?? config.listen.https) : 0;
+  return freePort(config.console || usual === 0 ? usual : usual + 1).catch(() => freePort());
+}
 
 export async function startDev(options: DevOptions, listener: DevListener): Promise<DevServer> {
   const configFile = options.config ?? (existsSync("warden.yaml") ? "warden.yaml" : exampleConfig);
@@ -63,6 +74,7 @@ export async function startDev(options: DevOptions, listener: DevListener): Prom
     const ports = {
       grpc: await freePort(options.grpcPort ?? portOf(config.listen.grpc)),
       https: await freePort(options.httpsPort ?? portOf(config.listen.https)),
+      console: await consolePortOf(options, config),
     };
     const deployment = new Deployment(certFolder, ports, onScreen());
     defer(() => deployment.close());
@@ -81,7 +93,7 @@ export async function startDev(options: DevOptions, listener: DevListener): Prom
       listener.reloaded(next.agent);
     };
     defer(repeat(100, reload, (error) => listener.refused(messageOf(error))));
-    return { ...devFile, agent, ports, close };
+    return { ...devFile, agent, ports, consoleUrl: localConsole(config, ports)?.url, close };
   } catch (error) {
     await close();
     throw error;

@@ -10,6 +10,8 @@ import { type DevIssuer, startIssuer } from "./issuer.js";
 export interface Ports {
   readonly grpc: number;
   readonly https: number;
+  /** Without it, no console is served. */
+  readonly console?: number;
 }
 
 /** The settings of one agent in the sandbox. */
@@ -50,7 +52,15 @@ export function urlOf({ https }: Ports): string {
   return `https://localhost:${https}`;
 }
 
-function audiencesOf({ issuers }: Config): readonly string[] {
+/** Browsers trust plain HTTP on loopback, so the console needs no certificate. People sign in by picking a caller. */
+export function localConsole({ issuers }: Config, { console: port }: Ports): Config["console"] {
+  const [issuer] = Object.keys(issuers);
+  if (port === undefined || issuer === undefined) return undefined;
+  const [listen, url] = [`127.0.0.1:${port}`, `http://localhost:${port}`];
+  return { listen, url, issuer, client: { id: "console" }, scopes: [], sessionHours: 24 };
+}
+
+export function audiencesOf({ issuers }: Config): readonly string[] {
   return Object.values(issuers)[0]?.audience ?? ["agent"];
 }
 
@@ -93,6 +103,7 @@ function onLoopback(
     // Callers connect directly, with no proxy or sidecar.
     identity: { require: config.identity.require, tenant: config.identity.tenant },
     renamedFrom: true,
+    console: localConsole(config, ports),
     registry: registry === undefined ? config.registry : join(folder, "registry.yaml"),
   };
 }
@@ -119,6 +130,7 @@ export async function startSandbox(callers: Callers): Promise<Sandbox> {
         tls: { ...served.tls, clientCa: "ca.pem" },
         store: store.kind === "sqlite" ? `sqlite:${store.file}` : undefined,
         renamedFrom: undefined,
+        console: undefined,
       }),
       ...(placement.registry && { "registry.yaml": placement.registry }),
     };

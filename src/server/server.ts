@@ -1,5 +1,6 @@
 /** Wires the parts together, and takes them apart in the opposite order. */
 
+import type { ConsoleAdditions } from "../console/console.js";
 import { backgroundDelay } from "../core/clock.js";
 import { Closers } from "../core/closers.js";
 import { messageOf } from "../core/errors.js";
@@ -56,7 +57,10 @@ type Defer = Closers["defer"];
 
 const lastAnswersMs = 5000;
 
-export async function serve(config: Config, options: ServerOptions = {}): Promise<RunningServer> {
+/** `console` is what `warden dev` adds to the console. */
+type InternalOptions = ServerOptions & { readonly console?: ConsoleAdditions };
+
+export async function serve(config: Config, options: InternalOptions = {}): Promise<RunningServer> {
   const { defer, close } = new Closers();
   try {
     return { ...(await assemble(config, options, defer)), close };
@@ -67,7 +71,7 @@ export async function serve(config: Config, options: ServerOptions = {}): Promis
   }
 }
 
-async function assemble(config: Config, options: ServerOptions, defer: Defer): Promise<Omit<RunningServer, "close">> {
+async function assemble(config: Config, options: InternalOptions, defer: Defer): Promise<Omit<RunningServer, "close">> {
   const { limits } = config;
   requireDialable(config);
   const agent = options.agent ?? (await loadAgent(config.agent));
@@ -142,6 +146,12 @@ async function assemble(config: Config, options: ServerOptions, defer: Defer): P
     (address) => listenHttps(address, { gateway, cards, identity, limits, telemetry, ready }),
     defer,
   );
+  if (config.console) {
+    const { listenConsole } = await import("../console/console.js");
+    const parts = { runtime, streams, gateway, identity, issuers: config.issuers, secret: keys.secrets };
+    const all = { ...parts, settings: config.console, additions: options.console };
+    await bind(config.console.listen, () => listenConsole(all, defer), defer);
+  }
   const ports = { grpc: grpc.port, https: https.port };
   cards.addresses = published(config, ports);
   store.files.publishAt(cards.addresses.https + filesPath);

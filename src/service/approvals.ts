@@ -1,6 +1,5 @@
 /** Implements `warden.v1.ApprovalService`: listing, approving and rejecting approval requests. */
 
-import canonicalize from "canonicalize";
 import type { AuditRecord } from "../core/audit-record.js";
 import { clock } from "../core/clock.js";
 import type { Outcome } from "../core/decision.js";
@@ -20,13 +19,11 @@ import type {
   ListApprovalsRequest,
   ListApprovalsResponse,
 } from "../gen/warden/v1/approvals.js";
-import { jsonCodec } from "../protocol/proto-json.js";
 import { State } from "../protocol/states.js";
 import { findSkill, type Host } from "../runtime/host.js";
 import type { Runtime } from "../runtime/runtime.js";
 import { retryOnConflict } from "../store/conflict.js";
 import { type ApprovalRequest, inputQuestion } from "../task/entries.js";
-import { sha256 } from "../task/fingerprint.js";
 import { givenIn, readInput } from "../task/input.js";
 import { changeState } from "../task/lifecycle.js";
 import { loadTask, shownDetail } from "../task/loader.js";
@@ -34,12 +31,11 @@ import { rejectionNotice } from "../task/notices.js";
 import type { TaskRecord } from "../task/record.js";
 import type { Call } from "./call.js";
 import { required } from "./requests.js";
+import { shownDigestOf, wasShownAs } from "./shown-digest.js";
 
 type Parts = Pick<Host, "agent" | "limits" | "policies" | "store" | "telemetry">;
 
-const pageSize = 100;
-const maxReasonLength = 2000;
-const approvalCodec = jsonCodec<Approval>("warden.v1.Approval");
+export const maxReasonLength = 2000;
 
 /**
  * Returns the input that the skill will run on. Store format 1 did not keep the input, so for such a task the schema is
@@ -62,7 +58,7 @@ async function inputOf(host: Parts, { context }: Call, record: TaskRecord): Prom
 }
 
 /** What this caller may see of an open request, if anything. */
-async function viewFor(
+export async function viewFor(
   host: Parts,
   call: Call,
   record: TaskRecord,
@@ -84,6 +80,7 @@ export async function listApprovals(
   host: Parts,
   call: Call,
   { pageToken }: ListApprovalsRequest,
+  pageSize = 100,
 ): Promise<ListApprovalsResponse> {
   const { store, policies, limits } = host;
   if (pageToken !== "" && !isId(pageToken)) throw invalidField("pageToken", "is not a token that ListApprovals gave");
@@ -107,11 +104,13 @@ export async function listApprovals(
   return { approvals, nextPageToken: "" };
 }
 
+/** `shownDigest` is the digest of the page that the approver saw. With it, a request that differs is not decided. */
 export async function decideApproval(
   runtime: Runtime,
   call: Call,
   { id, reason }: DecideRequest,
   outcome: "allow" | "deny",
+  shownDigest?: string,
 ): Promise<Approval> {
   const { host } = runtime;
   const { caller, context } = call;
@@ -149,6 +148,11 @@ export async function decideApproval(
       const judged = judgeApprover(host.policies.current, caller, record, request);
       if (judged.outcome !== "allow")
         return refuse({ ...aboutTask(record), reason: judged.reason, checks: judged.checks }, judged.needs);
+      if (shownDigest !== undefined && !wasShownAs(approval, shownDigest)) {
+        const facts = { ...aboutTask(record), reason: "the request differs from what was shown" };
+        await host.store.commit({ audit: [audit("deny", facts)] });
+        throw new WardenError("INVALID_ARGUMENT", "The request has changed since it was shown, so read it again");
+      }
 
       if (outcome === "allow") runtime.capacity.checkMemory({ tenant: record.owner.tenant, owner: log.owner });
       const verdict = outcome === "allow" ? "approved" : "rejected";
@@ -159,7 +163,7 @@ export async function decideApproval(
         reason: reason || verdict,
         targets: approval.targets,
         requester: { user, workload, actors },
-        shownDigest: sha256(Buffer.from(canonicalize(approvalCodec.toJson(approval)) ?? "")),
+        shownDigest: shownDigest ?? shownDigestOf(approval),
       });
       call.span.aboutDecision(decisionRecord.id);
       log.audit(decisionRecord);

@@ -54,13 +54,13 @@ export async function listTasks(host: AccessHost, call: Call, request: ListTasks
   const last = taken < rows.length ? rows[taken - 1] : undefined;
   return {
     tasks,
-    nextPageToken: last ? Buffer.from(`${last.status_at} ${last.id}`).toString("base64url") : "",
+    nextPageToken: pageTokenOf(last),
     pageSize,
     totalSize,
   };
 }
 
-function scopeOf({ agent, policies }: AccessHost, { caller, session }: Call): ListScope {
+export function scopeOf({ agent, policies }: AccessHost, { caller, session }: Call): ListScope {
   const overseen = agent.skills.filter(
     ({ id }) => checkOversight(policies.current, caller, id, "read").outcome === "allow",
   );
@@ -79,7 +79,11 @@ function filterOf({ status, contextId, statusTimestampAfter }: ListTasksRequest)
   };
 }
 
-function cursorOf(token: string): Cursor | undefined {
+export function pageTokenOf(last: Cursor | undefined): string {
+  return last ? Buffer.from(`${last.status_at} ${last.id}`).toString("base64url") : "";
+}
+
+export function cursorOf(token: string): Cursor | undefined {
   if (token === "") return undefined;
   const [, time, id = ""] = /^(\d{1,15}) (.+)$/.exec(Buffer.from(token, "base64url").toString()) ?? [];
   if (!isId(id)) throw invalidField("pageToken", "is not a token that ListTasks gave");

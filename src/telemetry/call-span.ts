@@ -59,6 +59,11 @@ export class CallSpan {
     this.#span.updateName(method.method).setAttributes(this.#labels());
   }
 
+  /** Names the span of a request to the console. `route` holds no ids, as in `GET /tasks/:id`. */
+  aboutPage(route: string): void {
+    this.#span.updateName(route);
+  }
+
   aboutVersion(version: string): void {
     this.#span.setAttribute(attribute.protocolVersion, version);
   }

@@ -1,8 +1,8 @@
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
 import { expect, onTestFinished, test } from "vitest";
+import { browserPath } from "../support/browser.js";
 import { projectRoot, warden } from "../support/command.js";
 import { folder } from "../support/folder.js";
 import { legal, policyFiles, policyOf } from "../support/policy.js";
@@ -31,10 +31,6 @@ export default defineAgent({
 });`;
 
 const cwd = folder({ ...policyFiles(rules), "agent.mjs": agent });
-const browserPath = (process.env.PATH ?? "")
-  .split(delimiter)
-  .map((path) => join(path, "chromium"))
-  .find(existsSync);
 
 test("the report, in a browser, shows who may do what and keeps policy text as text", { timeout: 120_000 }, async ({
   skip,

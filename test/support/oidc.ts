@@ -5,6 +5,7 @@ import { decodeJwt, exportJWK, generateKeyPair, jwtVerify } from "jose";
 import Provider, { errors } from "oidc-provider";
 import { clock } from "../../src/core/clock.js";
 import { tlsFetch } from "../../src/identity/tls-fetch.js";
+import { interact, type Login, loginClaims, loginClient, loginScopes, loginSettings } from "./oidc-login.js";
 import type { Pki } from "./pki.js";
 
 export interface TokenOptions {
@@ -49,7 +50,7 @@ const namedGrant = "urn:test:named-claims";
 /** A real oidc-provider on loopback, whose tokens expire by the server's clock. A request names its audience in `audience` or `resource`. */
 export async function startProvider(
   pki: Pki,
-  { audience = "legal", clients = {} as Record<string, ProviderClient> } = {},
+  { audience = "legal", clients = {} as Record<string, ProviderClient>, login = undefined as Login | undefined } = {},
 ) {
   const server = createServer({ ...pki.server, requestCert: true, rejectUnauthorized: false });
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -64,7 +65,9 @@ export async function startProvider(
     cookies: { keys: [randomUUID()] },
     clientDefaults: { id_token_signed_response_alg: "ES256" },
     clientAuthMethods: ["client_secret_basic", "client_secret_post", "tls_client_auth"],
+    ...(login && loginSettings(login)),
     clients: [
+      ...(login ? [loginClient(login)] : []),
       { ...machine, client_id: "tests", client_secret: "tests", grant_types: [namedGrant] },
       ...Object.entries(clients).map(([id, { secret, uri, bound = false }]) => ({
         ...machine,
@@ -92,7 +95,9 @@ export async function startProvider(
       resourceIndicators: {
         enabled: true,
         defaultResource: () => "urn:test:audience",
+        useGrantedResource: () => true,
         getResourceServerInfo(ctx, resource, client) {
+          if (login && client.clientId === "console") return resourceServer(audience, loginScopes(login));
           const { scopes = [] } = clients[client.clientId];
           const beyond = ctx.oidc.params.scope?.split(" ").find((scope) => !scopes.includes(scope));
           if (beyond) throw new errors.InvalidScope("requested scope is not allowed", beyond);
@@ -106,6 +111,7 @@ export async function startProvider(
         jwt(ctx, token, jwt) {
           const { tenant = "acme", groups = [] } = clients[token.clientId] ?? {};
           Object.assign(jwt.payload, { tenant, groups }, ctx.state.claims);
+          if (login && token.accountId) Object.assign(jwt.payload, loginClaims(login, ctx, token));
           jwt.header = ctx.state.header;
         },
       },
@@ -155,7 +161,12 @@ export async function startProvider(
   /** The form of every request that got a token, but for those of `token`. */
   const grants: Record<string, string>[] = [];
   provider.on("grant.success", (ctx) => ctx.oidc.params.grant_type === namedGrant || grants.push({ ...ctx.oidc.body }));
-  server.on("request", provider.callback());
+  const serveProvider = provider.callback();
+  server.on("request", (request, response) =>
+    login && request.url?.startsWith("/interaction/")
+      ? interact(provider, login, request, response)
+      : serveProvider(request, response),
+  );
   const plain = tlsFetch({ ca: pki.ca });
 
   return {

@@ -15,7 +15,7 @@ export function isMediaType(text: string): boolean {
 }
 
 /** RFC 6266: a plain name for old clients, and the real one in UTF-8. */
-function contentDisposition(filename: string): string {
+export function contentDisposition(filename: string): string {
   const lastSegment = filename.split(/[/\\]/).at(-1) ?? "";
   const name = [...lastSegment.replace(/[\p{Cc}\p{Cf}\p{Cs}]/gu, "")].slice(-200).join("");
   if (name === "") return "attachment";

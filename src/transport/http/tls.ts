@@ -53,6 +53,7 @@ export function createHttpsServer(
   { tls }: Identity,
   listener: (request: Http2ServerRequest, response: Http2ServerResponse) => void,
   limits: Limits,
+  { requestCert = tls.trust !== undefined }: { readonly requestCert?: boolean } = {},
 ): Http2SecureServer {
   const http1 = http1Limits(limits);
   const server = createSecureServer(
@@ -60,7 +61,7 @@ export function createHttpsServer(
       ...tls.options,
       ...h2Limits(limits),
       allowHTTP1: true,
-      requestCert: tls.trust !== undefined,
+      requestCert,
       rejectUnauthorized: false,
       handshakeTimeout: http1.headersTimeout,
       noDelay: true,
