@@ -1,11 +1,13 @@
 /** Outgoing calls through a company's proxy. Names under acme.test resolve only at that proxy. */
 import { once } from "node:events";
-import { createServer } from "node:https";
+import { createServer, get as httpsGet } from "node:https";
+import { text } from "node:stream/consumers";
 import { afterAll, afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { Undelivered } from "../../src/client/call-error.js";
 import { Connection } from "../../src/client/connection.js";
 import { runDoctor } from "../../src/doctor/doctor.js";
 import { tlsFetch } from "../../src/identity/tls-fetch.js";
+import { OutboundHttpsAgent } from "../../src/network/https-agent.js";
 import { proxyFor } from "../../src/network/proxy.js";
 import { bindings, message, stateOf } from "../support/caller.js";
 import { createChainWorld } from "../support/chain.js";
@@ -35,10 +37,11 @@ const legalUrl = `https://legal.acme.test:${ports.https}`;
 const page = createServer(named, (_request, response) => response.end("hello"));
 await once(page.listen(0, "127.0.0.1"), "listening");
 afterAll(() => page.close().closeAllConnections());
+const pagePort = (page.address() as any).port;
 function get(host: string) {
   const { fetch, close } = tlsFetch({ ca: pki.ca });
   onTestFinished(close);
-  return fetch(`https://${host}:${(page.address() as any).port}`).then(
+  return fetch(`https://${host}:${pagePort}`).then(
     (response) => response.text(),
     ({ cause }) => cause.message,
   );
@@ -84,6 +87,18 @@ test("the server's certificate is still checked, and a refusal names the proxy a
   expect(await get("legal.acme.test")).toMatch(/^the proxy 127.0.0.1:\d+ gave no tunnel .* 407$/);
   vi.stubEnv("HTTPS_PROXY", `http://127.0.0.1:${await sparePort()}`);
   expect(await get("legal.acme.test")).toMatch(/^the proxy .*ECONNREFUSED/);
+});
+
+test("a library's https agent, such as that for S3, takes the same way", async () => {
+  const { seen } = await useForwardProxy();
+  const agent = new OutboundHttpsAgent({ ca: pki.ca });
+  const fetchFrom = async (host: string) =>
+    text((await once(httpsGet({ host, port: pagePort, agent }), "response"))[0]);
+  expect(await fetchFrom("legal.acme.test")).toBe("hello");
+  await expect(fetchFrom("blocked.acme.test")).rejects.toThrow(/the proxy .* 403/);
+  vi.stubEnv("NO_PROXY", "127.0.0.1");
+  await expect(fetchFrom("127.0.0.1")).rejects.toThrow(/altnames/);
+  expect(seen).toEqual([`legal.acme.test:${pagePort}`]);
 });
 
 test("an https proxy must have a certificate that Node trusts", async () => {

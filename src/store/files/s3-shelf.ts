@@ -13,6 +13,7 @@ import {
   UploadPartCommand,
 } from "@aws-sdk/client-s3";
 import { unavailable, WardenError } from "../../core/errors.js";
+import { OutboundHttpsAgent } from "../../network/https-agent.js";
 import type { S3Location } from "./s3-location.js";
 import { type ByteRange, blocksOf, type Shelf, writeBlocks } from "./shelf.js";
 
@@ -37,7 +38,7 @@ export function openS3({ endpoint, region }: S3Location): S3Client {
       connectionTimeout: 10_000,
       socketTimeout: 120_000,
       httpAgent: { maxSockets: Infinity },
-      httpsAgent: { maxSockets: Infinity },
+      httpsAgent: new OutboundHttpsAgent({ keepAlive: true, maxSockets: Infinity }),
     },
   });
 }
