@@ -1,7 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { ChainHead } from "../store/audit/chain.js";
+import { type Cursor, parseCursor } from "../store/audit/cursor.js";
 import type { AuditListFlags, VerifyFlags } from "./audit-log.js";
-import { configOption, jsonOption } from "./options.js";
+import { configOption, jsonOption, parseId } from "./options.js";
 import { example } from "./output.js";
 
 const unitMs = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
@@ -22,12 +23,10 @@ function parseTime(text: string): Date {
   return new Date(time);
 }
 
-/** Requires a complete id. A truncated id would match no record, which would look like "nothing happened". */
-function parseId(text: string): string {
-  const id = text.trim().toLowerCase();
-  if (!/^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/.test(id))
-    throw new InvalidArgumentError("Give the whole id, such as 01a2d0f0-5269-76eb-81e6-8764e1e448f7.");
-  return id;
+function cursorOf(text: string): Cursor {
+  const cursor = parseCursor(text.trim());
+  if (!cursor) throw new InvalidArgumentError('Give the `cursor` field of the last record that you got, or "start".');
+  return cursor;
 }
 
 function parseHeads(text: string, earlier: ChainHead[] = []): ChainHead[] {
@@ -56,9 +55,17 @@ export function addAudit(program: Command): void {
     .option("--context <id>", "of this context")
     .option("--decision <id>", "of this decision", parseId)
     .addOption(new Option("--outcome <outcome>", "with this outcome").choices(["allow", "needs", "deny"]))
+    .option("--after <cursor>", 'after the record that has this cursor, or from the "start"', cursorOf)
+    .addOption(new Option("--follow", "keep printing new records, each with its cursor").conflicts("json"))
     .addOption(new Option("--text", "print a line of words for each record").conflicts("json"))
     .addOption(jsonOption())
-    .addHelpText("after", example("warden audit list --since 12h --caller corp/sam --outcome deny --text"))
+    .addHelpText(
+      "after",
+      example(
+        "warden audit list --since 12h --caller corp/sam --outcome deny --text",
+        "warden audit list --follow --after CURSOR",
+      ),
+    )
     .action(async (flags: AuditListFlags) => (await load()).list(flags));
   subcommand("verify")
     .description("check that no record was edited, removed or reordered")

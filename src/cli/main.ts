@@ -11,6 +11,7 @@ import { addDoctor } from "./doctor.js";
 import { addFind } from "./find.js";
 import { addInit } from "./init.js";
 import { addKeys } from "./keys.js";
+import { addErase } from "./operator.js";
 import { example, exitCode, type JsonFlag, sayJson, warn } from "./output.js";
 import { addPolicy } from "./policy.js";
 import { addSend } from "./send.js";
@@ -33,6 +34,7 @@ addSend(program);
 addTasks(program);
 addApprovals(program);
 addAudit(program);
+addErase(program);
 addKeys(program);
 addPolicy(program);
 

@@ -4,6 +4,7 @@ import { State, stateName } from "../protocol/states.js";
 import { withCaller } from "./calling/flags.js";
 import type { OutcomeFlags } from "./calling/outcome.js";
 import type { ListFlags } from "./calling/tasks.js";
+import { addOperatorTasks } from "./operator.js";
 import { example } from "./output.js";
 
 const load = (): Promise<typeof import("./calling/tasks.js")> => import("./calling/tasks.js");
@@ -26,7 +27,7 @@ function parseLimit(text: string): number {
 export function addTasks(program: Command): void {
   const tasks = program
     .command("tasks")
-    .description("list, read, follow and cancel tasks")
+    .description("list, read, follow, cancel, inspect and retry tasks")
     .addHelpText("after", example("warden tasks list --as sam"));
   const list = tasks
     .command("list")
@@ -57,4 +58,5 @@ export function addTasks(program: Command): void {
   withCaller(aboutOne("cancel", "cancel a task")).action(async (id: string, flags: OutcomeFlags) =>
     (await load()).getOrCancel("cancel", id, flags),
   );
+  addOperatorTasks(tasks);
 }

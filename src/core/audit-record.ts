@@ -20,8 +20,12 @@ export type AuditKind =
   | "call"
   /** A caller exceeded a limit. */
   | "limit"
-  /** The server stopped delivering to a webhook. */
-  | "webhook";
+  /** The server stopped delivering to a webhook, or gave up a notification. */
+  | "webhook"
+  /** An operator retried a failed task. */
+  | "retry"
+  /** An operator erased a task. */
+  | "erase";
 
 /**
  * The audit log's record of one decision. It contains no secret and no task content.
@@ -60,6 +64,8 @@ export interface AuditRecord extends Partial<Caller> {
   readonly shownDigest?: string;
   /** The reason, if no check gives one. The approver writes it for an approval decision, and the server otherwise. */
   readonly reason?: string;
+  /** For an operator's command, the account and machine that ran it. The caller's fields then name the task's owner. */
+  readonly operator?: string;
   /** The number of similar refusals that this record represents, if it is more than one. */
   readonly count?: number;
 }

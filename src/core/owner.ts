@@ -11,6 +11,11 @@ export function messageKey(owner: string, messageId: string): string {
   return digest(owner + messageId);
 }
 
+/** Stands in for the message key of the task that retries this one. A key is accepted once, and so is a retry. */
+export function retryKey(failedTaskId: string): string {
+  return `retry ${failedTaskId}`;
+}
+
 /** Whether two callers own the same tasks. */
 export function sameOwner(one: Caller, other: Caller): boolean {
   return one.tenant === other.tenant && one.workload === other.workload && one.user === other.user;

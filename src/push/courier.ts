@@ -42,7 +42,7 @@ const maxWaitMs = 600_000;
 const copiesOfEvents = 4;
 const flowing = { failures: 0, failing_since: null };
 
-function backOffMs(failures: number): number {
+export function backOffMs(failures: number): number {
   return Math.round(Math.min(1000 * 2 ** (failures - 1), maxWaitMs) * (0.9 + 0.2 * Math.random()));
 }
 

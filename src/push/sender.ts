@@ -10,8 +10,8 @@ import type { Registration } from "./registration.js";
 
 export interface Attempt {
   readonly taskId: string;
-  /** The event's number in its task's log. */
-  readonly seq: number;
+  /** The event's number in its task's log. It is absent for a notification, which is plain JSON and no A2A event. */
+  readonly seq?: number;
   /** Which attempt at this event it is, counted from 1. */
   readonly number: number;
   readonly body: string;
@@ -33,7 +33,10 @@ export class Sender {
   }
 
   /** Resolves with the reason for a failure, or undefined on success. The reason never quotes the URL or the response. */
-  async send(to: Registration, { taskId, seq, number, body, context: parent }: Attempt): Promise<string | undefined> {
+  async send(
+    to: Pick<Registration, "url"> & Partial<Registration>,
+    { taskId, seq, number, body, context: parent }: Attempt,
+  ): Promise<string | undefined> {
     const url = new URL(to.url);
     const attributes = {
       [attribute.taskId]: taskId,
@@ -41,7 +44,10 @@ export class Sender {
       [attribute.webhookAttempt]: number,
     };
     const span = this.#telemetry.tracer.startSpan("webhook attempt", { kind: SpanKind.CLIENT, attributes }, parent);
-    const headers: Record<string, string> = { "content-type": "application/a2a+json", "warden-sequence": String(seq) };
+    const headers: Record<string, string> =
+      seq === undefined
+        ? { "content-type": "application/json" }
+        : { "content-type": "application/a2a+json", "warden-sequence": String(seq) };
     if (to.authentication) headers.authorization = `${to.authentication.scheme} ${to.authentication.credentials}`;
     if (to.token) headers["x-a2a-notification-token"] = to.token;
     propagation.inject(trace.setSpan(parent, span), headers);

@@ -59,7 +59,7 @@ export function submit(runtime: Runtime, submission: Submission): Promise<Advanc
         if (!(error instanceof Conflict || error instanceof WardenError)) throw error;
         const taskId = await runtime.host.store.tasks.taskOfMessage(key);
         if (taskId === undefined) throw error;
-        return handleDuplicate(runtime, submission, taskId);
+        return handleDuplicate(runtime, submission, taskId).catch(explainTombstone);
       },
     ),
   );
@@ -200,6 +200,12 @@ function checkRoom({ limits }: Pick<Host, "limits">, record: TaskRecord, bytes: 
     throw invalidField("message", `would take the task past limits.taskBytes (${limits.taskBytes})`);
   if (record.storedBytes + bytes > limits.recordBytes)
     throw invalidField("message", `would take the task past limits.recordBytes (${limits.recordBytes})`);
+}
+
+/** `warden erase` deletes a task but keeps the keys of its messages, so that none of them runs again. */
+function explainTombstone(error: unknown): never {
+  if (!(error instanceof WardenError && error.reason === "TASK_NOT_FOUND")) throw error;
+  throw new WardenError("ALREADY_EXISTS", "This message was accepted before, and its task has been erased");
 }
 
 /** A message that was sent before changes nothing, unless it now comes with a token that its task waits for. */

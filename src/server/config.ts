@@ -9,6 +9,8 @@ import { readYaml } from "../core/yaml-file.js";
 import { checkIdentitySettings, type IdentitySettings, identityShape } from "../identity/settings.js";
 import type { PolicyExpectations } from "../policy/expectations.js";
 import { type PushSettings, pushSchema } from "../push/origins.js";
+import type { RetentionSettings } from "../runtime/upkeep/retention.js";
+import { type NotifyEntry, notifySchema } from "../service/notify-settings.js";
 import { type S3Location, s3LocationSchema } from "../store/files/s3-location.js";
 import type { StoreLocation } from "../store/location.js";
 import { type AddressSettings, asUrl } from "./published.js";
@@ -24,9 +26,10 @@ export interface Config extends IdentitySettings, AddressSettings {
   readonly renamedFrom?: string | true;
   readonly push?: PushSettings;
   readonly console?: ConsoleSettings;
+  readonly notify?: readonly NotifyEntry[];
   readonly registry?: string;
   readonly calls: CallSettings;
-  readonly retention?: { readonly days: number };
+  readonly retention?: RetentionSettings;
   readonly limits: Limits;
 }
 
@@ -108,6 +111,7 @@ export function configSchema(folder: string): z.ZodType<Config> {
       renamedFrom: yamlText.optional(),
       push: pushSchema.optional(),
       console: consoleSchema(address).optional(),
+      notify: notifySchema.optional(),
       registry: path.optional(),
       calls: z
         .strictObject({
@@ -115,7 +119,10 @@ export function configSchema(folder: string): z.ZodType<Config> {
           clients: z.record(z.string(), client).default({}),
         })
         .prefault({}),
-      retention: z.strictObject({ days: positiveNumber }).optional(),
+      retention: z
+        .strictObject({ days: positiveNumber.optional(), auditDays: positiveNumber.optional() })
+        .refine(({ days, auditDays }) => (days ?? auditDays) !== undefined, "needs days or auditDays")
+        .optional(),
       limits: limitsSchema.prefault({}),
     })
     .superRefine(checkIdentitySettings)
@@ -132,13 +139,29 @@ export function readConfig(file: string, environment: NodeJS.ProcessEnv = proces
   return readYaml(file, configSchema(dirname(resolve(file))), { environment }).value;
 }
 
-/**
- * Reads only the `store` and `keys` settings, so that an auditor does not need the environment variables that the rest
- * of the file uses.
- */
+/** Reads only the keys in `shape`, so that a command does not need the environment variables that the rest of the file uses. */
+function readPart<Shape extends z.ZodRawShape>(
+  file: string,
+  shapeOf: (path: PathSchema) => Shape,
+): z.infer<z.ZodObject<Shape>> {
+  const shape = shapeOf(pathIn(dirname(resolve(file))));
+  const standIn = ([key = ""]: readonly string[]): string | undefined => (Object.hasOwn(shape, key) ? undefined : "");
+  return readYaml(file, z.object(shape), { environment: process.env, standIn }).value;
+}
+
 export function readStoreConfig(file: string): Pick<Config, "store" | "keys"> {
-  const schema = z.object(storeShape(pathIn(dirname(resolve(file)))));
-  const standIn = ([key]: readonly string[]): string | undefined =>
-    key === "store" || key === "keys" ? undefined : "";
-  return readYaml(file, schema, { environment: process.env, standIn }).value;
+  return readPart(file, storeShape);
+}
+
+/** The settings that deleting a task takes, because its files may be in a bucket. */
+export function readContentConfig(file: string): Pick<Config, "store" | "keys" | "files"> {
+  return readPart(file, (path) => ({ ...storeShape(path), files: s3LocationSchema.optional() }));
+}
+
+export function readStoreLocation(file: string): StoreLocation {
+  return readPart(file, (path) => ({ store: storeSchema(path) })).store;
+}
+
+export function readPolicyFolder(file: string): string {
+  return readPart(file, (path) => ({ policies: path })).policies;
 }

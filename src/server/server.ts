@@ -16,6 +16,7 @@ import { enforceRetention } from "../runtime/upkeep/retention.js";
 import { Cards } from "../service/card.js";
 import type { Addresses } from "../service/card-content.js";
 import { Gateway } from "../service/gateway.js";
+import { Notifier } from "../service/notifier.js";
 import { Streams } from "../service/streams.js";
 import { Webhooks } from "../service/webhooks.js";
 import type { Agent } from "../skill/agent.js";
@@ -135,6 +136,8 @@ async function assemble(config: Config, options: InternalOptions, defer: Defer):
   defer(cards.close);
   const webhooks = config.push && new Webhooks(host, { settings: config.push, secret: keys.secrets });
   defer(() => webhooks?.close());
+  const notifier = config.notify && new Notifier(host, config.notify);
+  defer(() => notifier?.close());
   const gateway = new Gateway({ runtime, streams, cards, webhooks }, identity);
   defer(() => gateway.close());
 
@@ -170,7 +173,7 @@ async function assemble(config: Config, options: InternalOptions, defer: Defer):
 
   defer(startCompactor(host));
   defer(sweepFiles(host));
-  if (config.retention) defer(enforceRetention(host, config.retention.days));
+  if (config.retention) defer(enforceRetention(host, config.retention));
   const sweeper = new Sweeper(runtime);
   defer(async () => {
     const drained = runtime.drain(limits.drainSeconds);

@@ -91,6 +91,8 @@ export interface Driver {
   commit(batch: Batch): Promise<Refusal | undefined>;
   /** Runs a query on a file's blocks, apart from the group commit. The next `commit` makes it durable, at the latest. */
   writeBulk(query: Query): Promise<void>;
+  /** Clears deleted content out of the database's files, where that can be done. Resolves with false if a reader prevented it. */
+  purge?(): Promise<boolean>;
   /** False while the database has not answered for a second or more. */
   responds(): boolean;
   /** `blockedSeconds`: how long the lease is kept for a process whose event loop is blocked. */

@@ -1,7 +1,4 @@
-/**
- * The queries that delete expired tasks. They never delete audit records, because a chain with a gap would fail
- * verification.
- */
+/** The queries that find expired tasks, and delete tasks. */
 import { type Kysely, sql } from "kysely";
 import { firstIdAt } from "../core/id.js";
 import { slices } from "../core/slices.js";
@@ -13,6 +10,9 @@ import type { Position } from "./task-reader.js";
 
 /** The databases limit the number of parameters in one statement. */
 const keysPerQuery = 1000;
+
+const among = (column: string, values: readonly string[]): ReturnType<typeof sql<boolean>> =>
+  sql<boolean>`${sql.ref(column)} in (${sql.join(values)})`;
 
 export class Expiry {
   readonly #db: Kysely<Tables>;
@@ -29,6 +29,13 @@ export class Expiry {
     return read(ended.where(sql<boolean>`not ${undelivered}`).select(["id", "seq"]).orderBy("id").limit(limit));
   }
 
+  /** Deletes those of these message keys that lead to one of the tasks. */
+  removeMessages(taskIds: readonly string[], messageKeys: readonly string[]): Query[] {
+    return slices(messageKeys, keysPerQuery).map((keys) =>
+      this.#db.deleteFrom("messages").where(among("id", keys)).where(among("task_id", taskIds)).compile(),
+    );
+  }
+
   /** Deletes the message keys of damaged tasks, whose keys cannot be recomputed. The query scans the whole table. */
   removeMessagesOf(taskIds: readonly string[]): Query {
     return this.#db.deleteFrom("messages").where("task_id", "in", taskIds).compile();
@@ -38,10 +45,8 @@ export class Expiry {
    * Returns the queries that delete the tasks. `slot` is this replica's slot. The queries are idempotent, even when two
    * replicas run them at once. They close the tasks' files too; `store.files.sweep()` then removes the bytes.
    */
-  remove(taskIds: readonly string[], messageKeys: readonly string[], slot: number): Query[] {
+  remove(taskIds: readonly string[], slot: number): Query[] {
     const db = this.#db;
-    const among = (column: string, values: readonly string[]): ReturnType<typeof sql<boolean>> =>
-      sql<boolean>`${sql.ref(column)} in (${sql.join(values)})`;
     const listed = db.selectFrom("tasks").where(among("id", taskIds)).where("state", "!=", 0);
     const group = ["tenant", "owner", "skill", "state"] as const;
     const fewer = listed.select([...group, sql.lit(slot).as("slot"), sql`-count(*)`.as("n")]).groupBy(group);
@@ -58,9 +63,9 @@ export class Expiry {
       db.deleteFrom("tasks").where(among("id", taskIds)),
       db.deleteFrom("events").where(among("task_id", taskIds)),
       db.deleteFrom("webhooks").where(among("task_id", taskIds)),
-      ...slices(messageKeys, keysPerQuery).map((keys) =>
-        db.deleteFrom("messages").where(among("id", keys)).where(among("task_id", taskIds)),
-      ),
+      db.deleteFrom("approvals").where(among("task_id", taskIds)),
+      db.deleteFrom("notifications").where(among("task_id", taskIds)),
+      db.deleteFrom("cancel_requests").where(among("task_id", taskIds)),
     ]
       .map((query): Query => query.compile())
       .concat(new FileTable(db).release(taskIds));

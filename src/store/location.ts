@@ -12,6 +12,12 @@ export async function openDriver(location: StoreLocation, telemetry: Telemetry):
   return (await import("./postgres/driver.js")).openPostgres(location.url, telemetry.log);
 }
 
+/** Opens a driver that may write while servers are running. It must not `join`. */
+export async function openDriverBeside(location: StoreLocation, telemetry: Telemetry): Promise<Driver> {
+  if (location.kind === "sqlite") return (await import("./sqlite/driver.js")).openSqliteBeside(location.file);
+  return openDriver(location, telemetry);
+}
+
 /** Opens a read-only connection that is safe to use while servers are running. */
 export async function openReadOnly(location: StoreLocation): Promise<Kysely<Tables>> {
   if (location.kind === "sqlite") return (await import("./sqlite/driver.js")).readSqlite(location.file);

@@ -44,6 +44,14 @@ const migrations: readonly ((types: Driver["types"]) => string[])[] = [
     // The default marks every task of format 1, without rewriting the table.
     "alter table tasks add column to_compact integer not null default 1",
     "create index tasks_to_compact on tasks (id) where to_compact = 1",
+    `create table notifications (receiver ${key} not null, id ${key} not null, task_id ${key} not null,
+       skill text not null, worker ${key}, failures integer not null, retry_at bigint not null,
+       primary key (receiver, id))`,
+    "create index notifications_by_time on notifications (receiver, retry_at, id)",
+    "create index notifications_by_task on notifications (task_id)",
+    `create table cancel_requests (task_id ${key} primary key)`,
+    `create table audit_checkpoints (chain integer primary key, seq bigint not null, id text not null,
+       mac text not null, seal text not null)`,
     `create table sessions (id ${key} primary key, expires_at bigint not null) ${clustered}`,
     `create table owners (owner ${key} primary key, person ${key} not null) ${clustered}`,
     "create index owners_by_person on owners (person)",
@@ -67,20 +75,30 @@ async function readMeta(db: Kysely<Tables>, name: string): Promise<string | unde
   return (await db.selectFrom("meta").select("value").where("name", "=", name).executeTakeFirst())?.value;
 }
 
-/** Returns the store's format. Throws if a later release wrote the store, or if the keys are not the store's own. */
-export async function checkStore(db: Kysely<Tables>, keysId: string): Promise<number> {
-  const format = Number((await readMeta(db, "format")) ?? 0);
+export async function readFormat(db: Kysely<Tables>): Promise<number> {
+  return Number((await readMeta(db, "format")) ?? 0);
+}
+
+/** Returns the store's format. Throws if a later release wrote the store, or if keys are given that are not its own. */
+export async function checkStore(db: Kysely<Tables>, keysId?: string): Promise<number> {
+  const format = await readFormat(db);
   if (format > migrations.length) {
     throw new Error(
       `The store has format ${format}, from a newer a2a-warden; this one reads up to ${migrations.length}.`,
     );
   }
-  if (format > 0 && (await readMeta(db, "keys")) !== keysId) {
+  if (format > 0 && keysId !== undefined && (await readMeta(db, "keys")) !== keysId) {
     throw new Error(
       "The `keys` folder does not hold this store's keys. Restore it, or share the other replicas' folder.",
     );
   }
   return format;
+}
+
+/** Like `checkStore`, for a command. A command never migrates, because servers of the earlier release may be running. */
+export async function requireCurrentFormat(db: Kysely<Tables>, keysId?: string): Promise<void> {
+  if ((await checkStore(db, keysId)) < migrations.length)
+    throw new Error("The store is from an earlier release. Start this release's server once, which migrates it.");
 }
 
 /** The agent that a store is opened for. */

@@ -28,7 +28,7 @@ export interface Tables {
   };
   /** The events numbered after `follows`, up to `seq`, all by one writer. `kind` is a `RowKind`. */
   events: { task_id: string; follows: number; seq: number; writer: number; kind: number; body: Uint8Array };
-  /** Each message that was accepted, by owner and message id. */
+  /** Each message that was accepted, by owner and message id. A row whose task was erased is its tombstone. */
   messages: { id: string; task_id: string };
   /** How many tasks are in each state except working. Each replica updates only the rows of its own slot. */
   counts: { tenant: string; owner: string; skill: string; state: number; slot: number; n: number };
@@ -80,6 +80,20 @@ export interface Tables {
   owners: { owner: string; person: string };
   /** The audit record of each approval or rejection, by the `personKey` of who gave it. */
   verdicts: { person: string; id: string; approval_id: string };
+  /** The last record that retention deleted from each chain. See `audit/checkpoint.ts`. */
+  audit_checkpoints: { chain: number; seq: number; id: string; mac: string; seal: string };
+  /** The approval requests that a receiver in `notify` has yet to be told of. `id` is the request's. */
+  notifications: {
+    receiver: string;
+    id: string;
+    task_id: string;
+    skill: string;
+    /** The worker that is making an attempt. Its claim ends at `retry_at`. */
+    worker: string | null;
+    failures: number;
+    retry_at: number;
+  };
+  cancel_requests: { task_id: string };
   /** The live replicas. A slot is the number of an audit chain too. */
   workers: { slot: number; id: string; lease_until: number };
 }

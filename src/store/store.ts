@@ -7,6 +7,8 @@
 import type { Telemetry } from "../telemetry/telemetry.js";
 import { ApprovalQueue } from "./approval-queue.js";
 import { AuditSearch } from "./audit/search.js";
+import { AuditTrimmer } from "./audit/trimmer.js";
+import { CancelRequests } from "./cancel-requests.js";
 import { Committer } from "./committer.js";
 import { Compaction } from "./compaction.js";
 import { People, SessionTable } from "./console-tables.js";
@@ -20,8 +22,10 @@ import { Files } from "./files/files.js";
 import type { S3Location } from "./files/s3-location.js";
 import { openShelves, type Shelves } from "./files/shelves.js";
 import type { StoreKeys } from "./keys.js";
-import { openDriver, type StoreLocation } from "./location.js";
-import { migrate, type StoreOwner } from "./migrations.js";
+import { openDriver, openDriverBeside, type StoreLocation } from "./location.js";
+import { migrate, requireCurrentFormat, type StoreOwner } from "./migrations.js";
+import { NotificationTable } from "./notification-table.js";
+import { operatorReplica } from "./operator-replica.js";
 import { TaskLists } from "./task-lists.js";
 import { TaskReader } from "./task-reader.js";
 import { TokenCounts } from "./token-counts.js";
@@ -44,6 +48,9 @@ export class Store {
   readonly lists: TaskLists;
   readonly approvals: ApprovalQueue;
   readonly webhooks: WebhookTable;
+  readonly notifications: NotificationTable;
+  readonly cancelRequests: CancelRequests;
+  readonly auditTrimmer: AuditTrimmer;
   readonly expiry: Expiry;
   readonly tokens: TokenCounts;
   readonly files: Files;
@@ -60,13 +67,20 @@ export class Store {
   #replica!: Replica;
   #committer!: Committer;
 
-  private constructor(driver: Driver, shelves: Shelves, { faults, telemetry }: StoreSettings) {
+  private constructor(
+    driver: Driver,
+    shelves: Shelves,
+    { keys, faults, telemetry }: Omit<StoreSettings, "owner" | "blockedSeconds">,
+  ) {
     this.#faults = faults;
     this.#driver = driver;
     this.tasks = new TaskReader(driver.db);
     this.lists = new TaskLists(driver.db);
     this.approvals = new ApprovalQueue(driver.db);
     this.webhooks = new WebhookTable(driver.db);
+    this.notifications = new NotificationTable(driver.db);
+    this.cancelRequests = new CancelRequests(driver.db);
+    this.auditTrimmer = new AuditTrimmer(driver.db, keys.audit);
     this.expiry = new Expiry(driver.db);
     this.tokens = new TokenCounts(driver.db);
     const commit = (queries: Write["queries"]): Promise<void> => this.commit({ queries });
@@ -93,8 +107,27 @@ export class Store {
     }
   }
 
-  async #join({ keys, telemetry, blockedSeconds }: StoreSettings): Promise<void> {
-    this.#replica = await this.#driver.join(
+  /** Opens an existing store for an operator's command. Its writes are guarded like a replica's, so servers may be running. */
+  static async openBeside(
+    location: StoreLocation,
+    settings: Pick<StoreSettings, "keys" | "files" | "telemetry">,
+  ): Promise<Store> {
+    let driver: Driver | undefined;
+    try {
+      driver = await openDriverBeside(location, settings.telemetry);
+      await requireCurrentFormat(driver.db, settings.keys.id);
+      const store = new Store(driver, await openShelves(driver, settings.files), settings);
+      store.#writeAs(operatorReplica, settings);
+      return store;
+    } catch (error) {
+      await driver?.close();
+      throw new Error(`The store cannot be opened: ${plainFault(error).message}`);
+    }
+  }
+
+  async #join(settings: StoreSettings): Promise<void> {
+    const { telemetry, blockedSeconds } = settings;
+    const replica = await this.#driver.join(
       {
         onNotice: ({ kind, taskId }) => {
           if (kind === "cancel") for (const listener of this.#cancelListeners) listener(taskId);
@@ -108,6 +141,11 @@ export class Store {
       },
       blockedSeconds,
     );
+    this.#writeAs(replica, settings);
+  }
+
+  #writeAs(replica: Replica, { keys, telemetry }: Pick<StoreSettings, "keys" | "telemetry">): void {
+    this.#replica = replica;
     this.#committer = new Committer({
       driver: this.#driver,
       replica: this.#replica,
@@ -161,6 +199,11 @@ export class Store {
     await faults.beforeCommit?.(write);
     await this.#committer.commit(write);
     await faults.afterCommit?.(write);
+  }
+
+  /** See `Driver.purge`. */
+  async purge(): Promise<boolean> {
+    return (await this.#driver.purge?.()) ?? true;
   }
 
   async answers(): Promise<boolean> {

@@ -147,6 +147,13 @@ export class TaskReader {
     return ends;
   }
 
+  /** A page of all tasks, direct replies included, in the order of their ids. */
+  all(after: string, limit: number): Promise<Pick<Tables["tasks"], "id" | "tenant" | "owner">[]> {
+    return read(
+      this.#db.selectFrom("tasks").select(["id", "tenant", "owner"]).where("id", ">", after).orderBy("id").limit(limit),
+    );
+  }
+
   async taskOfMessage(messageKey: string): Promise<string | undefined> {
     return (await read(this.#db.selectFrom("messages").select("task_id").where("id", "=", messageKey)))[0]?.task_id;
   }

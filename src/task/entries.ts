@@ -153,6 +153,8 @@ export interface Opened {
   readonly extensions: readonly string[];
   /** Set if another agent's task created this one. That agent must be told how this task's content is protected. */
   readonly delegated?: true;
+  /** Set for a retry. `of` is the failed task, and `first` is the task that the owner's message made. */
+  readonly retry?: { readonly of: string; readonly first: string };
   /** The span of the call that made it, as a `traceparent`. */
   readonly trace?: string;
 }
@@ -211,9 +213,12 @@ export type Entry =
       readonly within?: string;
       /** For a call of a language model, a digest of the last message of its prompt. */
       readonly request?: string;
+      /** The step has not begun: a retry lets it run once more, even if it is not repeatable. */
+      readonly redo?: true;
+      readonly at?: number;
       readonly progress: number;
     }
-  | { readonly kind: "stepped"; readonly name: string; readonly result: StepResult }
+  | { readonly kind: "stepped"; readonly name: string; readonly result: StepResult; readonly at?: number }
   | { readonly kind: "parked"; readonly wait: Wait; readonly progress: number }
   | { readonly kind: "call"; readonly name: string; readonly state: CallState }
   /** These artifacts came from a callee that has completed, whether or not it marked their last chunks. */

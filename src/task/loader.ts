@@ -115,7 +115,14 @@ async function failDamagedTask(
       kinds: [],
     };
     await store
-      .commit({ task, queries: [...store.approvals.replace(id, []), store.webhooks.closeAll(id)] })
+      .commit({
+        task,
+        queries: [
+          ...store.approvals.replace(id, []),
+          store.notifications.keepOnly(id, []),
+          store.webhooks.closeAll(id),
+        ],
+      })
       .catch((error) => {
         if (!(error instanceof Conflict)) throw error;
       });

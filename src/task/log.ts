@@ -205,6 +205,10 @@ export class TaskLog {
       tenant: owner.tenant,
       requester: owner.user ?? "",
     }));
-    this.alongside(this.#store.approvals.replace(task_id, open));
+    const { approvals, notifications } = this.#store;
+    const opened = open.filter(({ id }) => !before?.some((earlier) => earlier.id === id));
+    this.alongside(approvals.replace(task_id, open));
+    if (before?.length) this.alongside([notifications.keepOnly(task_id, open)]);
+    this.alongside(notifications.add(opened, this.record.skill));
   }
 }

@@ -48,6 +48,8 @@ export interface StepRecord {
   readonly within?: string;
   /** Set for a call of a language model. */
   readonly request?: string;
+  /** A retry lets it run once more. */
+  readonly redo?: true;
   /** The number of the event that began it. */
   readonly began: number;
   /** Absent while the step runs. It stays absent if the step was interrupted. */
@@ -94,6 +96,8 @@ export class TaskRecord extends TaskSummary {
   /** How many holdings the task had when each request of the skill was allowed. It is kept only for `holds` rules. */
   judged: Map<string, number> | undefined;
   readonly overlaps: Overlap[] = [];
+  /** The resources that the skill has had to wait for. The details of those requests may describe them. */
+  waitedFor: Set<string> | undefined;
   worker = "";
   /** The number of crashes since the task last finished a step or parked. */
   crashes = 0;
@@ -224,6 +228,7 @@ export class TaskRecord extends TaskSummary {
           repeatable: entry.repeatable,
           within: entry.within,
           request: entry.request,
+          redo: entry.redo,
           began: this.seq,
         });
         this.progress = Math.max(this.progress, entry.progress);
@@ -235,6 +240,8 @@ export class TaskRecord extends TaskSummary {
         this.unread = undefined;
         this.progress = Math.max(this.progress, entry.progress);
         this.crashes = 0;
+        for (const { resource } of entry.wait.pending.flatMap(({ targets }) => targets))
+          this.waitedFor = (this.waitedFor ?? new Set<string>()).add(resource);
         if (entry.wait.refused) this.answers.get(entry.wait.question ?? inputQuestion)?.pop();
         break;
       case "call":

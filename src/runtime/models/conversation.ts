@@ -91,10 +91,14 @@ export async function earlierTurns(parts: LoopParts): Promise<Turn[]> {
     const found = new Map<TaskRecord, Turn[]>();
     let room = run.limits.conversationBytes;
     let loadedBytes = 0;
+    const retried = new Set<string>();
     for await (const task of loadTasks(run, wanted, fullDetail)) {
       loadedBytes += task.heldBytes + task.unloadedBytes;
       if (loadedBytes > run.limits.recordBytes) break;
       run.journal.checkMemory(loadedBytes);
+      // A retry has all the turns of the task that it continues.
+      if (task.opened.retry) retried.add(task.opened.retry.of);
+      if (retried.has(task.id)) continue;
       // A task that never ran has a message that the gates have not let through.
       if (task.targets === undefined || task.damaged) continue;
       const whole = await turnsOf(parts, task);

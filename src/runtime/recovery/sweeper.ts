@@ -48,11 +48,19 @@ export class Sweeper {
       host: { store },
       capacity,
     } = this.#runtime;
+    await this.#cancelRequested();
     const { others, next } = this.#suspects.separate(await this.#orphans());
     const hasRoom = (task: OwnedPosition): boolean => capacity.hasRoom(task);
     await this.#each(others, (log) => this.#recover(log, false), hasRoom);
     await this.#each(next ? [next] : [], (log) => this.#recover(log, true), hasRoom);
     await this.#each(await store.tasks.due(clock.now(), maxDue), (log) => this.#expire(log));
+  }
+
+  /** Cancels the local runs that an operator's command has asked to. */
+  async #cancelRequested(): Promise<void> {
+    const { runs, host } = this.#runtime;
+    if (runs.values().length > 0)
+      for (const taskId of await host.store.cancelRequests.all()) runs.get(taskId)?.cancel();
   }
 
   /** Finds the working tasks that nobody runs. It also stops each local run whose task another replica has taken over. */

@@ -224,7 +224,7 @@ export class Permissions {
   earlierTasks(): Promise<string[]> {
     const { store, log, record } = this.#run;
     const earlier = (): Promise<string[]> =>
-      store.tasks.earlier(log.owner, record.contextId, record.id, maxContextTasks);
+      store.tasks.earlier(log.owner, record.contextId, record.opened.retry?.first ?? record.id, maxContextTasks);
     return this.#run.journal.read(earlier);
   }
 

@@ -1,4 +1,5 @@
 import { context } from "@opentelemetry/api";
+import { clock } from "../../core/clock.js";
 import type { Check } from "../../core/decision.js";
 import { ownerKey } from "../../core/owner.js";
 import { UnsupportedValue } from "../../core/plain-data.js";
@@ -140,7 +141,7 @@ export class Steps {
       await this.#order.turnOf(name);
       return replayResult(this.#takeResult(recorded.result));
     }
-    if (recorded && !repeatable) throw run.control.fail(unknownOutcome(name));
+    if (recorded && !repeatable && !recorded.redo) throw run.control.fail(unknownOutcome(name));
     const objections = recheckAfterPolicyChange(run.policies.current, run.record, run.admission);
     if (objections.length > 0) throw this.#stopForPolicy(objections);
     if (!outer && run.control.isDraining) throw this.park({ kind: "handover" });
@@ -163,6 +164,7 @@ export class Steps {
       within: frame.outer?.name,
       request: frame.request,
       progress: run.journal.progressReports,
+      at: clock.now(),
     });
     await run.journal.commit();
 
@@ -196,7 +198,7 @@ export class Steps {
     run.journal.checkRecordRoom(bytes);
     // Until it is committed, the result is in memory three times: as a value, as text and as bytes.
     run.journal.checkMemory(3 * bytes);
-    run.log.addEntry({ kind: "stepped", name, result });
+    run.log.addEntry({ kind: "stepped", name, result, at: clock.now() });
     if (run.control.isStopping && !run.control.isGathering) run.journal.lateStep = name;
     await run.journal.commit();
     return replayResult(result, "error" in outcome ? outcome.error : undefined);
@@ -210,7 +212,9 @@ export class Steps {
   #keyPrefix(): string {
     const { id, opened, owner, skill, firstMessage } = this.#run.record;
     this.#prefix ??=
-      opened.format === undefined ? id : fingerprint([ownerKey(owner), skill, messageFingerprint(firstMessage)]);
+      opened.format === undefined
+        ? (opened.retry?.first ?? id)
+        : fingerprint([ownerKey(owner), skill, messageFingerprint(firstMessage)]);
     return this.#prefix;
   }
 

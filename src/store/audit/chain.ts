@@ -6,6 +6,7 @@ import { createHmac, type KeyObject } from "node:crypto";
 import type { Kysely } from "kysely";
 import type { AuditRecord } from "../../core/audit-record.js";
 import type { Tables } from "../schema.js";
+import { readCheckpoint } from "./checkpoint.js";
 
 /** The last record of a chain. Its MAC depends on every record before it. */
 export interface ChainHead {
@@ -36,7 +37,7 @@ export async function readHead(db: Kysely<Tables>, chain: number): Promise<Chain
     .where("chain", "=", chain)
     .orderBy("seq", "desc")
     .limit(1);
-  return (await last.executeTakeFirst()) ?? chainStart(chain);
+  return (await last.executeTakeFirst()) ?? (await readCheckpoint(db, chain)) ?? chainStart(chain);
 }
 
 export async function chainHas(db: Kysely<Tables>, { chain, seq, mac }: ChainHead): Promise<boolean> {

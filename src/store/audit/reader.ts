@@ -4,7 +4,11 @@ import type { Outcome } from "../../core/decision.js";
 import { firstIdAt } from "../../core/id.js";
 import type { StoreKeys } from "../keys.js";
 import type { Tables } from "../schema.js";
-import { type ChainHead, chainStart, link } from "./chain.js";
+import type { ChainHead } from "./chain.js";
+import { Chains, pageSize } from "./chains.js";
+import type { Cursor } from "./cursor.js";
+import { AuditFollower } from "./follower.js";
+import { type Verification, verifyChains } from "./verify.js";
 
 export interface AuditFilter {
   /** A decision id. */
@@ -19,21 +23,13 @@ export interface AuditFilter {
   readonly outcome?: Outcome;
 }
 
-export interface Verification {
-  readonly records: number;
-  readonly heads: readonly ChainHead[];
-  readonly problems: readonly string[];
-}
-
-const pageSize = 2000;
-const maxProblems = 100;
-
 /** Reads the audit log a page at a time, so that memory use stays constant and a running server is not blocked. */
 export class AuditReader {
   readonly #db: Kysely<Tables>;
-  readonly #keys: StoreKeys;
+  readonly #keys: StoreKeys | undefined;
 
-  constructor(db: Kysely<Tables>, keys: StoreKeys) {
+  /** Only `verify` needs the keys. */
+  constructor(db: Kysely<Tables>, keys?: StoreKeys) {
     this.#db = db;
     this.#keys = keys;
   }
@@ -56,53 +52,24 @@ export class AuditReader {
   }
 
   /** Checks every link, and that each head in `kept` is still in its chain. */
-  async verify(kept: readonly ChainHead[] = []): Promise<Verification> {
-    const heads: ChainHead[] = [];
-    const problems: string[] = [];
-    const unseen = new Set(kept);
-    let records = 0;
-    for (const { chain } of await this.#db.selectFrom("audit").select("chain").distinct().orderBy("chain").execute()) {
-      let head = chainStart(chain);
-      for await (const rows of this.#pages(chain)) {
-        for (const row of rows) {
-          const problem = this.#problemWith(head, row);
-          if (problem && problems.length < maxProblems) problems.push(`chain ${chain}: ${problem}`);
-          head = { chain, seq: row.seq, mac: row.mac };
-          for (const each of unseen)
-            if (each.chain === chain && each.seq === row.seq && each.mac === row.mac) unseen.delete(each);
-        }
-        records += rows.length;
-      }
-      heads.push(head);
-    }
-    for (const { chain, seq } of unseen)
-      problems.push(`chain ${chain}: the kept head, record ${seq}, is gone: the tail was cut`);
-    return { records, heads, problems };
+  verify(kept: readonly ChainHead[] = []): Promise<Verification> {
+    if (!this.#keys) throw new Error("Verifying the audit log takes its keys");
+    return verifyChains(new Chains(this.#db), this.#keys.audit, kept);
+  }
+
+  follow(after: Cursor, onGap: (description: string) => void): AuditFollower {
+    return new AuditFollower(this.#db, after, onGap);
   }
 
   close(): Promise<void> {
     return this.#db.destroy();
   }
-
-  async *#pages(chain: number): AsyncGenerator<Tables["audit"][]> {
-    const query = this.#db.selectFrom("audit").selectAll().where("chain", "=", chain).orderBy("seq").limit(pageSize);
-    let rows = await query.execute();
-    for (let last = rows.at(-1); last; last = rows.at(-1)) {
-      yield rows;
-      rows = await query.where("seq", ">", last.seq).execute();
-    }
-  }
-
-  #problemWith(before: ChainHead, row: Tables["audit"]): string | undefined {
-    if (row.seq !== before.seq + 1) return `records ${before.seq + 1} to ${row.seq - 1} were removed`;
-    if (link(this.#keys.audit, before, row.body).mac !== row.mac) return `record ${row.seq} was edited or moved`;
-    // Listing finds records by these columns, so a changed one could hide a record.
-    const { id, taskId = null } = JSON.parse(row.body) as AuditRecord;
-    return id === row.id && taskId === row.task_id ? undefined : `record ${row.seq} was filed under another id`;
-  }
 }
 
-function matches(record: AuditRecord, { caller, contextId, outcome }: AuditFilter): boolean {
+export function matches(record: AuditRecord, filter: AuditFilter): boolean {
+  const { id, taskId, since, until, caller, contextId, outcome } = filter;
+  if ((id !== undefined && record.id !== id) || (taskId !== undefined && record.taskId !== taskId)) return false;
+  if ((since && record.id < firstIdAt(since)) || (until && record.id >= firstIdAt(until))) return false;
   if (outcome !== undefined && record.outcome !== outcome) return false;
   if (contextId !== undefined && record.contextId !== contextId) return false;
   if (caller === undefined) return true;

@@ -81,6 +81,12 @@ export class FileTable {
     return { ...query.where("expires_at", "<=", time).compile(), locks: `file ${id}` };
   }
 
+  /** Deletes the uploads of these owners that no task holds. */
+  expireUnused(owners: readonly string[]): Query {
+    const unused = this.#db.updateTable("files").set({ expires_at: deleted }).where("expires_at", ">", deleted);
+    return unused.where("uploaded", "=", 1).where("owner", "in", owners).compile();
+  }
+
   /** Makes the file go when the task goes. */
   link(taskId: string, id: string): Query {
     return this.#db

@@ -98,10 +98,12 @@ async function write(client: pg.PoolClient, { statements, queries, auditHead }: 
 }
 
 async function endsChain(client: pg.PoolClient, { chain, seq, mac }: ChainHead): Promise<boolean> {
-  const { rows } = await client.query("select mac from audit where chain = $1 and seq >= $2 order by seq limit 2", [
-    chain,
-    seq,
-  ]);
+  // Retention may have replaced the chain's last record with a checkpoint.
+  const { rows } = await client.query(
+    `(select mac from audit where chain = $1 and seq >= $2 order by seq limit 2)
+      union all select mac from audit_checkpoints where chain = $1 and seq >= $2`,
+    [chain, seq],
+  );
   return rows.length <= 1 && (rows[0]?.mac ?? "") === mac;
 }
 

@@ -9,7 +9,7 @@ export function statementsOf(db: Database): LRUCache<string, Statement> {
   return new LRUCache<string, Statement>({ max: 200, memoMethod: (sql) => db.prepare(sql) });
 }
 
-/** Returns the function that writes a batch in one transaction. With one writer, the audit chain's head needs no check. */
+/** Returns the function that writes a batch in one transaction. */
 export function batchWriter(db: Database): (batch: Batch) => Reply {
   const statements = statementsOf(db);
 
@@ -32,6 +32,8 @@ export function batchWriter(db: Database): (batch: Batch) => Reply {
       if (!refusal) statements.memo("commit").run();
       return { refusal };
     } catch (error) {
+      // Two of the operator's commands were adding to their chain at once. A server is the only writer of its own.
+      if (String(error).includes("UNIQUE constraint failed: audit.chain")) return { refusal: "audit head" };
       return { error: String(error) };
     } finally {
       if (db.inTransaction) statements.memo("rollback").run();

@@ -1,5 +1,6 @@
 import { closeSync, mkdirSync, openSync, realpathSync } from "node:fs";
 import { dirname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
 import Database from "better-sqlite3";
 import {
@@ -14,9 +15,14 @@ import {
 } from "kysely";
 import { newId } from "../../core/id.js";
 import { packageFile } from "../../core/manifest.js";
+import { repeat } from "../../core/repeat.js";
 import type { Batch, Driver, Refusal } from "../driver.js";
 import type { Tables } from "../schema.js";
 import { batchWriter, type Reply, statementsOf } from "./batches.js";
+
+/** How often a server's streams look for changes that an operator's command has made. */
+const reviewMs = 2000;
+const purgeAttempts = 20;
 
 /**
  * Queues requests for the connection, so that only one at a time waits on Kysely's lock. That lock wakes all its
@@ -74,11 +80,34 @@ export function openSqlite(file: string): Driver {
   return driverOf(database, startWriter(file), lock);
 }
 
+/** For an operator's command. It takes no lock of its own: SQLite's write lock orders its transactions with the server's. */
+export function openSqliteBeside(file: string): Driver {
+  const database = new Database(file, { fileMustExist: true, timeout: 30_000 });
+  database.pragma("synchronous = FULL");
+  database.pragma("secure_delete = ON");
+  return { ...driverOf(database, writerIn(database)), purge: () => emptyWriteAheadLog(database) };
+}
+
+/** The log keeps old copies of the pages that a deletion has cleared. */
+async function emptyWriteAheadLog(database: Database.Database): Promise<boolean> {
+  // The server cannot write while this waits for readers, so each attempt is short.
+  database.pragma("busy_timeout = 250");
+  for (let attempt = 0; attempt < purgeAttempts; attempt++) {
+    if (database.pragma("wal_checkpoint(TRUNCATE)", { simple: true }) === 0) return true;
+    await sleep(250);
+  }
+  return false;
+}
+
 /** A store that ends with its process, for tests. With no disk to wait for, it needs no thread. */
 export function openInMemory(): Driver {
   const database = new Database(":memory:");
+  return driverOf(database, writerIn(database));
+}
+
+function writerIn(database: Database.Database): Pick<Driver, "commit" | "close"> {
   const write = batchWriter(database);
-  return driverOf(database, { commit: async (batch) => refusalOf(write(batch)), close: async () => {} });
+  return { commit: async (batch) => refusalOf(write(batch)), close: async () => {} };
 }
 
 function refusalOf(reply: Reply): Refusal | undefined {
@@ -102,12 +131,16 @@ function driverOf(
       void (await writer.commit({ statements: [], queries: [{ sql, parameters }] })),
     responds: () => true,
     // The lock makes this the only replica, so every other worker is dead.
-    join: async () => ({
+    join: async (listener) => ({
       worker,
       slot: 0,
       gone: async (workers) => workers.filter((each) => each !== worker),
       notify: () => {},
-      leave: async () => {},
+      leave: repeat(
+        reviewMs,
+        async () => listener.onNoticesLost(),
+        () => {},
+      ),
     }),
     async close(): Promise<void> {
       await writer.close();

@@ -65,7 +65,7 @@ describe.skipIf(!hasPostgres)("PostgreSQL", () => {
     expect(await stores[0].lists.total(sam, { states: [completed] })).toBe(200);
 
     await Promise.all(
-      stores.map((store) => store.commit({ queries: store.expiry.remove(ids.slice(50), ids, store.replica.slot) })),
+      stores.map((store) => store.commit({ queries: store.expiry.remove(ids.slice(50), store.replica.slot) })),
     );
     expect(await stores[0].lists.total(sam, { states: [completed] })).toBe(50);
     const audit = new AuditReader(await openReadOnly(locationOf(url)), keys);

@@ -1,0 +1,60 @@
+import type { KeyObject } from "node:crypto";
+import type { AuditRecord } from "../../core/audit-record.js";
+import { type ChainHead, chainStart, link } from "./chain.js";
+import type { AuditRow, Chains } from "./chains.js";
+import { type Checkpoint, sealOf } from "./checkpoint.js";
+
+export interface Verification {
+  readonly records: number;
+  /** How many records retention has deleted. */
+  readonly expired: number;
+  readonly heads: readonly ChainHead[];
+  readonly problems: readonly string[];
+  /** The kept heads that could not be checked, because retention has deleted their records. */
+  readonly expiredHeads: readonly ChainHead[];
+}
+
+const maxProblems = 100;
+
+/** Says what is wrong with a record or a checkpoint that comes after `before`, if anything is. */
+export function problemWith(key: KeyObject, before: ChainHead, row: AuditRow | Checkpoint): string | undefined {
+  if ("seal" in row) return sealOf(key, row) === row.seal ? undefined : `the checkpoint at record ${row.seq} is forged`;
+  if (row.seq !== before.seq + 1) return `records ${before.seq + 1} to ${row.seq - 1} were removed`;
+  if (link(key, before, row.body).mac !== row.mac) return `record ${row.seq} was edited or moved`;
+  // Listing finds records by these columns, so a changed one could hide a record.
+  const { id, taskId = null } = JSON.parse(row.body) as AuditRecord;
+  return id === row.id && taskId === row.task_id ? undefined : `record ${row.seq} was filed under another id`;
+}
+
+/** Checks every link, and that each head in `kept` is still in its chain. */
+export async function verifyChains(chains: Chains, key: KeyObject, kept: readonly ChainHead[]): Promise<Verification> {
+  const heads: ChainHead[] = [];
+  const problems: string[] = [];
+  const expiredHeads: ChainHead[] = [];
+  const unseen = new Set(kept);
+  let [records, expired] = [0, 0];
+  for (const chain of await chains.numbers()) {
+    let head = chainStart(chain);
+    for await (const row of chains.from(chain, 0)) {
+      const problem = problemWith(key, head, row);
+      if (problem && problems.length < maxProblems) problems.push(`chain ${chain}: ${problem}`);
+      if ("seal" in row) expired += row.seq - head.seq;
+      else records++;
+      for (const each of unseen) {
+        if (each.chain !== chain) continue;
+        if (each.seq === row.seq && each.mac === row.mac) unseen.delete(each);
+        else if ("seal" in row && each.seq > head.seq && each.seq < row.seq && unseen.delete(each))
+          expiredHeads.push(each);
+      }
+      head = { chain, seq: row.seq, mac: row.mac };
+    }
+    heads.push(head);
+    // No link covers a record that lies before the start of its chain, and listing would still show it.
+    const start = (await chains.checkpoint(chain))?.seq ?? 0;
+    const [first] = await chains.page(chain, Number.MIN_SAFE_INTEGER, 1);
+    if (first && first.seq <= start) problems.push(`chain ${chain}: record ${first.seq} lies before the chain's start`);
+  }
+  for (const { chain, seq } of unseen)
+    problems.push(`chain ${chain}: the kept head, record ${seq}, is gone: the tail was cut`);
+  return { records, expired, heads, problems, expiredHeads };
+}
