@@ -6,6 +6,7 @@ import { decisions, review } from "./decisions.js";
 import * as journeys from "./journeys.js";
 import { reads, startUp } from "./large-store.js";
 import { soak, subscriptions } from "./memory.js";
+import { modelLoops } from "./models.js";
 import * as strain from "./strain.js";
 
 export interface Row {
@@ -38,6 +39,7 @@ export const rows: Readonly<Record<string, Row>> = {
   trickle: { about: "a stream whose chunks come one at a time", run: journeys.trickle },
   burst: { about: "5,000 reads at once", run: journeys.burst },
   steps: { about: "tasks of 100 and 1,000 steps", run: journeys.steps },
+  models: { about: "a language model's tool loop, to 200 turns", run: modelLoops },
   "step-up": { about: "parking for a better token", run: journeys.stepUp },
   approval: { about: "parking for an approver", run: journeys.approval },
   webhooks: { about: "tasks with a webhook", run: journeys.webhooks },
