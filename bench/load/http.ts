@@ -28,6 +28,27 @@ async function pathOf(client: Client, binding: HttpBinding): Promise<string> {
   return binding === "JSONRPC" ? pathname : `${pathname.replace(/\/$/, "")}/message:send`;
 }
 
+/** The same call as `httpEchoCalls` makes on JSON-RPC, in A2A 0.3. */
+export async function v03EchoCalls(rig: Rig, server: Server): Promise<Operation> {
+  const clients = range(connectionCount).map(() => connectHttp(rig, server));
+  const path = await pathOf(clients[0] as Client, "JSONRPC");
+  return async (n, lane) => {
+    const data = inputOf(n);
+    const parts = [{ kind: "data", data }];
+    const message = { kind: "message", messageId: randomUUID(), role: "user", parts, metadata: { skillId: "echo" } };
+    const { body } = await (clients[lane] as Client).request({
+      method: "POST",
+      path,
+      headers: { "content-type": "application/json", authorization: `Bearer ${rig.tokenOf(n)}` },
+      body: JSON.stringify({ jsonrpc: "2.0", id: n, method: "message/send", params: { message } }),
+    });
+    const text = await body.text();
+    const task = JSON.parse(text).result;
+    equal(task?.status.state, "completed", text);
+    equal(task.artifacts[0].parts[0].text, data.text);
+  };
+}
+
 export async function httpEchoCalls(rig: Rig, server: Server, binding: HttpBinding): Promise<Operation> {
   const clients = range(connectionCount).map(() => connectHttp(rig, server));
   const path = await pathOf(clients[0] as Client, binding);

@@ -4,7 +4,7 @@ import { figure } from "../figures.js";
 import { echoCalls, streamCalls } from "../load/calls.js";
 import { compare, Entrant, ratios } from "../load/compare.js";
 import { GrpcClient } from "../load/grpc.js";
-import { type HttpBinding, httpEchoCalls } from "../load/http.js";
+import { type HttpBinding, httpEchoCalls, v03EchoCalls } from "../load/http.js";
 import { atLeast, atMost, flat, type Report, type Run, under } from "../report.js";
 import { configure, startAssembled, startBare, startOurs } from "../rig/contenders.js";
 import { startPostgres } from "../rig/postgres.js";
@@ -82,6 +82,18 @@ export function httpCalls(work: string, binding: HttpBinding): Run {
     report.goal({ work: `${work}, CPU against the bare SDK`, samples: ratios(ours.cpu, bare.cpu), ...likeTheBareSdk });
     await countEvidence(report, work, server, ours.calls);
   };
+}
+
+export async function v03Calls(rig: Rig, report: Report): Promise<void> {
+  const work = "A2A 0.3 call";
+  const [server, peer] = [await startOurs(rig), await startOurs(rig)];
+  const earlier = new Entrant(work, server, await v03EchoCalls(rig, server));
+  const current = new Entrant("A2A 1.0 call on JSON-RPC", peer, await httpEchoCalls(rig, peer, "JSONRPC"));
+  await compare(rig, [earlier, current]);
+  report.loads([earlier, current]);
+  const samples = ratios(earlier.cpu, current.cpu);
+  report.goal({ work: `${work}, CPU against a 1.0 call`, samples, unit: "×", must: atMost(1.1, "×") });
+  await countEvidence(report, work, server, earlier.calls);
 }
 
 export async function postgresCalls(rig: Rig, report: Report): Promise<void> {

@@ -1,5 +1,5 @@
 import type { Run } from "../report.js";
-import { blockingCalls, httpCalls, postgresCalls, streams } from "./calls.js";
+import { blockingCalls, httpCalls, postgresCalls, streams, v03Calls } from "./calls.js";
 import { auditCommands, commandStarts } from "./commands.js";
 import { consolePages } from "./console.js";
 import { decisions, review } from "./decisions.js";
@@ -24,6 +24,7 @@ export const rows: Readonly<Record<string, Row>> = {
     byDefault: true,
     run: httpCalls("JSON-RPC call", "JSONRPC"),
   },
+  v03: { about: "an A2A 0.3 call, beside a 1.0 call on JSON-RPC", run: v03Calls },
   rest: { about: "a REST call, beside the bare SDK", byDefault: true, run: httpCalls("REST call", "HTTP+JSON") },
   postgres: { about: "calls on PostgreSQL, beside the assembled SDK (needs initdb and postgres)", run: postgresCalls },
   reads: { about: "GetTask and ListTasks with 1,000,000 tasks stored", run: reads },

@@ -1,17 +1,26 @@
 import { resolve } from "node:path";
 import type { Command } from "commander";
+import type { CallerFlags } from "./calling/flags.js";
 import { jsonOption } from "./options.js";
-import { example, type JsonFlag, say, sayJson } from "./output.js";
+import { example, say, sayJson, UsageError } from "./output.js";
 import { shellQuote } from "./shell.js";
 
 export function addInit(program: Command): void {
   program
     .command("init")
     .description("write a small agent with its configuration, policy and tests; it overwrites nothing")
-    .argument("<dir>", "the folder, which is made if need be")
+    .argument("[dir]", "the folder, which is made if need be; with --guard, this folder by default")
+    .option("--guard <url>", "write a guard for the agent at this address, from its card")
+    .option("--ca <file>", "with --guard, the CAs to trust (WARDEN_CA)")
+    .option("--cert <file>", "with --guard, a client certificate, if the card needs one (WARDEN_CERT)")
+    .option("--key <file>", "its key (WARDEN_KEY)")
+    .option("--workload <uri>", "with --guard, the identity that the agent's certificate must have")
+    .option("--signer <file>", "with --guard, a JWKS file; one of its keys must have signed the card")
     .addOption(jsonOption())
-    .addHelpText("after", example("warden init my-agent"))
-    .action(async (dir: string, flags: JsonFlag) => {
+    .addHelpText("after", example("warden init my-agent", "warden init my-guard --guard http://localhost:9000"))
+    .action(async (dir: string | undefined, flags: CallerFlags & { guard?: string }) => {
+      if (flags.guard !== undefined) return (await import("./init-guard.js")).initGuard(dir ?? ".", flags.guard, flags);
+      if (dir === undefined) throw new UsageError("Name the folder to write, as in `warden init my-agent`.");
       const { scaffold, scripts } = await import("../dev/scaffold.js");
       const { written, kept } = await scaffold(dir);
       if (flags.json) return sayJson({ written, kept });

@@ -23,10 +23,10 @@ async function withKeys(
 }
 
 async function rotate(file: KeyFile, folder: string): Promise<CardKey[]> {
-  const { maxSignatures } = await import("../protocol/card-signature.js");
+  const { maxKeys } = await import("../protocol/card-signature.js");
   if (!existsSync(file.cardKeysFile(folder))) return file.openCardKeys(folder);
   const keys = [...file.readCardKeys(folder), file.newCardKey()];
-  if (keys.length > maxSignatures) throw new UsageError(`There are ${maxSignatures} keys already; retire one first`);
+  if (keys.length > maxKeys) throw new UsageError(`There are ${maxKeys} keys already; retire one first`);
   file.writeCardKeys(folder, keys);
   return keys;
 }

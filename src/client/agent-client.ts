@@ -4,12 +4,20 @@ import type { ArtifactSchemas } from "../core/schemas.js";
 import { violationsOf } from "../core/violations.js";
 import type { AgentCard, Message, Part, Task } from "../gen/lf/a2a/v1/a2a.js";
 import type { Approval } from "../gen/warden/v1/approvals.js";
-import { contentOf } from "../protocol/parts.js";
+import { answerInWords, type Words } from "./answer-text.js";
 import { Approvals, type DecideOptions } from "./approvals.js";
 import { hasReason, Undelivered } from "./call-error.js";
 import type { CallOptions, Connection } from "./connection.js";
 import { Conversation, type ConversationOptions, type Credentials, steppedUp } from "./conversation.js";
-import { artifactValues, type Envelope, filePart, type InputFile, inputPart, userMessage } from "./messages.js";
+import {
+  artifactValues,
+  type Envelope,
+  filePart,
+  type InputFile,
+  inputPart,
+  replyValue,
+  userMessage,
+} from "./messages.js";
 import { listTasks, type TaskFilter } from "./pages.js";
 import { RemoteTask } from "./remote-task.js";
 import { withRetries } from "./tries.js";
@@ -32,13 +40,13 @@ export interface SkillOptions extends ConversationOptions, Omit<Envelope, "skill
 }
 
 /** The result of a completed call. */
-export interface Result<Artifacts extends ArtifactSchemas = Record<never, StandardSchemaV1>> {
-  /** The artifacts by name. A streamed artifact is joined into one value. */
+export interface Result<Artifacts extends ArtifactSchemas = Record<never, StandardSchemaV1>> extends Words {
+  /** The artifacts by name. A streamed artifact is joined into one value, and a second `chart` is `chart (2)`. */
   readonly artifacts: { [Name in keyof Artifacts]: StandardSchemaV1.InferOutput<Artifacts[Name]> } & Record<
     string,
     unknown
   >;
-  /** The content of the agent's reply, if it answered with a message instead of artifacts. */
+  /** The content of the agent's reply, if it answered with a message or closed its task with one. */
   readonly reply: unknown;
   /** Pass this to a later call to continue the same conversation. */
   readonly contextId: string;
@@ -270,10 +278,12 @@ export class AgentClient {
       const { task, reply } = remote;
       if (task?.metadata?.withheld === true) throw withheldError(task);
       const artifacts = await artifactValues(task?.artifacts ?? [], contract.artifacts);
+      const closing = reply ?? task?.status.message;
       return {
+        ...answerInWords(task?.artifacts ?? [], closing),
         artifacts: artifacts as Result<Artifacts>["artifacts"],
         // If a reply had to wait for a proof, the server made a task and put the answer in the artifact `reply`.
-        reply: reply ? contentOf(reply.parts) : artifacts.reply,
+        reply: reply ? replyValue(reply) : (artifacts.reply ?? (closing && replyValue(closing))),
         contextId: (task ?? reply)?.contextId ?? "",
         task,
       };

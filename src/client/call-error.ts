@@ -73,3 +73,16 @@ export function isReason(text: unknown): text is Reason {
 export function invalidResponse(message: string, details?: ErrorDetails): WardenError {
   return new WardenError("INVALID_AGENT_RESPONSE", message, details);
 }
+
+/** An answer that cannot be understood. The message names the field, and quotes nothing that the agent sent. */
+export class Unreadable extends WardenError {}
+
+export function unreadable(message: string, details?: ErrorDetails): Unreadable {
+  return new Unreadable("INVALID_AGENT_RESPONSE", message, details);
+}
+
+/** Adds the agent's address to an `Unreadable` error, and returns any other error unchanged. */
+export function namingPeer(address: string, error: unknown): unknown {
+  if (!(error instanceof Unreadable) || error.details.metadata?.peer) return error;
+  return unreadable(`${error.message}, from ${address}`, { ...error.details, metadata: { peer: address } });
+}

@@ -2,12 +2,15 @@
 import type { JSONWebKeySet } from "jose";
 import { messageOf } from "../core/errors.js";
 import type { AgentCard } from "../gen/lf/a2a/v1/a2a.js";
-import { cardCodec, cardPath, verifyCard } from "../protocol/card-signature.js";
+import { readCard } from "../protocol/card-reader.js";
+import { cardPath, verifyCard } from "../protocol/card-signature.js";
 import { hasReason, invalidResponse, undelivered } from "./call-error.js";
 import { bodyText, connectionError, type HttpResponse, httpDispatcher, parseJson } from "./http.js";
 import { httpError } from "./http-errors.js";
 import type { LinkTls } from "./link.js";
 
+/** Where cards were before A2A 0.3. Many 0.3 agents still have theirs there alone. */
+const earlierCardPath = "/.well-known/agent.json";
 const maxCardBytes = 4 * 1024 * 1024;
 const fetchTimeoutMs = 10_000;
 const defaultCacheSeconds = 300;
@@ -66,7 +69,13 @@ export class CardSource {
     try {
       const headers = { accept: "application/json", "a2a-version": "1.0", "if-none-match": cached?.etag };
       const signal = AbortSignal.timeout(fetchTimeoutMs);
-      const response = await dispatcher.request({ origin, path: pathname + search, method: "GET", headers, signal });
+      const get = (path: string): Promise<HttpResponse> =>
+        dispatcher.request({ origin, path: path + search, method: "GET", headers, signal });
+      let response = await get(pathname);
+      if (response.statusCode === 404 && pathname.endsWith(cardPath)) {
+        await response.body.dump();
+        response = await get(pathname.replace(cardPath, earlierCardPath));
+      }
       const card = cached && response.statusCode === 304 ? cached.card : await this.#read(response);
       this.#cached = { card, etag: response.headers.etag?.toString() };
       this.#freshUntil = Date.now() + freshSeconds(response) * 1000;
@@ -88,7 +97,7 @@ export class CardSource {
       throw httpError({ message: `${this.url} answered HTTP ${statusCode}, not a card` }, response);
     try {
       const json = parseJson(text);
-      return this.#signer ? await verifyCard(json, this.#signer) : cardCodec.fromJson(json);
+      return this.#signer ? await verifyCard(json, this.#signer) : readCard(json);
     } catch (error) {
       throw invalidResponse(`The card at ${this.url} is refused: ${messageOf(error)}`);
     }

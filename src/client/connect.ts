@@ -31,7 +31,10 @@ interface CredentialOptions {
 
 export interface AddressOptions
   extends CredentialOptions,
-    Pick<ConnectionSettings, "workload" | "hosts" | "binding" | "onceOnly" | "tries" | "timeoutSeconds"> {
+    Pick<
+      ConnectionSettings,
+      "workload" | "hosts" | "binding" | "extensions" | "onceOnly" | "tries" | "timeoutSeconds"
+    > {
   /** The path of a JWKS file. One of its keys must have signed the card. */
   readonly signer?: string;
   readonly registry?: undefined;

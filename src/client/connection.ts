@@ -4,7 +4,7 @@
  *   const connection = new Connection({ url: "https://legal.acme.test", tls: { ca, cert, key } });
  *   const task = await connection.get({ id }, { token, signal, context });
  *
- * Each call is tried once, on gRPC if the card offers it and otherwise on the next binding that can be reached.
+ * Each call is tried once, on the first of the card's interfaces that can be reached.
  * It throws a `WardenError`, which is `Undelivered` if nothing was sent; an aborted call throws its signal's reason.
  * To follow a task with retries, see `RemoteTask`; to retry a `get` or `cancel`, `retried`.
  */
@@ -16,11 +16,12 @@ import type { Approval, DecideRequest, ListApprovalsResponse } from "../gen/ward
 import { isLoopback } from "../network/addresses.js";
 import { type Conventions, conventionsOf } from "../protocol/conventions.js";
 import { type OperationName, operations } from "../protocol/operations.js";
-import { hasReason, invalidResponse, Undelivered, undelivered } from "./call-error.js";
+import { extensionsHeader } from "../protocol/versions.js";
+import { hasReason, namingPeer, Undelivered, undelivered, unreadable } from "./call-error.js";
 import { CardSource, cardUrlOf } from "./card-source.js";
 import type { Binding, Headers } from "./link.js";
 import { Links } from "./links.js";
-import { type Route, routesOf } from "./routes.js";
+import { offersOnlyV03, type Route, routesOf } from "./routes.js";
 import { TimedOut, unlessAborted, unlessWithdrawn, withinTimeout } from "./timeouts.js";
 import type { TlsSource } from "./tls-source.js";
 import type { TokenSource } from "./tokens.js";
@@ -37,7 +38,7 @@ export interface ConnectionSettings {
   readonly hosts?: readonly string[];
   /**
    * Restricts the client to one binding.
-   * @defaultValue gRPC first, then the other bindings in the card's order
+   * @defaultValue every binding, in the card's order
    */
   readonly binding?: Binding;
   /**
@@ -56,9 +57,11 @@ export interface ConnectionSettings {
    * @defaultValue 60
    */
   readonly timeoutSeconds?: number;
+  /** The URIs of the extensions to ask for with every call. An agent refuses a call that lacks one that it requires. */
+  readonly extensions?: readonly string[];
   /** The agent's retirement date. From that time on, every call is refused. */
   readonly retires?: Date;
-  /** Allows plain http to a loopback `url`. Only registry entries set this. No token is sent over plain http. */
+  /** Allows plain http to a loopback `url`. It is for agents in a registry. No token is sent over plain http. */
   readonly sidecar?: boolean;
 }
 
@@ -91,6 +94,8 @@ export interface AgentDescription {
   /** Whether the agent runs each `messageId` only once, so that a message may be resent. */
   readonly onceOnly: boolean;
   readonly streams: boolean;
+  /** Whether the card offers nothing newer than A2A 0.3. */
+  readonly isV03?: boolean;
 }
 
 type Request<T> = Omit<T, "tenant">;
@@ -102,6 +107,7 @@ export const defaultTimeoutSeconds = 60;
 const demotedMs = 60_000;
 
 export class Connection {
+  readonly url: string;
   readonly tries: number;
   readonly #settings: ConnectionSettings;
   readonly #links: Links;
@@ -115,6 +121,7 @@ export class Connection {
     const url = URL.canParse(address) ? cardUrlOf(address) : undefined;
     if (!url || !(url.protocol === "https:" || (sidecar && url.protocol === "http:" && isLoopback(url))))
       throw new TypeError(`An agent's address must be an https:// URL, not "${address}"`);
+    this.url = address;
     this.tries = tries;
     this.#settings = settings;
     this.#links = new Links(tls, workload);
@@ -135,6 +142,7 @@ export class Connection {
       verified: signer !== undefined,
       onceOnly: onceOnly || conventions?.onceOnly === true,
       streams: card.capabilities?.streaming === true,
+      isV03: offersOnlyV03(card),
     };
     return this.#described;
   }
@@ -194,7 +202,7 @@ export class Connection {
     const responses: T[] = [];
     for await (const response of this.#call<T>(operation, request, options, blocks))
       if (responses.push(response) > 1) break;
-    if (responses.length !== 1) throw invalidResponse("The agent did not give exactly one answer");
+    if (responses.length !== 1) throw namingPeer(this.url, unreadable("The agent did not give exactly one answer"));
     return responses[0] as T;
   }
 
@@ -207,7 +215,7 @@ export class Connection {
     const { signal, token: source } = options;
     const routes = this.#orderRoutes(await this.routes(signal), operation);
     const token = await unlessWithdrawn(this.#token(options), options.withdrawn);
-    const headers: Record<string, string> = { "a2a-version": "1.0" };
+    const headers: Record<string, string> = {};
     for (const [name, value] of Object.entries(options.headers ?? {})) headers[name.toLowerCase()] = value;
     propagation.inject(options.context ?? traceContext.active(), headers);
     if (token !== undefined) headers.authorization = `Bearer ${token}`;
@@ -218,12 +226,16 @@ export class Connection {
       signal?.throwIfAborted();
       const link = this.#links.to(route);
       try {
-        const exchange = link.start(operation, { ...request, tenant: route.tenant }, headers);
+        const exchange = link.start(
+          operation,
+          { ...request, tenant: route.tenant },
+          { ...this.#headersFor(route), ...headers },
+        );
         return yield* withinTimeout(exchange, ms, signal) as AsyncGenerator<T>;
       } catch (error) {
         if (token && typeof source === "object" && hasReason(error, "UNAUTHENTICATED")) source.forget?.(token);
         if (error instanceof TimedOut || error instanceof Undelivered) this.#links.drop(link);
-        if (!(error instanceof Undelivered)) throw error;
+        if (!(error instanceof Undelivered)) throw namingPeer(this.url, error);
         this.#demotedUntil.set(route.url.href, Date.now() + demotedMs);
         failure ??= error;
       }
@@ -233,6 +245,11 @@ export class Connection {
     throw (
       failure ?? new Undelivered("UNSUPPORTED_OPERATION", "Approvals need gRPC or REST, and only JSON-RPC is available")
     );
+  }
+
+  #headersFor({ version }: Route): Headers {
+    const extensions = this.#settings.extensions?.join();
+    return { "a2a-version": version, ...(extensions && { [extensionsHeader[version]]: extensions }) };
   }
 
   #orderRoutes(offered: readonly Route[], operation: OperationName): readonly Route[] {

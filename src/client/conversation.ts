@@ -5,7 +5,7 @@ import { textPart } from "../protocol/parts.js";
 import { State } from "../protocol/states.js";
 import { hasReason, Undelivered } from "./call-error.js";
 import type { CallOptions } from "./connection.js";
-import { inputPart, userMessage } from "./messages.js";
+import { answerPart, userMessage } from "./messages.js";
 import type { RemoteTask } from "./remote-task.js";
 import { TaskError } from "./task-error.js";
 import type { KnownTask, TaskEvent } from "./task-fold.js";
@@ -120,7 +120,7 @@ export class Conversation {
     // A question that is withheld cannot be read, so it is not answered.
     const answer =
       state === State.inputRequired && !task.metadata?.withheld ? await this.#options.answer?.(question) : undefined;
-    const part = answer === undefined ? undefined : inputPart(answer);
+    const part = answer === undefined ? undefined : answerPart(question, answer);
     const turn = JSON.stringify([state, question, part]);
     this.#repeats = turn === this.#lastTurn ? this.#repeats + 1 : 0;
     this.#lastTurn = turn;

@@ -48,7 +48,13 @@ function byJsonRpcCode(code: number | undefined): string | undefined {
 
 /** `error` is the `error` member of the response body, if there is one. */
 export function httpError(error: unknown, { statusCode, headers }: HttpResponse): WardenError {
-  const { code, status, message, data, details = data ?? [] } = wireError.parse(error);
+  const {
+    code,
+    status,
+    message,
+    data,
+    details = data ?? [],
+  } = wireError.parse(typeof error === "string" ? { message: error } : error);
   const info = details.find(({ reason }) => reason !== undefined);
   const reason = [info?.reason, byJsonRpcCode(code), status, byHttpStatus[statusCode]].find(isReason) ?? "INTERNAL";
   const delay = details.find(({ retryDelay }) => retryDelay)?.retryDelay ?? headers["retry-after"];

@@ -1,11 +1,14 @@
 /** The JSON-RPC and REST bindings. */
 
 import { createParser } from "eventsource-parser";
-import { messageOf } from "../core/errors.js";
-import { isJsonObject, type JsonObject } from "../core/json.js";
+import { messageOf, WardenError } from "../core/errors.js";
+import { isJsonObject, type Json, type JsonObject } from "../core/json.js";
+import { readCard } from "../protocol/card-reader.js";
 import { type OperationName, operations, restBindings } from "../protocol/operations.js";
-import { type JsonCodec, jsonCodec } from "../protocol/proto-json.js";
-import { invalidResponse } from "./call-error.js";
+import { jsonCodec } from "../protocol/proto-json.js";
+import { v03Methods } from "../protocol/v03/methods.js";
+import { unreadable } from "./call-error.js";
+import { mendAnswer } from "./dialects.js";
 import { bodyText, connectionError, type HttpResponse, httpDispatcher, parseJson } from "./http.js";
 import { httpError } from "./http-errors.js";
 import { type Link, type LinkTls, maxResponseBytes } from "./link.js";
@@ -17,8 +20,15 @@ interface HttpRequest {
   readonly body?: string;
 }
 
-function jsonRpcRequest({ pathname, search }: URL, method: string, params: JsonObject): HttpRequest {
-  return { method: "POST", path: pathname + search, body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params }) };
+function v03Call(name: OperationName, request: JsonObject): object {
+  const { method, writeParams } = v03Methods.find(({ operation }) => operation === name) ?? {};
+  if (writeParams) return { method, params: writeParams(request) };
+  throw new WardenError("UNSUPPORTED_OPERATION", `The agent speaks A2A 0.3, which has no ${operations[name].method}`);
+}
+
+function jsonRpcRequest({ url, version }: Route, name: OperationName, params: JsonObject): HttpRequest {
+  const call = version === "0.3" ? v03Call(name, params) : { method: operations[name].method, params };
+  return { method: "POST", path: url.pathname + url.search, body: JSON.stringify({ jsonrpc: "2.0", id: 1, ...call }) };
 }
 
 function restRequest({ pathname }: URL, name: OperationName, { tenant, id, ...fields }: JsonObject): HttpRequest {
@@ -35,9 +45,10 @@ async function* eventsOf({ body }: HttpResponse): AsyncGenerator<string> {
   const events: string[] = [];
   const parser = createParser({
     maxBufferSize: maxResponseBytes,
-    onEvent: ({ data }) => data && events.push(data),
+    // Servers that grew out of a model's API end their streams with `[DONE]`, and some send named keep-alive events.
+    onEvent: ({ event, data }) => data && data !== "[DONE]" && event !== "ping" && events.push(data),
     onError({ type }): void {
-      if (type === "max-buffer-size-exceeded") throw invalidResponse(`An event passes ${maxResponseBytes} bytes`);
+      if (type === "max-buffer-size-exceeded") throw unreadable(`An event passes ${maxResponseBytes} bytes`);
     },
   });
   const decoder = new TextDecoder();
@@ -45,9 +56,23 @@ async function* eventsOf({ body }: HttpResponse): AsyncGenerator<string> {
     parser.feed(decoder.decode(chunk, { stream: true }));
     yield* events.splice(0);
   }
+  // The body has ended properly, so a last event with no blank line after it is whole.
+  parser.feed("\n\n");
+  yield* events;
 }
 
-function parseResponse(text: string, response: HttpResponse, codec: JsonCodec<unknown>, isJsonRpc: boolean): unknown {
+function readerOf(typeName: string): (json: Json) => unknown {
+  if (typeName === "lf.a2a.v1.AgentCard") return readCard;
+  const { fromJson } = jsonCodec(typeName);
+  return (json) => fromJson(mendAnswer(typeName, json));
+}
+
+function parseResponse(
+  text: string,
+  response: HttpResponse,
+  read: (json: Json) => unknown,
+  isJsonRpc: boolean,
+): unknown {
   const refused = response.statusCode >= 300;
   let json: unknown;
   try {
@@ -59,22 +84,24 @@ function parseResponse(text: string, response: HttpResponse, codec: JsonCodec<un
   const { error, result } = isJsonObject(json) ? json : ({} as JsonObject);
   if (refused || error) throw httpError(error, response);
   try {
-    return codec.fromJson(isJsonRpc ? result : json);
+    // Some JSON-RPC servers stream their events with no envelope.
+    return read((isJsonRpc && result !== undefined ? result : json) as Json);
   } catch (error) {
-    throw invalidResponse(`The answer is not valid A2A (${messageOf(error)})`);
+    throw unreadable(`The answer is not valid A2A (${messageOf(error)})`);
   }
 }
 
-export function httpLink({ binding, url }: Route, tls: LinkTls | undefined): Link {
+export function httpLink(route: Route, tls: LinkTls | undefined): Link {
+  const { binding, url } = route;
   const dispatcher = httpDispatcher(tls);
   const isJsonRpc = binding === "JSONRPC";
   return {
     close: () => void dispatcher.close(),
     start(operation, request, given) {
-      const { method, streams, request: requestType, response: responseType } = operations[operation];
+      const { streams, request: requestType, response: responseType } = operations[operation];
       const json = jsonCodec<object>(requestType.typeName).toJson(request);
-      const sent = isJsonRpc ? jsonRpcRequest(url, method, json) : restRequest(url, operation, json);
-      const codec = jsonCodec(responseType.typeName);
+      const sent = isJsonRpc ? jsonRpcRequest(route, operation, json) : restRequest(url, operation, json);
+      const read = readerOf(responseType.typeName);
       const headers = {
         ...given,
         accept: streams ? "text/event-stream" : "application/json",
@@ -87,7 +114,7 @@ export function httpLink({ binding, url }: Route, tls: LinkTls | undefined): Lin
           const response = await dispatcher.request({ origin: url.origin, ...sent, headers, signal: abort.signal });
           const isStream = String(response.headers["content-type"]).startsWith("text/event-stream");
           const texts = isStream ? eventsOf(response) : [await bodyText(response, maxResponseBytes)];
-          for await (const text of texts) yield parseResponse(text, response, codec, isJsonRpc);
+          for await (const text of texts) yield parseResponse(text, response, read, isJsonRpc);
         } catch (error) {
           throw connectionError(url, error);
         }

@@ -1,8 +1,8 @@
 /** The HTTP client for cards and for the two JSON bindings. It does not follow redirects. */
 import type { Dispatcher } from "undici";
-import { messageOf, WardenError } from "../core/errors.js";
+import { WardenError } from "../core/errors.js";
 import { outboundDispatcher } from "../network/dispatcher.js";
-import { causeOf, invalidResponse, unreachable } from "./call-error.js";
+import { causeOf, unreachable, unreadable } from "./call-error.js";
 import { connectMs, type LinkTls } from "./link.js";
 
 export type HttpResponse = Dispatcher.ResponseData;
@@ -25,8 +25,8 @@ export function connectionError({ host }: URL, error: unknown): WardenError {
 export function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
-  } catch (error) {
-    throw invalidResponse(`The answer is not JSON (${messageOf(error)})`);
+  } catch {
+    throw unreadable("The answer is not JSON");
   }
 }
 
@@ -35,7 +35,7 @@ export async function bodyText({ body }: HttpResponse, maxBytes: number): Promis
   let bytes = 0;
   for await (const chunk of body) {
     bytes += chunk.length;
-    if (bytes > maxBytes) throw invalidResponse(`The answer is larger than ${maxBytes} bytes`);
+    if (bytes > maxBytes) throw unreadable(`The answer is larger than ${maxBytes} bytes`);
     chunks.push(chunk);
   }
   return new TextDecoder().decode(Buffer.concat(chunks));

@@ -26,10 +26,10 @@ export class Links {
   }
 
   to(route: Route): Link {
-    const { binding, url } = route;
+    const { binding, url, version } = route;
     const secure = this.tls();
     const tls = url.protocol === "https:" ? secure : undefined;
-    const key = `${binding} ${url}`;
+    const key = `${binding} ${version} ${url}`;
     const link = this.#open.get(key) ?? (binding === "GRPC" ? grpcLink : httpLink)(route, tls);
     this.#open.set(key, link);
     return link;

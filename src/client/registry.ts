@@ -34,6 +34,8 @@ export interface RegistryEntry {
   readonly baseScopes: readonly string[];
   /** The authorization server that gives the agent's tokens, if that is not the user's own. Okta has one for each audience. */
   readonly issuer?: string;
+  /** The URIs of the extensions to ask for with every call. */
+  readonly extensions?: readonly string[];
   readonly team: string;
   readonly contact: string;
   /** How to request access. */
@@ -84,6 +86,9 @@ const entrySchema = z
     scopes: list(word),
     baseScopes: list(word),
     issuer: text.refine((url) => isAddress(url) && /^https:/i.test(url), "must be an https:// URL").optional(),
+    extensions: list(text.regex(/^[a-z][a-z\d+.-]*:[!-+\--~]+$/i, "must be a URI without commas")).transform((uris) =>
+      uris.length > 0 ? uris : undefined,
+    ),
     team: text,
     contact: text,
     access: text.optional(),

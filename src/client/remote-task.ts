@@ -10,27 +10,33 @@
  * the agent.
  */
 import { WardenError } from "../core/errors.js";
-import type { Message, SendMessageRequest, StreamResponse, TaskState } from "../gen/lf/a2a/v1/a2a.js";
-import { isParked, isTerminal } from "../protocol/states.js";
-import { hasReason, Undelivered } from "./call-error.js";
-import type { CallOptions, Connection, MessageOptions } from "./connection.js";
+import type { Message, SendMessageRequest, StreamResponse, Task, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
+import { isParked, isTerminal, State } from "../protocol/states.js";
+import { wordsOf } from "./answer-text.js";
+import { hasReason, namingPeer, Undelivered, unreadable } from "./call-error.js";
+import type { AgentDescription, CallOptions, Connection, MessageOptions } from "./connection.js";
 import { type KnownTask, type TaskEvent, TaskFold } from "./task-fold.js";
 import { unlessWithdrawn } from "./timeouts.js";
 import { pause, Tries } from "./tries.js";
 
 export interface FollowOptions extends MessageOptions {
   readonly acceptedOutputModes?: readonly string[];
+  /** Changes the message for the agent that will get it, once its card is known. */
+  adapt?(message: Message, agent: AgentDescription): Message;
   /** Whether to keep following a task that has parked, as when it waits for an approval. */
   waitsThrough?(task: KnownTask): boolean;
 }
 
+/** A 0.3 server may give no history unless it is asked for some, and the answer may be there. */
+const v03HistoryLength = 100_000;
 const firstPollMs = 50;
 const maxPollMs = 2000;
 
 export class RemoteTask {
   readonly #connection: Connection;
-  readonly #fold = new TaskFold();
+  readonly #fold: TaskFold;
   readonly #id: string | undefined;
+  #historyLength: number | undefined;
 
   /** Whether the agent's card said that it is an a2a-warden server, when it was last read. */
   followsConventions = false;
@@ -38,6 +44,7 @@ export class RemoteTask {
   constructor(connection: Connection, id?: string) {
     this.#connection = connection;
     this.#id = id;
+    this.#fold = new TaskFold(id);
   }
 
   get id(): string | undefined {
@@ -69,37 +76,50 @@ export class RemoteTask {
     // A message that may have arrived can no longer be withdrawn, because we need the answer to learn its task's id.
     const withdrawn = (): AbortSignal | undefined => (unsent && !mayHaveArrived ? options.withdrawn : undefined);
     let pollMs = 0;
-    this.#fold.reply = undefined;
+    if (message) this.#fold.beginTurn();
     for (;;) {
       let onceOnly = false;
       try {
         const agent = await unlessWithdrawn(connection.describe(options.signal), withdrawn());
         onceOnly = agent.onceOnly;
         this.followsConventions = agent.conventions !== undefined;
+        this.#fold.isTolerant = !this.followsConventions;
+        this.#historyLength = agent.isV03 ? v03HistoryLength : undefined;
+        const isWatching = !unsent;
         const isFollowUp = Boolean(unsent?.taskId);
         // Servers other than a2a-warden may start a follow-up's stream with the task's old, parked state. They also do
         // not guarantee that events continue exactly where a snapshot ends. For them, we trust the stored task over the
         // stream.
         const streamIsUnreliable = agent.streams && !agent.conventions && (isFollowUp || !unsent);
         let first = true;
-        for await (const { payload } of this.#open(unsent, agent.streams, { ...options, withdrawn: withdrawn() })) {
+        for await (const { payload } of this.#open(unsent, agent, { ...options, withdrawn: withdrawn() })) {
           if (!payload) continue;
           unsent = undefined;
           mayHaveArrived = true;
           tries.succeeded();
-          if (streamIsUnreliable && payload.$case === "statusUpdate" && this.task)
-            yield* await this.#fetchMissedArtifacts(this.task, payload.value.status?.state, options);
+          if (payload.$case === "statusUpdate" && this.task && !agent.conventions)
+            yield* await this.#fetchMissed(this.task, payload.value.status, streamIsUnreliable, options);
           const events = this.#fold.take(payload);
           if (events.length > 0) pollMs = 0;
           yield* events;
           const stale =
-            streamIsUnreliable && isFollowUp && (first ? payload.$case === "task" : payload.$case === "artifactUpdate");
+            streamIsUnreliable &&
+            isFollowUp &&
+            (payload.$case === "artifactUpdate" || (first && payload.$case === "task"));
           first = false;
+          // More of the reply may follow a message, and so may a task.
+          if (payload.$case === "message" && !agent.conventions) continue;
           if (this.#isSettled(options, stale)) return;
         }
         if (first) throw new WardenError("UNAVAILABLE", "The agent closed the stream without an answer");
+        if (this.#fold.hasOnlyMessages) yield* this.#fold.take({ $case: "task", value: await this.#get(options) });
         if (this.#isSettled(options, false)) return;
-      } catch (error) {
+        if (isWatching && this.task?.status.state === "TASK_STATE_UNSPECIFIED")
+          throw unreadable("The task's status.state is unknown");
+      } catch (caught) {
+        const error = namingPeer(connection.url, caught);
+        // A reply that breaks off cannot be read again, and the part that came must not pass for the whole.
+        if (!unsent && this.id === undefined) throw error;
         const notSent = error instanceof Undelivered;
         if (unsent && !notSent && !onceOnly) throw error;
         mayHaveArrived ||= !notSent;
@@ -113,17 +133,27 @@ export class RemoteTask {
   }
 
   /**
-   * If `state` ends or parks the task, reads the stored task and returns the artifact events that the stream missed.
+   * If `next` ends or parks the task, reads the stored task and returns the artifact events that the stream missed. A
+   * stream that can be trusted is checked only if it has brought no words, which may then be in the history alone.
    */
-  async #fetchMissedArtifacts(
-    { id, status }: KnownTask,
-    state: TaskState | undefined,
+  async #fetchMissed(
+    { status, artifacts }: KnownTask,
+    next: TaskStatus | undefined,
+    isUnreliable: boolean,
     options: CallOptions,
   ): Promise<TaskEvent[]> {
-    if (!state || !(isTerminal(state) || isParked(state))) return [];
-    const stored = await this.#connection.get({ id }, options);
+    if (!next || !(isTerminal(next.state) || isParked(next.state))) return [];
+    const hasAnswer = artifacts.some(({ parts }) => wordsOf(parts) !== "");
+    const isWhole = next.state === State.completed ? hasAnswer || (next.message && artifacts.length > 0) : next.message;
+    if (isWhole && !isUnreliable) return [];
+    const stored = await this.#get(options).catch((error) => {
+      // Some agents keep no tasks. Their stream is all there is.
+      if (isUnreliable || !hasReason(error, "TASK_NOT_FOUND", "UNSUPPORTED_OPERATION", "NOT_FOUND")) throw error;
+    });
     // If the stored task has not reached this state yet, it is older than the stream and is ignored.
-    return stored.status?.state === state ? this.#fold.take({ $case: "task", value: { ...stored, status } }) : [];
+    return stored && stored.status?.state === next.state
+      ? this.#fold.take({ $case: "task", value: { ...stored, status } })
+      : [];
   }
 
   #isSettled({ waitsThrough }: FollowOptions, stale: boolean): boolean {
@@ -132,23 +162,42 @@ export class RemoteTask {
     return isTerminal(task.status.state) || (isParked(task.status.state) && !stale && !waitsThrough?.(task));
   }
 
-  async *#open(message: Message | undefined, streams: boolean, options: FollowOptions): AsyncGenerator<StreamResponse> {
+  #get(options: CallOptions): Promise<Task> {
+    if (this.id === undefined) throw new TypeError("There is no task to watch yet");
+    return this.#connection.get({ id: this.id, historyLength: this.#historyLength }, options);
+  }
+
+  async *#open(
+    given: Message | undefined,
+    agent: AgentDescription,
+    options: FollowOptions,
+  ): AsyncGenerator<StreamResponse> {
     const connection = this.#connection;
-    if (message) {
+    const { streams } = agent;
+    if (given) {
+      const message = options.adapt?.(given, agent) ?? given;
       const acceptedOutputModes = [...(options.acceptedOutputModes ?? [])];
       // Without a stream, a first message returns at once so that the task's id is known.
       const configuration = { acceptedOutputModes, returnImmediately: !streams && message.taskId === "" };
       const request: SendMessageRequest = { tenant: "", message, configuration };
       return streams ? yield* connection.stream(request, options) : yield await connection.send(request, options);
     }
-    const { id } = this;
-    if (id === undefined) throw new TypeError("There is no task to watch yet");
+    const read = async (): Promise<StreamResponse> => ({ payload: { $case: "task", value: await this.#get(options) } });
+    // A 0.3 subscription need not begin with the task, and stays silent if the task is waiting.
+    if (!streams || agent.isV03) yield await read();
+    if (!streams) return;
     try {
-      if (streams) return yield* connection.subscribe({ id }, options);
+      let isEmpty = true;
+      for await (const event of connection.subscribe({ id: this.id as string }, options)) {
+        isEmpty = false;
+        yield event;
+      }
+      if (!isEmpty) return;
     } catch (error) {
-      // Subscribing to a task that has ended gives UNSUPPORTED_OPERATION, so read the task instead.
-      if (!hasReason(error, "UNSUPPORTED_OPERATION")) throw error;
+      // Subscribing to a task that has ended gives UNSUPPORTED_OPERATION, or at other servers one of these errors.
+      const others = agent.conventions ? [] : (["INVALID_ARGUMENT", "TASK_NOT_FOUND", "INTERNAL"] as const);
+      if (!hasReason(error, "UNSUPPORTED_OPERATION", ...others)) throw error;
     }
-    yield { payload: { $case: "task", value: await connection.get({ id }, options) } };
+    yield await read();
   }
 }

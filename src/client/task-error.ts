@@ -1,7 +1,7 @@
 import type { TaskState } from "../gen/lf/a2a/v1/a2a.js";
 import { stateName } from "../protocol/states.js";
 import type { KnownTask } from "./task-fold.js";
-import { statusNeeds, statusText, withheldNeeds } from "./waits.js";
+import { statusNeeds, statusWords, withheldNeeds } from "./waits.js";
 
 /**
  * Thrown when a task does not complete: it failed, was rejected or canceled, or waits for something that this client
@@ -26,7 +26,7 @@ export class TaskError extends Error {
   readonly needs: readonly string[];
 
   constructor(task: KnownTask, options?: ErrorOptions) {
-    const text = statusText(task);
+    const text = statusWords(task);
     super(`Task ${task.id}: ${stateName(task.status.state)}${text ? `. ${text}` : ""}`, options);
     this.task = task;
     this.state = task.status.state;

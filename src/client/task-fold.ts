@@ -1,10 +1,12 @@
 /** Builds a task's current state from its events. A later snapshot is converted into the events that were missed. */
 import { isDeepStrictEqual } from "node:util";
+import { measureJson } from "../core/json.js";
 import type { Artifact, Message, Part, StreamResponse, Task, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
 import { joinTextParts, measureParts, textPart } from "../protocol/parts.js";
-import { isTerminal } from "../protocol/states.js";
-import { invalidResponse } from "./call-error.js";
+import { isTerminal, State } from "../protocol/states.js";
+import { unreadable } from "./call-error.js";
 import { maxResponseBytes } from "./link.js";
+import { Turn } from "./turn.js";
 
 /**
  * One event of a call. Its `$case` is `task`, `statusUpdate`, `artifactUpdate` or `message`.
@@ -24,6 +26,24 @@ export type KnownTask = Task & { status: TaskStatus };
 const taskMetadataKeys = ["withheld", "needs", "usage", "classification", "proofs"];
 
 const copy = (artifact: Artifact): Artifact => ({ ...artifact, parts: [...artifact.parts] });
+
+const measureArtifact = ({ parts, metadata }: Artifact): number =>
+  measureParts(parts, "artifact") + (metadata ? measureJson(metadata, "artifact.metadata") : 0);
+
+/** The id for an artifact that came without one. */
+const idAt = (index: number): string => `artifact-${index + 1}`;
+
+/** Gives each artifact an id. Some agents store each chunk of a stream as an artifact, so those with one id are joined. */
+function distinctArtifacts(given: readonly Artifact[]): Artifact[] {
+  const byId = new Map<string, Artifact>();
+  for (const [index, artifact] of given.entries()) {
+    const artifactId = artifact.artifactId || idAt(index);
+    const known = byId.get(artifactId);
+    if (known) for (const part of artifact.parts) known.parts.push(part);
+    else byId.set(artifactId, { ...copy(artifact), artifactId });
+  }
+  return [...byId.values()];
+}
 
 /**
  * Returns the parts of `all` that follow `seen`, or undefined if `all` does not start with `seen`. It allows for a
@@ -49,48 +69,113 @@ export function sameStatus(one: TaskStatus, other: TaskStatus): boolean {
 
 export class TaskFold {
   task: KnownTask | undefined;
-  /** The answer of an agent that sent a message in place of a task. */
+  /** The answer of an agent that sent a message in place of a task. Several message events are joined. */
   reply: Message | undefined;
+  /** Whether to look elsewhere for the message of a last status that has none. An a2a-warden server never needs it. */
+  isTolerant = true;
+  readonly #id: string | undefined;
+  #turn = new Turn();
   #artifacts = new Map<string, Artifact>();
   #bytes = 0;
 
+  /** `id` is the task's, if the task exists already. */
+  constructor(id?: string) {
+    this.#id = id;
+  }
+
+  /** Whether the agent has answered our last message with messages about the task, and with no event of the task. */
+  get hasOnlyMessages(): boolean {
+    return !this.#turn.hasTaskEvent && this.#turn.latest !== undefined;
+  }
+
+  /** Call it before a message is sent. */
+  beginTurn(): void {
+    this.reply = undefined;
+    this.#turn = new Turn();
+  }
+
   /** Applies an event to the task, and returns the events that are new to the consumer. */
   take(event: TaskEvent): TaskEvent[] {
-    if (event.$case === "message") {
-      this.reply = event.value;
-      return [event];
-    }
-    const id = event.$case === "task" ? event.value.id : event.value.taskId;
-    if (id === "" || (this.task && id !== this.task.id)) throw invalidResponse("An event names another task, or none");
-    if (event.$case === "task") return this.#takeSnapshot(event.value);
+    if (event.$case === "message") return this.#takeMessage(event.value) ? [event] : [];
+    const known = this.task?.id ?? this.#id;
+    // When an agent's code throws, the JavaScript SDK reports the failure under a new task id.
+    const isFailure = event.$case === "statusUpdate" && event.value.status?.state === State.failed;
+    const id = (isFailure && known) || (event.$case === "task" ? event.value.id : event.value.taskId) || known;
+    if (!id || id !== (this.task?.id ?? id)) throw unreadable("An event names another task, or none");
+    // A message that a task follows was not the reply.
+    if (this.reply) this.#turn.noteMessage(this.reply);
+    this.reply = undefined;
+    const hadOnlyMessages = this.hasOnlyMessages;
+    this.#turn.hasTaskEvent = true;
+    if (event.$case === "task") return this.#takeSnapshot({ ...event.value, id }, hadOnlyMessages);
     const { contextId } = event.value;
     this.task ??= { id, contextId, status: { state: "TASK_STATE_SUBMITTED" }, artifacts: [], history: [] };
     const taskMetadata = Object.entries(event.value.metadata ?? {}).filter(([key]) => taskMetadataKeys.includes(key));
     if (taskMetadata.length > 0) this.task.metadata = { ...this.task.metadata, ...Object.fromEntries(taskMetadata) };
     if (event.$case === "artifactUpdate") {
-      this.#takeChunk(this.task, event.value.artifact, event.value.append);
-      return [event];
+      const { artifact: given, append } = event.value;
+      if (!given) throw unreadable("An artifact update has no artifact");
+      const { artifacts } = this.task;
+      const continued = append ? artifacts.at(-1)?.artifactId : undefined;
+      const artifact = given.artifactId ? given : { ...given, artifactId: continued ?? idAt(artifacts.length) };
+      this.#turn.noteArtifact();
+      this.#takeChunk(this.task, artifact, append);
+      return [{ ...event, value: { ...event.value, artifact } }];
     }
     const { status } = event.value;
-    if (!status) throw invalidResponse("A status update has no status");
-    this.task.status = status;
-    return [event];
+    if (!status) throw unreadable("A status update has no status");
+    this.task.status = this.#statusOf(status, this.task);
+    return [{ ...event, value: { ...event.value, status: this.task.status } }];
   }
 
-  #takeChunk(task: Task, artifact: Artifact | undefined, append: boolean): void {
-    if (!artifact) throw invalidResponse("An artifact update has no artifact");
+  /** Returns false for a message that is only an echo of ours. */
+  #takeMessage(message: Message): boolean {
+    const isEcho = message.role === "ROLE_USER";
+    const isAboutTask = this.#turn.hasTaskEvent || (message.taskId !== "" && (this.task ?? this.#id) !== undefined);
+    if (isAboutTask) {
+      if (!isEcho) this.#turn.noteMessage(message);
+      return !isEcho;
+    }
+    this.#turn.count(message);
+    // Some agents give their one reply the role of the user, so an echo counts until something else comes.
+    if (this.reply && this.reply.role !== "ROLE_USER") for (const part of message.parts) this.reply.parts.push(part);
+    else this.reply = { ...message, parts: [...message.parts] };
+    return true;
+  }
+
+  #statusOf(status: TaskStatus, task: Task): TaskStatus {
+    if (!this.isTolerant) return status;
+    const isNewProgress = status.state === State.working && status !== task.status;
+    if (isNewProgress && status.message) this.#turn.noteProgress(status.message);
+    return this.#turn.completed(status, task);
+  }
+
+  #takeChunk(task: Task, artifact: Artifact, append: boolean): void {
     const known = this.#artifacts.get(artifact.artifactId);
-    this.#bytes += measureParts(artifact.parts, "artifact") - (known && !append ? measureParts(known.parts) : 0);
-    if (this.#bytes > maxResponseBytes) throw invalidResponse(`The task's artifacts pass ${maxResponseBytes} bytes`);
-    if (known && append) for (const part of artifact.parts) known.parts.push(part);
-    else if (known) Object.assign(known, { metadata: undefined }, copy(artifact));
+    this.#bytes += measureArtifact(artifact) - (known && !append ? measureArtifact(known) : 0);
+    if (this.#bytes > maxResponseBytes) throw unreadable(`The task's artifacts pass ${maxResponseBytes} bytes`);
+    if (known && append) {
+      for (const part of artifact.parts) known.parts.push(part);
+      if (artifact.metadata) known.metadata = { ...known.metadata, ...artifact.metadata };
+    } else if (known) Object.assign(known, { metadata: undefined }, copy(artifact));
     else this.#artifacts.set(artifact.artifactId, task.artifacts[task.artifacts.push(copy(artifact)) - 1] as Artifact);
   }
 
-  #takeSnapshot(snapshot: Task): TaskEvent[] {
-    const { id: taskId, contextId, status, metadata } = snapshot;
-    if (!status) throw invalidResponse("The task has no status");
+  #takeSnapshot(given: Task, hadOnlyMessages: boolean): TaskEvent[] {
+    if (!given.status) throw unreadable("The task has no status");
     const before = this.task;
+    const artifacts = distinctArtifacts(given.artifacts);
+    // A task that still waits after it answered our follow-up with a message is asking that message.
+    const asksAgain = hadOnlyMessages && given.status.state === State.inputRequired;
+    const asked = asksAgain ? { ...given.status, message: this.#turn.latest } : given.status;
+    // An agent that stores no artifacts must not take back those that it has streamed.
+    const stored = {
+      ...given,
+      artifacts: artifacts.length === 0 && this.isTolerant ? (before?.artifacts ?? []) : artifacts,
+    };
+    const status = this.#statusOf(asked, stored);
+    const snapshot = { ...stored, status };
+    const { id: taskId, contextId, metadata } = snapshot;
     const missed: TaskEvent[] = before ? [] : [{ $case: "task", value: snapshot }];
     for (const artifact of before ? snapshot.artifacts : []) {
       const seen = this.#artifacts.get(artifact.artifactId)?.parts;
@@ -104,7 +189,7 @@ export class TaskFold {
     if (before && !sameStatus(before.status, status))
       missed.push({ $case: "statusUpdate", value: { taskId, contextId, status, metadata } });
 
-    this.task = { ...snapshot, status, artifacts: [] };
+    this.task = { ...snapshot, artifacts: [] };
     this.#artifacts = new Map();
     this.#bytes = 0;
     for (const artifact of snapshot.artifacts) this.#takeChunk(this.task, artifact, false);

@@ -1,9 +1,9 @@
 /** Reads from a parked task's status message what the task is waiting for. */
-import { isApproval } from "../core/decision.js";
 import { isJsonObject, type Json, type JsonObject } from "../core/json.js";
-import type { Task } from "../gen/lf/a2a/v1/a2a.js";
-import { dataOf, textOf } from "../protocol/parts.js";
-import { State } from "../protocol/states.js";
+import type { Part, Task } from "../gen/lf/a2a/v1/a2a.js";
+import { dataOf, partValue, textOf } from "../protocol/parts.js";
+import { waitsForOthers } from "../protocol/stream-end.js";
+import { withoutThoughts } from "./answer-text.js";
 
 /**
  * A task's request for input, which the `answer` option receives.
@@ -25,6 +25,10 @@ export interface Question {
   readonly fields: readonly string[];
   /** The JSON Schema of the answer. */
   readonly schema?: JsonObject;
+  /** The value of the data part, if the agent asked with one. */
+  readonly data?: Json;
+  /** The metadata of that part. It is sent back with an answer that is data. */
+  readonly metadata?: JsonObject;
 }
 
 export interface Needs {
@@ -48,8 +52,27 @@ const scopePrefix = "scope:";
 const listOf = (value: Json | undefined): Json[] => (Array.isArray(value) ? value : []);
 const textsOf = (value: Json | undefined): string[] => listOf(value).filter((item) => typeof item === "string");
 
-export function statusText({ status }: Task): string {
-  return textOf(status?.message?.parts ?? []) ?? "";
+export function statusText({ status }: Pick<Task, "status">): string {
+  return textOf(withoutThoughts(status?.message?.parts ?? [])) ?? "";
+}
+
+/** Whether a part is the one in which an a2a-warden server describes a wait or a failure. */
+function isNotice({ content, metadata }: Part): boolean {
+  const data = content?.$case === "data" && !metadata ? content.value : undefined;
+  if (!isJsonObject(data)) return false;
+  const isQuestion = Object.keys(data).every((key) => ["fields", "question", "schemaJson"].includes(key));
+  return "decisionId" in data || "errorId" in data || (isQuestion && Array.isArray(data.fields));
+}
+
+/** The data and files that the agent itself put in the status. */
+export function statusParts({ status }: Pick<Task, "status">): Part[] {
+  return (status?.message?.parts ?? []).filter((part) => part.content?.$case !== "text" && !isNotice(part));
+}
+
+/** The status in words. If the agent gave only data, they are that data as JSON. */
+export function statusWords(task: Pick<Task, "status">): string {
+  const asJson = (): string[] => dataOf(statusParts(task)).map((data) => JSON.stringify(data));
+  return statusText(task) || asJson().join("\n");
 }
 
 export function statusData({ status }: Task): JsonObject {
@@ -67,7 +90,14 @@ function schemaOf(text: Json | undefined): JsonObject | undefined {
 export function questionOf(task: Task): Question {
   const { question, fields, schemaJson } = statusData(task);
   const name = typeof question === "string" ? question : undefined;
-  return { prompt: statusText(task), name, fields: textsOf(fields), schema: schemaOf(schemaJson) };
+  const asked = statusParts(task).find(({ content }) => content?.$case === "data");
+  return {
+    prompt: statusWords(task),
+    name,
+    fields: textsOf(fields),
+    schema: schemaOf(schemaJson),
+    ...(asked && { data: partValue(asked) as Json, metadata: asked.metadata }),
+  };
 }
 
 export type Proofs = Pick<Needs, "proofs" | "scopes">;
@@ -103,6 +133,5 @@ export function statusNeeds(task: Task): Needs {
 
 /** Whether the task waits only for approvals, and so will continue without a message from the caller. */
 export function awaitsApproval(task: Task): boolean {
-  const { proofs, freshToken } = statusNeeds(task);
-  return task.status?.state === State.authRequired && !freshToken && proofs.length > 0 && proofs.every(isApproval);
+  return waitsForOthers(task.status);
 }

@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { v7, validate } from "uuid";
+import { v4, v7, validate } from "uuid";
 
 /** Ids are ordered by time, so that new rows land at the end of every index on them. */
 export function newId(): string {
@@ -24,4 +24,9 @@ export function digest(text: string): string {
 /** Returns the time at which an id was made, in milliseconds since 1970. */
 export function timeOfId(id: string): number {
   return Number.parseInt(id.slice(0, 8) + id.slice(9, 13), 16);
+}
+
+/** A UUID that is always the same for `text`. It has the form of version 4, the only one that some agents take. */
+export function idFrom(text: string): string {
+  return v4({ random: hash("sha256", text, "buffer").subarray(0, 16) });
 }

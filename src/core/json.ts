@@ -57,3 +57,9 @@ export function withoutEmpties(json: Json): Json | undefined {
   if (kept.length === 0) return undefined;
   return Array.isArray(json) ? kept.map(([, value]) => value) : Object.fromEntries(kept);
 }
+
+/** Returns the members of `object` that `keys` names, or undefined if it has none of them. */
+export function pickKeys(object: JsonObject | undefined, keys: readonly string[]): JsonObject | undefined {
+  const picked = Object.entries(object ?? {}).filter(([key]) => keys.includes(key));
+  return picked.length > 0 ? Object.fromEntries(picked) : undefined;
+}

@@ -37,24 +37,36 @@ function packageJson(folder: string, tarball: string): string {
   return `${JSON.stringify(fields, null, 2)}\n`;
 }
 
-/** Never overwrites a file. If a file that it must write already exists, it throws before writing anything. */
-export async function scaffold(folder: string): Promise<Scaffold> {
-  const files = templateFiles();
-  const kept = keptIfPresent.filter((name) => pathExists(join(folder, name)));
-  const tarball = `vendor/${manifest.name}-${manifest.version}.tgz`;
-  const isNewPackage = !kept.includes("package.json");
+/** Takes out of `files` those that the folder may keep, and returns their names. Throws if any other exists already. */
+function checkFolder(folder: string, files: Map<string, string | Buffer>): string[] {
+  const kept = keptIfPresent.filter((name) => files.has(name) && pathExists(join(folder, name)));
   for (const name of kept) files.delete(name);
-
-  const paths = [...files.keys(), ...(isNewPackage ? [tarball] : [])].map((name) => join(folder, name));
-  const conflicts = paths.filter(pathExists);
+  const conflicts = [...files.keys()].map((name) => join(folder, name)).filter(pathExists);
   if (conflicts.length > 0) {
     throw new FileError(conflicts.map((file) => ({ file, message: "is there already, so nothing was written" })));
   }
-  if (isNewPackage) files.set(tarball, await packThisPackage()).set("package.json", packageJson(folder, tarball));
+  return kept;
+}
+
+/** Never overwrites a file. If a file that it must write already exists, it throws before writing anything. */
+export function scaffoldFiles(folder: string, files: Map<string, string | Buffer>): Scaffold {
+  const kept = checkFolder(folder, files);
   for (const [name, content] of files) {
     mkdirSync(dirname(join(folder, name)), { recursive: true });
     writeFileSync(join(folder, name), content, { flag: "wx" });
   }
-  provideLocalPackages(folder);
   return { written: [...files.keys()], kept };
+}
+
+export async function scaffold(folder: string): Promise<Scaffold> {
+  const files = templateFiles();
+  const tarball = `vendor/${manifest.name}-${manifest.version}.tgz`;
+  const isNewPackage = !pathExists(join(folder, "package.json"));
+  if (isNewPackage) files.set(tarball, "");
+  // Packing takes seconds, so the folder is checked first.
+  const kept = checkFolder(folder, files.set("package.json", packageJson(folder, tarball)));
+  if (isNewPackage) files.set(tarball, await packThisPackage());
+  const { written } = scaffoldFiles(folder, files);
+  provideLocalPackages(folder);
+  return { written, kept };
 }

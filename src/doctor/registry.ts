@@ -18,9 +18,19 @@ function checkPeer({ entry, connection }: RegisteredAgent): Promise<CheckResult[
   const replace = `Ask ${team} (${contact}) what replaces it, then change or remove the entry.`;
   const work = async (): Promise<CheckResult[]> => {
     const routes = await connection.routes();
-    const bindings = routes.map(({ binding }) => binding);
     // A proxy that passes the card's port may still refuse that of gRPC.
     await Promise.all(routes.map((route) => requireTunnel(route.url)));
+    const bindings = routes.map(({ binding, version }) =>
+      version === "1.0" ? binding : `${binding} (A2A ${version})`,
+    );
+    const { capabilities } = (await connection.describe()).card;
+    const missing = capabilities?.extensions.filter(
+      ({ uri, required }) => required && !entry.extensions?.includes(uri),
+    );
+    if (missing?.length) {
+      const fix = "Read what each asks of a caller, then list it in the entry's extensions.";
+      return [problem(check, `${url} requires the extension ${missing.map(({ uri }) => uri).join(" and ")}`, fix)];
+    }
     if (retires && retires.getTime() - Date.now() < expiryWarningMs) {
       return [problem(check, `${url} retires on ${retires.toISOString()}`, replace)];
     }

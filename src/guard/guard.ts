@@ -6,10 +6,11 @@
 import { z } from "zod";
 import type { Target } from "../core/decision.js";
 import { looseName } from "../core/field-name.js";
-import { asJson, type JsonObject } from "../core/json.js";
+import { asJson, type JsonObject, pickKeys } from "../core/json.js";
 import { flag, positiveNumber, yamlText } from "../core/settings.js";
 import { readYaml } from "../core/yaml-file.js";
 import type { Part } from "../gen/lf/a2a/v1/a2a.js";
+import { asDataPart } from "../protocol/json-text.js";
 import { dataOf, fitsModes, isFile, mediaType, mediaTypeOf } from "../protocol/parts.js";
 import type { GuardCall } from "../runtime/delegation/calls.js";
 import { type Agent, defineAgent } from "../skill/agent.js";
@@ -49,10 +50,21 @@ const skillSchema = z
     deadlineSeconds: positiveNumber.optional(),
     input: jsonSchema.optional(),
     answers: jsonSchema.optional(),
+    /** The keys of metadata that pass: from the caller to the agent, and with the declared artifacts. */
+    metadata: z.array(text).default([]),
     targets: z.array(target),
     artifacts: z.record(text, jsonSchema).default({}),
   })
-  .superRefine(({ input, targets }, context) => {
+  .superRefine(({ input, targets, metadata }, context) => {
+    const twin = metadata.find((key) =>
+      [...fieldsOf(targets), ...attributeFields(targets)].map(looseName).includes(looseName(key)),
+    );
+    if (twin)
+      context.addIssue({
+        code: "custom",
+        path: ["metadata"],
+        message: `names ${twin}, which the agent may take for a target's field`,
+      });
     const undeclared = input && attributeFields(targets).find((field) => !declaredFields(input.source).includes(field));
     if (undeclared)
       context.addIssue({
@@ -77,6 +89,7 @@ const guardSchema = z.strictObject({
   description: text,
   version: text,
   provider: z.strictObject({ organization: text, url: z.url() }).optional(),
+  defaultSkill: text.optional(),
   skills: z.record(text, skillSchema),
 });
 
@@ -113,7 +126,7 @@ function hasAlternateSpelling(fields: readonly string[], input: unknown): boolea
 function guardedSkill(
   agent: string,
   id: string,
-  { input: declared, answers, targets, artifacts: promised, ...described }: z.infer<typeof skillSchema>,
+  { input: declared, answers, metadata, targets, artifacts: promised, ...described }: z.infer<typeof skillSchema>,
 ): Skill {
   const fields = [...fieldsOf(targets), ...attributeFields(targets)];
   const input =
@@ -126,7 +139,8 @@ function guardedSkill(
   const check = answers
     ? schemaCheck(answers.type)
     : inputExtensionCheck(input ?? z.string(), [...fields, ...Object.keys(declared?.source.properties ?? {})]);
-  const call: Omit<GuardCall, "input"> = { agent, skill: id, relay: true, guard: { answers: { check, schema } } };
+  const guard = { answers: { check, schema, metadata }, metadata };
+  const call: Omit<GuardCall, "input"> = { agent, skill: id, relay: true, guard };
   const skill = defineSkill<unknown, typeof artifacts>({
     inputModes: [input ? mediaType.json : mediaType.text],
     ...described,
@@ -135,7 +149,13 @@ function guardedSkill(
     artifacts,
     attributes: attributeTypes(targets, declared?.source),
     targets: (value) => (hasAlternateSpelling(fields, value) ? null : fillTargets(targets, value)),
-    run: (value, task) => task.call("guarded", { ...call, input: value, files: task.files }),
+    run: (value, task) =>
+      task.call("guarded", {
+        ...call,
+        input: value,
+        files: task.files,
+        metadata: pickKeys(task.message.metadata, metadata),
+      }),
   });
   // The plain text and JSON modes describe the input, not files. To accept such files, declare a range like `text/*`.
   const fileModes = skill.inputModes.filter(
@@ -145,7 +165,9 @@ function guardedSkill(
     if (isFile(part)) return fitsModes(mediaTypeOf(part), fileModes);
     if (part.content?.$case === "data") return input !== undefined;
     // Only the input is forwarded, so text that is sent together with data is refused instead of silently dropped.
-    return mediaTypeOf(part).startsWith("text/") && dataOf(message).length === 0;
+    // The same holds for JSON text, which counts as data.
+    const standsAlone = !input || asDataPart(part) === part || message.every((each) => each === part || isFile(each));
+    return mediaTypeOf(part).startsWith("text/") && dataOf(message).length === 0 && standsAlone;
   };
   return { ...skill, takesPart };
 }

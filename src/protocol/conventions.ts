@@ -30,14 +30,20 @@ function depthOf(json: Json): number {
   return 1 + Object.values(json).reduce<number>((most, each) => Math.max(most, depthOf(each)), 0);
 }
 
+function hasNumber(json: Json): boolean {
+  return typeof json === "object" && json !== null ? Object.values(json).some(hasNumber) : typeof json === "number";
+}
+
 /**
- * Encodes a schema for the card. It becomes a JSON string if it is too deep for protobuf, or if it has empty values,
- * which an SDK would strip before it verifies the signature. `true` means that there is no JSON Schema.
+ * Encodes a schema for the card. It becomes a JSON string if it is too deep for protobuf, or if an SDK would change it
+ * before it verifies the signature: they strip empty values, and Python's writes `1` as `1.0`. `true` means that there
+ * is no JSON Schema.
  */
 function encodeSchema(schema: JsonObject | undefined): Json {
   if (!schema) return true;
   const text = JSON.stringify(schema);
-  return depthOf(schema) <= maxSchemaDepth && JSON.stringify(withoutEmpties(schema)) === text ? schema : text;
+  const isSafe = depthOf(schema) <= maxSchemaDepth && !hasNumber(schema);
+  return isSafe && JSON.stringify(withoutEmpties(schema)) === text ? schema : text;
 }
 
 const mapValues = <From, To>(record: Readonly<Record<string, From>>, to: (value: From) => To): Record<string, To> =>

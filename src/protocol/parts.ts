@@ -24,8 +24,25 @@ export function mediaTypeOf(part: Part): string {
   return part.content?.$case === "data" ? mediaType.json : mediaType.text;
 }
 
+/** Many cards and callers follow the early samples of A2A, which write a mode as one word. */
+const shortModes: ReadonlyMap<string, string> = new Map([
+  ["text", mediaType.text],
+  ["json", mediaType.json],
+  ["data", mediaType.json],
+]);
+
+/** Returns the media type that a mode stands for, such as `text/plain` for `text`. */
+export function fullMode(mode: string): string {
+  return shortModes.get(mode.toLowerCase()) ?? mode;
+}
+
 function withoutParameters(type: string): string {
-  return (type.split(";", 1)[0] ?? "").trim().toLowerCase();
+  return fullMode((type.split(";", 1)[0] ?? "").trim().toLowerCase());
+}
+
+/** Whether a caller who accepts these modes gets data as JSON text. */
+export function needsDataAsText(accepts: readonly string[]): boolean {
+  return accepts.length > 0 && !fitsModes(mediaType.json, accepts) && fitsModes(mediaType.text, accepts);
 }
 
 /** Whether `type` is among `modes`. Either side may hold a wildcard, as in `image/*`. */
@@ -93,9 +110,9 @@ export function agentMessage(parts: Part[]): Message {
   };
 }
 
-/** Builds a status message: text for people and, optionally, data for programs. */
-export function notice(text: string, data?: JsonObject): Message {
-  return agentMessage(data ? [textPart(text), dataPart(data)] : [textPart(text)]);
+/** Builds a status message: text for people and, optionally, data for programs. `more` follows that data. */
+export function notice(text: string, data?: JsonObject, more: readonly Part[] = []): Message {
+  return agentMessage(data ? [textPart(text), dataPart(data), ...more] : [textPart(text)]);
 }
 
 export function partValue({ content }: Part): unknown {

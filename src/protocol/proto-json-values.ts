@@ -70,7 +70,7 @@ function readTimestamp(json: unknown, path: string): Date {
 }
 
 /** Checks that protobuf can hold the value, and returns it unchanged. */
-function readValue(json: unknown, path: string, depth = 0): unknown {
+export function readValue(json: unknown, path: string, depth = 0): unknown {
   if (typeof json === "string") return readString(json, path);
   if (typeof json === "number" && !Number.isFinite(json)) throw invalidField(path, "holds a number that is too large");
   if (typeof json !== "object" || json === null) return json;

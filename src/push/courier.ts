@@ -10,6 +10,7 @@ import { recentEntries } from "../core/recent-entries.js";
 import type { StreamResponse } from "../gen/lf/a2a/v1/a2a.js";
 import { jsonCodec } from "../protocol/proto-json.js";
 import { isTerminal } from "../protocol/states.js";
+import { writeEvent } from "../protocol/v03/write.js";
 import type { LogEvent, LogPosition } from "../store/events.js";
 import type { Store } from "../store/store.js";
 import { BrokenLog } from "../store/task-reader.js";
@@ -137,7 +138,8 @@ export class Courier {
     const shown = await audience.show(event, to);
     if (shown === "barred") return this.#giveUp(row, audience, to, "its registrant may no longer read the task");
     if (shown !== "nothing") {
-      const body = JSON.stringify(payload.toJson(shown));
+      const json = payload.toJson(shown);
+      const body = JSON.stringify(to.version === "0.3" ? writeEvent(json) : json);
       const attempt = { taskId: row.task_id, seq, number: row.failures + 1, body, context: audience.context(to) };
       const failure = await this.#sender.send(to, attempt);
       if (failure) return this.#stopped ? undefined : this.#failed(row, audience, to, failure);

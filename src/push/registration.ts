@@ -3,6 +3,7 @@
 import { createCipheriv, createDecipheriv, type KeyObject, randomBytes } from "node:crypto";
 import type { Caller } from "../core/caller.js";
 import type { AuthenticationInfo } from "../gen/lf/a2a/v1/a2a.js";
+import type { Version } from "../protocol/versions.js";
 import { nameOf, type WebhookKey } from "../store/webhook-table.js";
 
 export interface Registration {
@@ -13,6 +14,8 @@ export interface Registration {
   readonly at: number;
   /** Set if the webhook came with the task's first message. Only then do proofs that the owner adds later count for it. */
   readonly followsStepUp?: true;
+  /** The version of A2A that the registrant spoke, which the receiver then expects. Absent means 1.0. */
+  readonly version?: Version;
   /** The trace context of the call that registered it, as headers. */
   readonly trace: Record<string, string>;
 }

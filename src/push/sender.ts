@@ -44,10 +44,9 @@ export class Sender {
       [attribute.webhookAttempt]: number,
     };
     const span = this.#telemetry.tracer.startSpan("webhook attempt", { kind: SpanKind.CLIENT, attributes }, parent);
-    const headers: Record<string, string> =
-      seq === undefined
-        ? { "content-type": "application/json" }
-        : { "content-type": "application/a2a+json", "warden-sequence": String(seq) };
+    const type = seq === undefined || to.version === "0.3" ? "application/json" : "application/a2a+json";
+    const headers: Record<string, string> = { "content-type": type };
+    if (seq !== undefined) headers["warden-sequence"] = String(seq);
     if (to.authentication) headers.authorization = `${to.authentication.scheme} ${to.authentication.credentials}`;
     if (to.token) headers["x-a2a-notification-token"] = to.token;
     propagation.inject(trace.setSpan(parent, span), headers);

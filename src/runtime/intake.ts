@@ -13,7 +13,15 @@ import { unknownSkill } from "../gates/refusal.js";
 import type { Message, Part } from "../gen/lf/a2a/v1/a2a.js";
 import type { Session } from "../identity/session.js";
 import { depthKey } from "../protocol/conventions.js";
-import { fitsModes, isFile, measureMessage, mediaTypeOf } from "../protocol/parts.js";
+import {
+  dataOf,
+  fitsModes,
+  isFile,
+  measureMessage,
+  mediaType,
+  mediaTypeOf,
+  needsDataAsText,
+} from "../protocol/parts.js";
 import { isParked, State, stateName } from "../protocol/states.js";
 import type { Skill } from "../skill/skill.js";
 import { Conflict, retryOnConflict } from "../store/conflict.js";
@@ -112,9 +120,10 @@ function skillIdOf(
   if (skillId != null && skill_id != null && skillId !== skill_id)
     throw invalidField("message.metadata", "skillId and skill_id differ");
   if (named != null) return typeof named === "string" ? named : undefined;
-  const { route, skills } = host.agent;
-  if (route) return runAuthorCode(host, "The agent's `route`", context, () => route(structuredClone(message)));
-  return skills.length === 1 ? skills[0]?.id : undefined;
+  const { route, skills, defaultSkill } = host.agent;
+  if (!route) return defaultSkill ?? (skills.length === 1 ? skills[0]?.id : undefined);
+  const routed = runAuthorCode(host, "The agent's `route`", context, () => route(structuredClone(message)));
+  return Promise.resolve(routed).then((id) => id ?? defaultSkill);
 }
 
 function unsupportedMedia(message: string, supported: readonly string[]): WardenError {
@@ -122,11 +131,19 @@ function unsupportedMedia(message: string, supported: readonly string[]): Warden
 }
 
 function mediaTypeError(
-  { inputModes, outputModes, takesPart }: Skill,
+  { input, inputModes, outputModes, takesPart }: Skill,
   { parts }: Message,
   accepts: readonly string[],
 ): WardenError | undefined {
-  const index = parts.findIndex((part) => mediaTypeOf(part).includes("*") || !fitsModes(mediaTypeOf(part), inputModes));
+  // A skill that takes data also takes text, which either is JSON or leads to a request for the fields.
+  const standsForData = (part: Part): boolean =>
+    input !== undefined &&
+    part.content?.$case === "text" &&
+    mediaTypeOf(part) === mediaType.text &&
+    fitsModes(mediaType.json, inputModes) &&
+    dataOf(parts).length === 0;
+  const fits = (part: Part): boolean => !mediaTypeOf(part).includes("*") && fitsModes(mediaTypeOf(part), inputModes);
+  const index = parts.findIndex((part) => !fits(part) && !standsForData(part));
   const part = parts[index];
   if (part)
     return unsupportedMedia(
@@ -139,6 +156,7 @@ function mediaTypeError(
     return unsupportedMedia(`message.parts[${mislabeled}] is ${kind}, which the skill does not take here`, inputModes);
   }
   if (accepts.length === 0 || outputModes.some((mode) => fitsModes(mode, accepts))) return undefined;
+  if (needsDataAsText(accepts) && fitsModes(mediaType.json, outputModes)) return undefined;
   return unsupportedMedia(
     `configuration.acceptedOutputModes has none of what the skill gives: ${outputModes.join(", ")}`,
     outputModes,

@@ -3,6 +3,7 @@ import type { Caller } from "../core/caller.js";
 import type { StreamResponse } from "../gen/lf/a2a/v1/a2a.js";
 import type { Peer } from "../identity/peer.js";
 import type { Session } from "../identity/session.js";
+import type { Version } from "../protocol/versions.js";
 import type { Reservation } from "../runtime/capacity/memory.js";
 import type { CallSpan } from "../telemetry/call-span.js";
 
@@ -10,6 +11,8 @@ import type { CallSpan } from "../telemetry/call-span.js";
 export interface Incoming {
   readonly binding: "GRPC" | "JSONRPC" | "HTTP+JSON" | "CONSOLE";
   readonly peer: Peer | undefined;
+  /** Set if the call was made at the address of one skill. */
+  readonly skill?: string;
   /** `name` is in lower case. Repeated headers are joined by commas. */
   header(name: string): string | undefined;
   /** Sets a header of the response. */
@@ -39,6 +42,8 @@ export interface Call {
   readonly incoming: Incoming;
   readonly session: Session;
   readonly caller: Caller;
+  /** What leaves the server later or signed, as webhooks and cards do, is written in the version of the call. */
+  readonly version?: Version;
   /** The agent's extensions that the caller asked for. */
   readonly extensions: readonly string[];
   readonly span: CallSpan;

@@ -6,6 +6,7 @@ import { conventionsExtension } from "../protocol/conventions.js";
 import type { Agent } from "../skill/agent.js";
 import type { Skill } from "../skill/skill.js";
 import { protocolVersion } from "./negotiation.js";
+import { skillPath } from "./skill-address.js";
 
 export const jsonRpcPath = "/jsonrpc";
 
@@ -19,8 +20,10 @@ export interface CardSettings extends IdentitySettings {
   readonly push?: unknown;
 }
 
-function interfacesOf({ grpc, https }: Addresses): AgentInterface[] {
-  const urls = { GRPC: grpc, JSONRPC: `${https}${jsonRpcPath}`, "HTTP+JSON": https };
+function interfacesOf({ grpc, https }: Addresses, skill: string | undefined): AgentInterface[] {
+  const base = skill === undefined ? https : https + skillPath(skill);
+  // A gRPC address has no path, so it cannot imply a skill.
+  const urls = { ...(skill === undefined && { GRPC: grpc }), JSONRPC: base + jsonRpcPath, "HTTP+JSON": base };
   return Object.entries(urls).map(([protocolBinding, url]) => ({ url, protocolBinding, protocolVersion, tenant: "" }));
 }
 
@@ -88,6 +91,7 @@ export function cardOf(
   skills: readonly Skill[],
   settings: CardSettings,
   addresses: Addresses,
+  impliedSkill?: string,
 ): AgentCard {
   const { name, description, version, provider, documentationUrl, iconUrl } = agent;
   const modes = (side: "inputModes" | "outputModes"): string[] =>
@@ -99,7 +103,7 @@ export function cardOf(
     provider,
     documentationUrl,
     iconUrl,
-    supportedInterfaces: interfacesOf(addresses),
+    supportedInterfaces: interfacesOf(addresses, impliedSkill),
     capabilities: {
       streaming: true,
       pushNotifications: settings.push !== undefined,

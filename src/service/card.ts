@@ -2,18 +2,20 @@
 
 import { createPublicKey } from "node:crypto";
 import { LRUCache } from "lru-cache";
-import type { Caller } from "../core/caller.js";
 import { clock } from "../core/clock.js";
+import { getOrAdd } from "../core/get-or-add.js";
 import { digest } from "../core/id.js";
 import { watchFiles } from "../core/watch-files.js";
 import { mayUseSkill } from "../gates/callers.js";
 import type { AgentCard } from "../gen/lf/a2a/v1/a2a.js";
 import { type CardKey, cardCodec, cardKeysPath, signCard } from "../protocol/card-signature.js";
 import { conventionsUri } from "../protocol/conventions.js";
+import { withV03Fields } from "../protocol/v03/card.js";
 import type { Host } from "../runtime/host.js";
 import type { Extension } from "../skill/agent.js";
 import type { Skill } from "../skill/skill.js";
 import { cardKeysFile, openCardKeys, readCardKeys } from "../store/card-keys.js";
+import type { Call } from "./call.js";
 import { type Addresses, type CardSettings, cardOf } from "./card-content.js";
 
 type Parts = Pick<Host, "agent" | "policies" | "telemetry">;
@@ -44,11 +46,11 @@ export class Cards {
   readonly close: () => void;
   readonly #host: Parts;
   readonly #settings: CardSettings;
-  /** The signed cards, keyed by the ids of the skills that they show. */
+  /** The signed cards, keyed by their address, their form and the skills that they show. */
   readonly #signed = new LRUCache<string, Promise<AgentCard>>({ max: 256 });
   #addresses: Addresses = { grpc: "", https: "" };
   #keys: readonly CardKey[];
-  #public: Promise<Published> | undefined;
+  readonly #public = new Map<string | undefined, Promise<Published>>();
   #publicKeys: Published | undefined;
 
   constructor(host: Parts, settings: CardSettings & { readonly keys: string }) {
@@ -74,27 +76,37 @@ export class Cards {
     return this.#publicKeys;
   }
 
-  public(): Promise<Published> {
-    this.#public ??= this.#card(this.#host.agent.skills.filter(({ hidden }) => !hidden)).then((card) => {
-      const json = cardCodec.toJson(card);
+  /** Whether the skill has an address of its own. */
+  isPublic(skill: string): boolean {
+    return this.#host.agent.skills.some(({ id, hidden }) => id === skill && !hidden);
+  }
+
+  /** Returns the agent's public card, or the card at the address of one public skill. */
+  public(skill?: string): Promise<Published> {
+    return getOrAdd(this.#public, skill, async () => {
+      const skills = this.#host.agent.skills.filter(({ hidden }) => !hidden);
+      const card = await this.#card(skills, skill, true);
+      const json = withV03Fields(cardCodec.toJson(card));
       return published(json, { ...json, signatures: card.signatures.map((signature) => signature.protected) });
     });
-    return this.#public;
   }
 
   /** Returns the card with the skills that this caller may invoke, either now or after they supply a proof. */
-  extended(caller: Caller): Promise<AgentCard> {
+  extended({ caller, incoming, version }: Call): Promise<AgentCard> {
     const { agent, policies } = this.#host;
-    return this.#card(agent.skills.filter(({ id }) => mayUseSkill(policies.current, caller, id)));
+    const skills = agent.skills.filter(({ id }) => mayUseSkill(policies.current, caller, id));
+    return this.#card(skills, incoming.skill, version === "0.3");
   }
 
-  #card(skills: readonly Skill[]): Promise<AgentCard> {
-    const shown = skills.map(({ id }) => id).join();
-    let card = this.#signed.get(shown);
+  /** `only` is the skill at whose address the card is served, if it is not the agent's own address. */
+  #card(visible: readonly Skill[], only: string | undefined, servesV03: boolean): Promise<AgentCard> {
+    const skills = visible.filter(({ id }) => id === (only ?? id));
+    const key = JSON.stringify([only, servesV03, skills.map(({ id }) => id)]);
+    let card = this.#signed.get(key);
     if (!card) {
-      const unsigned = cardOf(this.#host.agent, skills, this.#settings, this.#addresses);
-      card = signCard(unsigned, this.#keys, `${this.#addresses.https}${cardKeysPath}`);
-      this.#signed.set(shown, card);
+      const unsigned = cardOf(this.#host.agent, skills, this.#settings, this.#addresses, only);
+      card = signCard(unsigned, this.#keys, `${this.#addresses.https}${cardKeysPath}`, servesV03);
+      this.#signed.set(key, card);
     }
     return card;
   }
@@ -112,7 +124,7 @@ export class Cards {
 
   #clearCache(): void {
     this.#signed.clear();
-    this.#public = undefined;
+    this.#public.clear();
     this.#publicKeys = undefined;
   }
 }

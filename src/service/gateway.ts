@@ -14,7 +14,7 @@ import { CallSpan, type Method } from "../telemetry/call-span.js";
 import { GateSpan, traced } from "../telemetry/gate-span.js";
 import { traceIds } from "../telemetry/log.js";
 import type { Call, Incoming, Reserve, Sink } from "./call.js";
-import { activateExtensions, checkVersion, protocolVersion } from "./negotiation.js";
+import { activateExtensions, protocolVersion, versionOf } from "./negotiation.js";
 import { createHandlers, type Handlers, type Service } from "./operations.js";
 import { RateLimit } from "./rate-limit.js";
 import { RefusalTally } from "./refusal-tally.js";
@@ -58,15 +58,13 @@ export class Gateway {
       const name = typeof named === "string" ? named : await named(reserve);
       if (name !== named) span.aboutMethod(operations[name]);
       const { isA2a } = operations[name];
-      if (isA2a) {
-        checkVersion(incoming);
-        span.aboutVersion(protocolVersion);
-      }
-      const extensions = isA2a ? activateExtensions(incoming, this.#service.cards.extensions) : [];
+      const version = isA2a ? versionOf(incoming) : protocolVersion;
+      if (isA2a) span.aboutVersion(version);
+      const extensions = isA2a ? activateExtensions(incoming, version, this.#service.cards.extensions) : [];
       const request = await read(reserve);
       if ("tenant" in request && request.tenant !== "" && request.tenant !== caller.tenant)
         await this.#refuseTenant(caller, context);
-      return this.#handlers[name]({ ...call, extensions }, request, sink);
+      return this.#handlers[name]({ ...call, version, extensions }, request, sink);
     });
   }
 

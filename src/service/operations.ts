@@ -74,7 +74,7 @@ function unguardedHandlers(service: Service): Handlers {
     getTaskPushNotificationConfig: (call, request) => requirePush(webhooks).get(call, request),
     listTaskPushNotificationConfigs: (call, request) => requirePush(webhooks).list(call, request),
     deleteTaskPushNotificationConfig: (call, request) => requirePush(webhooks).delete(call, request),
-    getExtendedAgentCard: async (call) => requireCards(cards).extended(call.caller),
+    getExtendedAgentCard: async (call) => requireCards(cards).extended(call),
     listApprovals: (call, request) => listApprovals(host, call, request),
     approve: (call, request) => decideApproval(runtime, call, request, "allow"),
     reject: (call, request) => decideApproval(runtime, call, request, "deny"),

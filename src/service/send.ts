@@ -9,6 +9,7 @@ import type { TaskRecord } from "../task/record.js";
 import { replyView, taskView, type ViewOptions } from "../task/view.js";
 import type { Call, Sink } from "./call.js";
 import { checkCount, checkedMessage, checkHistoryLength, checkId } from "./requests.js";
+import { withImpliedSkill } from "./skill-address.js";
 import type { Streams } from "./streams.js";
 import { authorizeAccess, isOwnersFullView, refuseUnknown } from "./task-access.js";
 import { requirePush, type Webhooks } from "./webhooks.js";
@@ -54,7 +55,7 @@ export async function sendStreamingMessage(
   const progress = taken.record.direct ? { record: await waitUntilSettled(runtime, streams, call, taken) } : taken;
   const { record, run, access } = await authorizeView(runtime, call, progress);
   if (record.direct || record.state === State.inputRequired) return void sink.write(answer(record, access, options));
-  return streams.open(call, { record, run }, access, sink, options);
+  return streams.open(call, { record, run }, access, sink, options, "send");
 }
 
 function acceptMessage(
@@ -62,7 +63,7 @@ function acceptMessage(
   call: Call,
   { message: given, configuration }: SendMessageRequest,
 ): Promise<AdvanceResult> {
-  const message = checkedMessage(given);
+  const message = withImpliedSkill(checkedMessage(given), call.incoming.skill);
   const accepts = configuration?.acceptedOutputModes ?? [];
   checkHistoryLength("configuration.historyLength", configuration?.historyLength);
   checkCount("configuration.acceptedOutputModes", accepts);

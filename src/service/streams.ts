@@ -8,6 +8,7 @@ import { exhausted } from "../core/limits.js";
 import { forEachInSlices } from "../core/time-slices.js";
 import type { Access } from "../gates/access.js";
 import { isTerminal, State } from "../protocol/states.js";
+import { endsStream, type StreamKind } from "../protocol/stream-end.js";
 import { addToCount } from "../runtime/capacity/shares.js";
 import type { Host } from "../runtime/host.js";
 import type { AdvanceResult } from "../runtime/runtime.js";
@@ -53,24 +54,26 @@ export class Streams {
       throw exhausted(`This caller already has ${open} streams open`, "openStreams");
   }
 
-  /** Sends the task as it stands, then each later event, until it ends or asks for input. */
+  /** Sends the task as it stands, then each later event, until `endsStream` says that the stream is over. */
   open(
     call: Call,
     { record, run }: AdvanceResult,
     access: Access,
     sink: Sink,
     options: ViewOptions,
+    kind: StreamKind,
   ): Promise<undefined> {
     const { store } = this.#host;
     // Check the limit again: concurrent calls may all have passed the first check before any of them opened a stream. A
     // call that starts a run is exempt, because the limit on running tasks covers it.
     if (!run) this.checkRoom(call);
     const over = this.#follow(call, record, sink, (outlet) => {
-      const stream = new TaskStream(this.#host, call, record, access, outlet);
+      const stream = new TaskStream(this.#host, call, record, access, outlet, kind);
       // The policy may have changed while the read was being audited.
       stream.review();
       outlet.push({ payload: { $case: "task", value: taskView(record, access, options) } });
-      if (isTerminal(record.state)) outlet.finish();
+      // A subscription to a task that is already waiting stays open.
+      if (kind === "send" ? endsStream(kind, record.status) : isTerminal(record.state)) outlet.finish();
       return stream;
     });
     if (!run) store.feed.catchUp(record.id);

@@ -1,6 +1,6 @@
 import { permissionDenied } from "../core/errors.js";
 import { type Access, OngoingAccess } from "../gates/access.js";
-import { isTerminal, State } from "../protocol/states.js";
+import { endsStream, type StreamKind } from "../protocol/stream-end.js";
 import type { Host } from "../runtime/host.js";
 import type { LogEvent } from "../store/events.js";
 import type { TaskSummary } from "../task/summary.js";
@@ -18,10 +18,12 @@ export class TaskStream {
   readonly #outlet: Outlet;
   readonly #task: TaskSummary;
   readonly #access: OngoingAccess;
+  readonly #kind: StreamKind;
   #sight: Visibility;
   #over = false;
 
-  constructor(host: Parts, call: Call, task: TaskSummary, access: Access, outlet: Outlet) {
+  constructor(host: Parts, call: Call, task: TaskSummary, access: Access, outlet: Outlet, kind: StreamKind) {
+    this.#kind = kind;
     this.#host = host;
     this.#call = call;
     this.#outlet = outlet;
@@ -38,9 +40,8 @@ export class TaskStream {
       const shown = eventView(event, this.#task, this.#sight);
       if (shown) this.#outlet.push(shown);
       if (event.$case !== "status") continue;
-      const { state } = event.value;
-      this.#call.span.aboutState(state);
-      if (isTerminal(state) || state === State.inputRequired) this.#outlet.finish();
+      this.#call.span.aboutState(event.value.state);
+      if (endsStream(this.#kind, event.value)) this.#outlet.finish();
     }
     this.review();
   }

@@ -50,5 +50,5 @@ export async function subscribeToTask(
   }
   // The promise is returned without `await`. Otherwise this function would keep the whole record in memory while the
   // stream is open.
-  return streams.open(call, { record }, access, sink, {});
+  return streams.open(call, { record }, access, sink, {}, "subscription");
 }

@@ -7,13 +7,14 @@ import { sameOwner } from "../core/owner.js";
 import { type Access, OngoingAccess } from "../gates/access.js";
 import { aboutTask, auditRecord } from "../gates/audit.js";
 import type { StreamResponse } from "../gen/lf/a2a/v1/a2a.js";
-import { State } from "../protocol/states.js";
+import { isTerminal, State } from "../protocol/states.js";
 import type { Audience } from "../push/audience.js";
 import type { Registration } from "../push/registration.js";
 import type { Host } from "../runtime/host.js";
 import type { LogEvent } from "../store/events.js";
+import { loadTask, shownDetail } from "../task/loader.js";
 import { TaskSummary } from "../task/summary.js";
-import { eventView, replyView } from "../task/view.js";
+import { eventView, replyView, statusOnlyView, taskView } from "../task/view.js";
 import { placeInTrace } from "../telemetry/home.js";
 import { accessRecord } from "./task-access.js";
 
@@ -49,7 +50,10 @@ export class WebhookAudience implements Audience {
       await this.#host.store.commit({ audit: [accessRecord(this.#host, call, this.#task, access)] });
     }
     this.#withholding = access.sees === "state";
-    if (!this.#task.direct || this.#withholding) return eventView(event, this.#task, access) ?? "nothing";
+    if (!this.#task.direct || this.#withholding)
+      return (
+        (to.version === "0.3" ? await this.#asTask(event, access) : eventView(event, this.#task, access)) ?? "nothing"
+      );
     // A skill that replies directly shows no task, so only its reply is sent.
     const reply = event.$case === "status" && event.value.state === State.completed && event.value.message;
     return reply ? { payload: { $case: "message", value: replyView(this.#task, access) } } : "nothing";
@@ -61,6 +65,17 @@ export class WebhookAudience implements Audience {
 
   givenUp(to: Registration, reason: string): AuditRecord {
     return auditRecord("webhook", "deny", to.caller, this.context(to), { ...aboutTask(this.#task), reason });
+  }
+
+  /**
+   * A 0.3 receiver expects a task, not an event, so it gets one for each change of status. Only the last one has the
+   * artifacts: until the task has ended, the stored task may hold more than `access` was judged on.
+   */
+  async #asTask(event: LogEvent, access: Access): Promise<StreamResponse | undefined> {
+    if (event.$case !== "status") return undefined;
+    const { id, state } = this.#task;
+    const ended = isTerminal(state) ? await loadTask(this.#host, id, shownDetail()) : undefined;
+    return { payload: { $case: "task", value: ended ? taskView(ended, access) : statusOnlyView(this.#task, access) } };
   }
 
   /**

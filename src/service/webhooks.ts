@@ -169,6 +169,7 @@ export class Webhooks {
       at: clock.now(),
       trace,
       followsStepUp: opensTask || undefined,
+      version: call.version,
     };
     return this.#host.store.webhooks.put({
       ...key,

@@ -30,6 +30,12 @@ export interface Agent {
   readonly iconUrl?: string;
   readonly extensions?: readonly Extension[];
   /**
+   * The id of the skill for a message that names none, and for which `route` returns none. Most agent frameworks cannot
+   * name a skill.
+   * @defaultValue the only skill, if the agent has just one and no `route`
+   */
+  readonly defaultSkill?: string;
+  /**
    * Returns the id of the skill for a message that names no skill. It runs before the skill gate (gate 2) has allowed
    * the call, so it must have no side effects.
    */
@@ -38,42 +44,48 @@ export interface Agent {
 
 const text = z.string().min(1);
 
-const shape = z.strictObject({
-  name: text,
-  description: text,
-  version: text,
-  skills: z
-    .array(
-      z.custom<Skill>((value) => "artifactSchemas" in Object(value), {
-        error: "must come from defineSkill",
-        abort: true,
+const shape = z
+  .strictObject({
+    name: text,
+    description: text,
+    version: text,
+    skills: z
+      .array(
+        z.custom<Skill>((value) => "artifactSchemas" in Object(value), {
+          error: "must come from defineSkill",
+          abort: true,
+        }),
+      )
+      .min(1)
+      .superRefine((skills, context) => {
+        const duplicate = skills.find(({ id }, index) => skills.findIndex((other) => other.id === id) !== index);
+        if (duplicate) context.addIssue(`two skills have the id "${duplicate.id}"`);
       }),
-    )
-    .min(1)
-    .superRefine((skills, context) => {
-      const duplicate = skills.find(({ id }, index) => skills.findIndex((other) => other.id === id) !== index);
-      if (duplicate) context.addIssue(`two skills have the id "${duplicate.id}"`);
-    }),
-  provider: z.strictObject({ organization: text, url: z.url() }).optional(),
-  documentationUrl: z.url().optional(),
-  iconUrl: z.url().optional(),
-  extensions: z
-    .array(
-      z.strictObject({
-        uri: z.string().regex(/^[a-z][a-z\d+.-]*:[!-+\--~]+$/i, "must be a URI without commas"),
-        description: text.optional(),
-        required: z.boolean().optional(),
-        params: z.record(z.string(), z.json()).optional(),
-      }),
-    )
-    .superRefine((extensions, context) => {
-      const uris = [conventionsUri, ...extensions.map(({ uri }) => uri)];
-      const duplicate = uris.find((uri, index) => uris.indexOf(uri) !== index);
-      if (duplicate) context.addIssue(`${duplicate} is on the card already`);
-    })
-    .optional(),
-  route: callable().optional(),
-});
+    provider: z.strictObject({ organization: text, url: z.url() }).optional(),
+    documentationUrl: z.url().optional(),
+    iconUrl: z.url().optional(),
+    extensions: z
+      .array(
+        z.strictObject({
+          uri: z.string().regex(/^[a-z][a-z\d+.-]*:[!-+\--~]+$/i, "must be a URI without commas"),
+          description: text.optional(),
+          required: z.boolean().optional(),
+          params: z.record(z.string(), z.json()).optional(),
+        }),
+      )
+      .superRefine((extensions, context) => {
+        const uris = [conventionsUri, ...extensions.map(({ uri }) => uri)];
+        const duplicate = uris.find((uri, index) => uris.indexOf(uri) !== index);
+        if (duplicate) context.addIssue(`${duplicate} is on the card already`);
+      })
+      .optional(),
+    defaultSkill: text.optional(),
+    route: callable().optional(),
+  })
+  .refine(({ skills, defaultSkill }) => defaultSkill === undefined || skills.some(({ id }) => id === defaultSkill), {
+    path: ["defaultSkill"],
+    error: "is not the id of one of the skills",
+  });
 
 /**
  * Checks an agent's definition and returns it. Make the result the default export of the file that `agent` names in

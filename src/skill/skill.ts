@@ -5,7 +5,7 @@ import type { Target } from "../core/decision.js";
 import type { JsonObject } from "../core/json.js";
 import type { ArtifactSchemas, Schema } from "../core/schemas.js";
 import type { Message, Part } from "../gen/lf/a2a/v1/a2a.js";
-import { isFile, mediaType, mediaTypeOf } from "../protocol/parts.js";
+import { fullMode, isFile, mediaType, mediaTypeOf } from "../protocol/parts.js";
 import { jsonSchemaOf } from "./json-schema.js";
 import { callable, checkShape } from "./shape.js";
 import type { Content, ReplyContext, Task } from "./task.js";
@@ -123,7 +123,14 @@ const schema = z.custom<Schema>(
   (value) => Object(value) === value && "~standard" in Object(value),
   "must be a Standard Schema",
 );
-const modes = z.array(z.string().regex(/^[^\s/]+\/[^\s/]+/, "must be a media type")).min(1);
+const modes = z
+  .array(
+    z
+      .string()
+      .overwrite(fullMode)
+      .regex(/^[^\s/]+\/[^\s/]+/, "must be a media type"),
+  )
+  .min(1);
 
 const shape = z
   .strictObject({
@@ -180,8 +187,8 @@ export function defineSkill<Input = string, Artifacts extends ArtifactSchemas = 
     name: definition.name ?? id,
     tags: tags?.length ? tags : [id],
     examples: definition.examples ?? [],
-    inputModes: definition.inputModes ?? (input ? [mediaType.json, mediaType.text] : [mediaType.text]),
-    outputModes: definition.outputModes ?? defaultOutputModes(Object.values(artifactSchemas)),
+    inputModes: definition.inputModes?.map(fullMode) ?? (input ? [mediaType.json, mediaType.text] : [mediaType.text]),
+    outputModes: definition.outputModes?.map(fullMode) ?? defaultOutputModes(Object.values(artifactSchemas)),
     declaresOutput: definition.outputModes !== undefined,
     hidden: definition.hidden ?? false,
     takesPart(part): boolean {

@@ -3,6 +3,7 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Caller } from "../core/caller.js";
 import type { Target } from "../core/decision.js";
+import type { JsonObject } from "../core/json.js";
 import type { ArtifactSchemas, Schema } from "../core/schemas.js";
 import type { Task as A2aTask, Message } from "../gen/lf/a2a/v1/a2a.js";
 import type { Attachment } from "../protocol/attachment.js";
@@ -78,6 +79,13 @@ export interface CallRequest<Artifacts extends ArtifactSchemas> {
   readonly input: unknown;
   /** Files that do not fit in the message are uploaded to the agent first. */
   readonly files?: readonly FileToSend[];
+  /** More of the message's metadata, for an agent that reads it. An approver of the call is shown it. */
+  readonly metadata?: JsonObject;
+  /**
+   * The media types to ask the called agent for.
+   * @defaultValue with `relay`, those that this task's caller accepts; otherwise all
+   */
+  readonly acceptedOutputModes?: readonly string[];
   /** The schema of each artifact that the called agent must return, by name. */
   readonly artifacts?: Artifacts;
   /**
@@ -96,6 +104,10 @@ export interface CallResult<Artifacts extends ArtifactSchemas> {
   >;
   /** The content of the called agent's reply, or of its last status message. */
   readonly reply: unknown;
+  /** The called agent's answer in words, wherever it put them. It is empty if the agent gave only data or files. */
+  readonly text: string;
+  /** What the called agent marked as its model's reasoning, if anything. It is left out of `text`, `reply` and `artifacts`. */
+  readonly thoughts?: string;
 }
 
 export interface Authorization {

@@ -8,7 +8,7 @@ import { FileError } from "../core/file-error.js";
 import { newId } from "../core/id.js";
 import { readText } from "../core/text-file.js";
 import { describeIssue } from "../core/violations.js";
-import { type CardKey, maxSignatures } from "../protocol/card-signature.js";
+import { type CardKey, maxKeys } from "../protocol/card-signature.js";
 import { createOnce } from "./keys.js";
 
 export const cardKeysFile = (folder: string): string => join(folder, "card-keys.json");
@@ -39,7 +39,7 @@ const keySet = z.object({
   keys: z
     .array(jwk)
     .min(1)
-    .max(maxSignatures)
+    .max(maxKeys)
     .refine((keys) => new Set(keys.map(({ kid }) => kid)).size === keys.length, "two keys have the same kid"),
 });
 

@@ -133,9 +133,11 @@ export function compactEvents(run: EventRun, kinds: readonly RowKind[]): EventRo
 /** If the event only appends one text part to the middle of an artifact, returns that part. */
 function addedText(event: LogEvent | undefined): Part | undefined {
   if (event?.$case !== "chunk" || !event.value.append || event.value.last) return undefined;
-  const { parts = [], description } = event.value.artifact ?? {};
+  const { parts = [], description, metadata } = event.value.artifact ?? {};
   const [part] = parts;
-  return parts.length === 1 && !description && part?.content?.$case === "text" && !part.metadata ? part : undefined;
+  return parts.length === 1 && !description && !metadata && part?.content?.$case === "text" && !part.metadata
+    ? part
+    : undefined;
 }
 
 /** Returns a key that is equal for text chunks that differ only in their text. */

@@ -16,8 +16,9 @@ export interface WrittenArtifact {
 }
 
 export function measureChunk({ artifact, append }: Chunk): number {
-  const { artifactId, name, description, parts } = artifact as Artifact;
-  return measureParts(parts, "data") + (append ? 0 : 32 + measureJson([artifactId, name, description], "artifact"));
+  const { artifactId, name, description, parts, metadata, extensions } = artifact as Artifact;
+  const head = append ? 0 : 32 + measureJson([artifactId, name, description, ...extensions], "artifact");
+  return measureParts(parts, "data") + head + (metadata ? measureJson(metadata, "artifact.metadata") : 0);
 }
 
 /** The current state of a task's artifacts, built by applying its chunks in order. */
@@ -44,6 +45,7 @@ export class ArtifactRecord {
     const overhead = overheadOfParts(artifact.parts);
     if (before && chunk.append) {
       for (const part of artifact.parts) before.artifact.parts.push(part);
+      if (artifact.metadata) before.artifact.metadata = { ...before.artifact.metadata, ...artifact.metadata };
       before.whole = chunk.last;
       before.bytes += bytes;
       before.overhead += overhead;

@@ -9,6 +9,7 @@ import { andThen, type MaybePromise } from "../core/maybe-promise.js";
 import type { Schema } from "../core/schemas.js";
 import { keysOf, violationsOf } from "../core/violations.js";
 import type { Message } from "../gen/lf/a2a/v1/a2a.js";
+import { withJsonAsData } from "../protocol/json-text.js";
 import { dataOf, textOf } from "../protocol/parts.js";
 import { jsonSchemaOf } from "../skill/json-schema.js";
 
@@ -90,16 +91,28 @@ export interface ReadOptions {
 }
 
 /**
- * Reads a value from the messages. Without a schema, the value is the last message's text. With a schema, text that was
- * not used leads to a request for the fields, so that defaults never silently replace what the caller wrote.
+ * Reads a value from the messages. Without a schema, the value is the last message's text. With a schema, text that is a
+ * JSON object counts as data. Other text that was not used leads to a request for the fields, so that defaults never
+ * silently replace what the caller wrote.
  */
 export function readInput(
   schema: Schema | undefined,
   messages: readonly Message[],
   options: ReadOptions = {},
 ): MaybePromise<Reading> {
+  if (!schema) return { kind: "value", value: textIn(messages) ?? "" };
+  const asData = messages.map(withJsonAsData);
+  const reading = readWithSchema(schema, asData, options);
+  if (asData.at(-1) === messages.at(-1) || dataIn(messages) !== undefined) return reading;
+  // A schema that takes a string, and not this object, gets the text as it was written.
+  return Promise.resolve(reading).then(async (result) => {
+    const asText = result.kind === "value" ? result : await validate(schema, textIn(messages), "text");
+    return asText.kind === "value" ? asText : result;
+  });
+}
+
+function readWithSchema(schema: Schema, messages: readonly Message[], options: ReadOptions): MaybePromise<Reading> {
   const text = textIn(messages);
-  if (!schema) return { kind: "value", value: text ?? "" };
   const data = dataIn(messages);
   const hasText = !options.wasTaken && text !== undefined && text.trim() !== "";
   if (data === undefined) return readWithoutData(schema, text, hasText, options);

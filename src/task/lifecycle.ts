@@ -8,7 +8,7 @@ import { clock } from "../core/clock.js";
 import { approvalOf, isApproval } from "../core/decision.js";
 import { newId } from "../core/id.js";
 import type { Limits } from "../core/limits.js";
-import type { Message, TaskState } from "../gen/lf/a2a/v1/a2a.js";
+import type { Message, Part, TaskState } from "../gen/lf/a2a/v1/a2a.js";
 import { State, stateName } from "../protocol/states.js";
 import type { ApprovalRequest, Pending, Relayed, Wait } from "./entries.js";
 import type { TaskLog } from "./log.js";
@@ -36,12 +36,12 @@ export function changeState(log: TaskLog, state: TaskState, message?: Message): 
 
 /**
  * Fails the task. The caller gets `summary` and an error id. The error itself goes only to the server's log, under that
- * id.
+ * id. `words` are a callee's own, which may quote content, so they are added for the caller and never logged.
  */
-export function failTask(log: TaskLog, summary: string, error?: unknown, handOff?: HandOff): void {
+export function failTask(log: TaskLog, summary: string, error?: unknown, handOff?: HandOff, words = ""): void {
   const errorId = newId();
   log.trace.logError(summary, { errorId, err: error });
-  changeState(log, failed, failureNotice(summary, errorId, handOff));
+  changeState(log, failed, failureNotice(words ? `${summary}: ${words}` : summary, errorId, handOff));
 }
 
 const secondsFromNow = (seconds: number): number => Math.round(clock.now() + seconds * 1000);
@@ -63,6 +63,8 @@ export interface MissingProofs {
   readonly freshToken?: true;
   readonly relayed?: readonly Relayed[];
   readonly watching?: boolean;
+  /** The data and files of a callee's request for a login. They are shown with the status. */
+  readonly parts?: readonly Part[];
 }
 
 /** Combines the needs of requests that a skill made concurrently. */
@@ -71,6 +73,7 @@ export function joinMissingProofs(one: MissingProofs, other: MissingProofs): Mis
     ...one,
     pending: [...one.pending, ...other.pending],
     relayed: [...(one.relayed ?? []), ...(other.relayed ?? [])],
+    parts: [...(one.parts ?? []), ...(other.parts ?? [])],
     freshToken: one.freshToken ?? other.freshToken,
     watching: one.watching || other.watching,
   };
@@ -104,5 +107,5 @@ export function parkForProofs(
   const until = Math.min(secondsFromNow(limits.parkedSeconds), ...requests.map((request) => request.until));
   const wait: Wait = { until, pending, requests, freshToken, relayed, watching, unread: log.record.unread };
   log.addEntry({ kind: "parked", wait, progress });
-  changeState(log, authRequired, proofsNotice(decisionId, wait, consoleUrl));
+  changeState(log, authRequired, proofsNotice(decisionId, wait, consoleUrl, shortfall.parts));
 }

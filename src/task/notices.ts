@@ -5,7 +5,7 @@
 import { approvalProof, isApproval, missingProofs } from "../core/decision.js";
 import { describeViolations, type FieldViolation } from "../core/errors.js";
 import { isJsonObject, type JsonObject } from "../core/json.js";
-import type { Message, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
+import type { Message, Part, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
 import { dataOf, notice, textPart } from "../protocol/parts.js";
 import { State } from "../protocol/states.js";
 import { inputQuestion, type Wait } from "./entries.js";
@@ -45,17 +45,32 @@ export interface InputRequest {
   readonly refused?: readonly FieldViolation[];
   /** If the caller's text was not used, the fields that it may have been meant for. */
   readonly unread?: readonly string[];
+  /** The data and files of a callee's question. */
+  readonly parts?: readonly Part[];
 }
 
-export function inputNotice({ name, prompt, fields, schema, refused, unread }: InputRequest): Message {
+/** Tells a caller who sends only text how to give the fields, with the type and the description of each. */
+function describeFields(fields: readonly string[], schema: JsonObject | undefined): string {
+  const { properties } = schema ?? {};
+  if (!isJsonObject(properties)) return "";
+  const lines = [...new Set(fields.map((field) => field.replace(/\..*/s, "")))].flatMap((field) => {
+    const about = Object.hasOwn(properties, field) ? properties[field] : undefined;
+    if (!isJsonObject(about)) return [];
+    const kind = Array.isArray(about.enum) ? `one of ${about.enum.join(", ")}` : about.type;
+    return `\n- ${field}${kind ? ` (${kind})` : ""}${about.description ? `: ${about.description}` : ""}`;
+  });
+  return lines.length > 0 ? ` Text that is one JSON object with these fields works too:${lines.join("")}` : "";
+}
+
+export function inputNotice({ name, prompt, fields, schema, refused, unread, parts = [] }: InputRequest): Message {
   const request = prompt ?? `More input is needed: ${fields.join(", ")}.`;
   const asked = unread
-    ? `${request} Your text was not read. Send what it says as data, in: ${unread.join(", ")}.`
+    ? `${request} Your text was not read. Send what it says as data, in: ${unread.join(", ")}.${describeFields(unread, schema)}`
     : request;
   const data: JsonObject = { fields: [...fields] };
   if (name !== inputQuestion) data.question = name;
   if (schema) data.schemaJson = JSON.stringify(schema);
-  return notice(refused ? `That answer was not taken (${describeViolations(refused)}). ${asked}` : asked, data);
+  return notice(refused ? `That answer was not taken (${describeViolations(refused)}). ${asked}` : asked, data, parts);
 }
 
 /** Every proof that a task waits for, here and at the agents that it has called. */
@@ -68,7 +83,12 @@ export function approvalUrl(consoleUrl: string, id: string): string {
   return `${consoleUrl}/approvals/${id}`;
 }
 
-export function proofsNotice(decisionId: string, wait: Wait, consoleUrl?: string): Message {
+export function proofsNotice(
+  decisionId: string,
+  wait: Wait,
+  consoleUrl?: string,
+  calleeParts: readonly Part[] = [],
+): Message {
   const { requests, relayed = [], until, freshToken } = wait;
   const data: JsonObject = {
     decisionId,
@@ -86,7 +106,7 @@ export function proofsNotice(decisionId: string, wait: Wait, consoleUrl?: string
   };
   if (freshToken) data.freshToken = true;
   if (wait.unread !== undefined) data.unreadMessageId = wait.unread;
-  return notice(describeNeeds(wait), data);
+  return notice(describeNeeds(wait), data, calleeParts);
 }
 
 function describeNeeds(wait: Wait): string {
@@ -124,12 +144,12 @@ export function failureNotice(summary: string, errorId: string, handOff?: HandOf
 }
 
 /**
- * Returns a notice for a reader who may not see the task's content. It omits an approver's reason and a callee's text,
+ * Returns a notice for a reader who may not see the task's content. It omits an approver's reason and a callee's parts,
  * because they may quote that content.
  */
 export function withoutContent(message: Message, { reason, decisionId = "" }: Notice, wait: Wait | undefined): Message {
   if (reason) return { ...message, parts: notice("An approver rejected the request", { decisionId }).parts };
-  if (!wait?.relayed?.some(({ words }) => words)) return message;
+  if (!wait?.relayed?.some(({ words }) => words !== undefined)) return message;
   const text = describeNeeds({ ...wait, relayed: wait.relayed.map((each) => ({ ...each, words: undefined })) });
-  return { ...message, parts: [textPart(text), ...message.parts.slice(1)] };
+  return { ...message, parts: [textPart(text), ...message.parts.slice(1, 2)] };
 }

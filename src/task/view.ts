@@ -67,7 +67,7 @@ function artifactViews(record: TaskRecord): Artifact[] {
   return Array.from(record.artifacts.byName.values(), ({ artifact, whole, chunks }) => ({
     ...artifact,
     parts: chunks > maxSeparateChunks ? joinTextParts(artifact.parts) : [...artifact.parts],
-    metadata: whole || !isTerminal(record.state) ? undefined : { partial: true },
+    metadata: whole || !isTerminal(record.state) ? artifact.metadata : { ...artifact.metadata, partial: true },
   }));
 }
 
@@ -76,9 +76,9 @@ export function taskView(
   sight: Visibility,
   { historyLength, artifacts = true }: ViewOptions = {},
 ): Task {
+  if (sight.sees !== "all") return statusOnlyView(record, sight);
   const { id, contextId, history } = record;
   const status = statusView(record, sight);
-  if (sight.sees !== "all") return { id, contextId, status, artifacts: [], history: [], metadata: withheld(sight) };
   const recent = historyLength === undefined ? history : history.slice(Math.max(0, history.length - historyLength));
   return {
     id,
@@ -88,6 +88,13 @@ export function taskView(
     history: recent.map((message) => withTaskIds(message, record)),
     metadata: metadataOf(record.usage.total, sight),
   };
+}
+
+/** The task with its status, and without its artifacts and history. */
+export function statusOnlyView(task: TaskSummary, sight: Visibility): Task {
+  const { id, contextId } = task;
+  const metadata = sight.sees === "all" ? undefined : withheld(sight);
+  return { id, contextId, status: statusView(task, sight), artifacts: [], history: [], metadata };
 }
 
 /** The answer of a skill that made no task. */

@@ -82,7 +82,7 @@ export function testCaller(server: TestServer, claims: Claims): TestCaller {
   return {
     async send(skill, input, options): Promise<TestTask> {
       const asked = { ...call.incoming, header: () => options?.extensions?.join() };
-      const extensions = activateExtensions(asked, host.agent.extensions ?? []);
+      const extensions = activateExtensions(asked, "1.0", host.agent.extensions ?? []);
       return send(callBy(runtime.host, caller, extensions), requestOf({ skill }, input, options));
     },
     answer: ({ id }, answer) => send(call, requestOf({ taskId: id }, answer)),

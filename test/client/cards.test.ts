@@ -56,7 +56,8 @@ describe("where credentials go", () => {
     [at("https://localhost@127.0.0.2"), "is not an address"],
     [at(`http://localhost:${port}`), "is not https"],
     [at("unix:///no/such/socket", "GRPC"), "is not https"],
-    [at(url, "JSONRPC", { protocolVersion: "0.3" }), "speaks A2A 0.3"],
+    [at(url, "HTTP+JSON", { protocolVersion: "0.3" }), "on JSONRPC alone"],
+    [at(url, "JSONRPC", { protocolVersion: "2.0" }), "speaks A2A 2.0"],
     [at(url, "CARRIER-PIGEON"), "does not speak"],
   ])("%j is not used", async (only, why) => {
     const error = await open([only])
@@ -139,8 +140,8 @@ describe("the card", () => {
 
   test.each([
     ["<html>", "is not JSON"],
-    ['{"skills": {}}', "skills: must be an array"],
-    ['{"name": "Old", "url": "https://localhost", "protocolVersion": "0.3.0"}', "has no A2A 1.0 interface"],
+    ["[]", "card: must be an object"],
+    ['{"name": "Nowhere"}', "has no A2A 1.0 or 0.3 interface"],
     [" ".repeat(5_000_000), "larger than"],
   ])("is refused with its cause (%#)", async (body, cause) => {
     const connection = open();

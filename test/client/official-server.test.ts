@@ -151,12 +151,10 @@ test("an agent that cannot stream is polled, and gives the same events", async (
   expect(events.at(-1)).toMatchObject({ $case: "statusUpdate", value: { status: { state: "TASK_STATE_COMPLETED" } } });
 });
 
-test("gRPC comes first though the card lists it last, and HTTP takes over when it cannot be reached", async () => {
+test("the card's order decides, also when gRPC is listed last", async () => {
   const own = await behindProxy();
   await open({}, own.url).list({});
-  own.grpc.refusing = true;
-  await collect(new RemoteTask(open({}, own.url)).send(say("echo")));
-  expect(own.calls.map(({ binding }) => binding)).toEqual(["GRPC", "JSONRPC"]);
+  expect(own.calls.map(({ binding }) => binding)).toEqual(["JSONRPC"]);
 });
 
 test("once a task has begun, an agent that goes away is not reported as never reached", async () => {

@@ -3,7 +3,8 @@ import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { generateAgentCardSignature, verifyAgentCardSignature } from "@a2a-js/sdk";
 import { Client, Metadata } from "@grpc/grpc-js";
-import { decodeProtectedHeader, importJWK } from "jose";
+import canonicalize from "canonicalize";
+import { base64url, createLocalJWKSet, decodeProtectedHeader, flattenedVerify, importJWK } from "jose";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { A2AServiceService } from "../../src/gen/lf/a2a/v1/a2a.js";
@@ -77,7 +78,7 @@ test("the card names gRPC first, and tells a stranger how to get in", async () =
 test("the official SDK verifies it against the served keys, which hold nothing private", async () => {
   const { card, keys } = await published();
   await officially(card, keys);
-  expect(cardCodec.toJson(await verifyCard(card, keys))).toEqual(card);
+  expect(await verifyCard(card, keys)).toEqual(cardCodec.fromJson(card));
   expect(Object.keys(keys.keys[0]).sort()).toEqual(["alg", "crv", "kid", "kty", "use", "x", "y"]);
   expect(decodeProtectedHeader(card.signatures[0])).toEqual({
     alg: "ES256",
@@ -88,7 +89,8 @@ test("the official SDK verifies it against the served keys, which hold nothing p
 });
 
 test("changing or removing any value breaks the signature", async () => {
-  const { card, keys } = await published();
+  const { card: served, keys } = await published();
+  const card = cardCodec.toJson(cardCodec.fromJson(served));
   let edits = 0;
   async function editEach(holder) {
     for (const [key, value] of Object.entries(holder)) {
@@ -110,7 +112,9 @@ test("changing or removing any value breaks the signature", async () => {
 test("what a signature does not cover is not returned, and an unsigned or foreign card is refused", async () => {
   const { card, keys } = await published();
   const padded = { ...card, securityRequirements: [{}, ...card.securityRequirements] };
-  expect(cardCodec.toJson(await verifyCard(padded, keys))).toEqual(card);
+  expect(await verifyCard(padded, keys)).toEqual(cardCodec.fromJson(card));
+  const moved = await verifyCard({ ...card, url: "https://other.test/jsonrpc" }, keys);
+  expect(JSON.stringify(moved)).not.toContain("other.test");
   await expect(verifyCard({ ...card, signatures: [] }, keys)).rejects.toThrow("not signed");
   const none = { protected: Buffer.from('{"alg":"none"}').toString("base64url"), signature: "" };
   await expect(verifyCard({ ...card, signatures: [none] }, keys)).rejects.toThrow("No signature");
@@ -121,6 +125,33 @@ test("what a signature does not cover is not returned, and an unsigned or foreig
   await expect(verifyCard(foreign, keys)).rejects.toThrow("No signature");
   const theirs = { keys: [{ ...publicKey.export({ format: "jwk" }), kid: keys.keys[0].kid }] };
   expect((await verifyCard(foreign, theirs)).name).toBe("Test");
+});
+
+test("the card as it is served, with its 0.3 fields, has a signature of its own", async () => {
+  const { card, keys } = await published();
+  const { signatures, ...content } = card;
+  const verify = (json) =>
+    flattenedVerify({ ...signatures[0], payload: base64url.encode(canonicalize(json)) }, createLocalJWKSet(keys));
+  expect(card).toMatchObject({
+    url: card.supportedInterfaces[1].url,
+    preferredTransport: "JSONRPC",
+    protocolVersion: "0.3.0",
+    security: [{ mtls: ["workload"], "oidc-corp": ["openid"] }],
+    securitySchemes: { mtls: { type: "mutualTLS" }, "oidc-corp": { type: "openIdConnect" } },
+  });
+  await verify(content);
+  await expect(verify({ ...content, url: "https://other.test" })).rejects.toThrow();
+});
+
+test("it verifies as the Python SDK rebuilds it: whole numbers as floats, and only ASCII", async () => {
+  const counting = skill("count", nothing, { description: "Zählt 🙂", input: z.object({ n: z.int().min(1) }) });
+  const { card, keys } = await published(await world.site().serve(agentOf(counting)));
+  const { signatures: _, ...known } = cardCodec.toJson(cardCodec.fromJson(card));
+  const asFloats = JSON.stringify(known, (_key, value) => (typeof value === "number" ? `${value}.0` : value));
+  const text = canonicalize(JSON.parse(asFloats)).replace("ä", "\\u00e4").replace("🙂", "\\ud83d\\ude42");
+  const payload = base64url.encode(text);
+  await Promise.any(card.signatures.map((each) => flattenedVerify({ ...each, payload }, createLocalJWKSet(keys))));
+  expect(conventionsOf(cardCodec.fromJson(card)).skills.get("count").input.properties.n.minimum).toBe(1);
 });
 
 test("it can be cached, and replicas agree on its tag", async () => {

@@ -9,6 +9,7 @@ const agent = agentOf(
   skill("active", (_text, task) => task.artifact("active", task.extensions)),
   skill("ask", async (_text, task) => task.artifact("said", await task.ask("more", { prompt: "More?" }))),
   skill("data", (_text, task) => task.artifact("data", { a: 1 })),
+  skill("bytes", (_text, task) => task.artifact("bytes", Buffer.from("a"))),
   skill("fitting", (_text, task) => task.artifact("out", task.accepts("application/json") ? { a: 1 } : "a is 1")),
   skill(
     "copy",
@@ -71,7 +72,8 @@ describe.each(bindings)("on %s", (binding) => {
     const asText = (id) =>
       sam.request({ message: message(id), configuration: { acceptedOutputModes: ["text/plain"] } });
     expect(artifactOf(await asText("fitting"), "out")).toBe("a is 1");
-    const failed = await asText("data");
+    expect(artifactOf(await asText("data"), "data")).toBe('{"a":1}');
+    const failed = await asText("bytes");
     expect([stateOf(failed), failed.artifacts]).toEqual(["FAILED", undefined]);
     expect(statusText(failed)).toContain("acceptedOutputModes");
   });

@@ -74,7 +74,9 @@ export async function askPerson(question: Question): Promise<Json | undefined> {
   };
   try {
     const fields = fieldsOf(question);
-    if (fields.length === 0) return await ask("Answer", question.schema);
+    // An agent that asks with data expects data, so JSON that is typed in is sent as that.
+    const schema = question.schema ?? (question.data === undefined ? undefined : { type: "object" });
+    if (fields.length === 0) return await ask("Answer", schema);
     const values: [string, Json][] = [];
     for (const field of fields) {
       const value = await ask(field, schemaAt(question.schema, field));

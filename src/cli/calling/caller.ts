@@ -1,5 +1,5 @@
 /** Builds a connection to an agent from the flags and the environment. */
-import { type CallOptions, Connection } from "../../client/connection.js";
+import { type CallOptions, Connection, type ConnectionSettings } from "../../client/connection.js";
 import { readSigner } from "../../client/signer.js";
 import { readTls } from "../../client/tls-source.js";
 import type { TlsCredentials } from "../../identity/tls-fetch.js";
@@ -30,7 +30,10 @@ export function scopesOf({ scope = [] }: CallerFlags): string[] {
   return scope.flatMap((each) => each.split(/\s+/)).filter(Boolean);
 }
 
-export async function withConnection(flags: CallerFlags, work: (connected: Connected) => Promise<void>): Promise<void> {
+export async function withConnection(
+  flags: CallerFlags & Pick<ConnectionSettings, "sidecar">,
+  work: (connected: Connected) => Promise<void>,
+): Promise<void> {
   const defaults = defaultsOf(flags);
   const { url = defaults.url, token: given = defaults.token, as, workload, signer } = flags;
   if (!url) throw new UsageError("Name the agent with --url or WARDEN_URL, or use --as NAME against `warden dev`.");
@@ -41,6 +44,8 @@ export async function withConnection(flags: CallerFlags, work: (connected: Conne
     url,
     tls,
     workload,
+    extensions: flags.extension,
+    sidecar: flags.sidecar,
     signer: signer === undefined ? undefined : readSigner(signer),
   });
   const { issuer, clientId, audience } = defaults;

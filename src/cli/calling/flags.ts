@@ -17,6 +17,7 @@ export interface CallerFlags extends CertificateFlags {
   readonly scope?: readonly string[];
   readonly workload?: string;
   readonly signer?: string;
+  readonly extension?: readonly string[];
 }
 
 export function withCertificate(command: Command): Command {
@@ -39,6 +40,7 @@ export function withCaller(command: Command): Command {
     .option("--url <url>", "the agent's HTTPS address (WARDEN_URL)")
     .option("--token <token>", "the bearer token (WARDEN_TOKEN, which other users of the machine cannot see)")
     .option("--scope <scope>", "with --as, a scope to ask for; repeatable", collectRepeated)
+    .option("--extension <uri>", "an extension to ask for; repeatable", collectRepeated)
     .option("--workload <uri>", "the identity that the agent's certificate must have")
     .option("--signer <file>", "a JWKS file; one of its keys must have signed the card");
 }

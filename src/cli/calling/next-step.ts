@@ -14,7 +14,8 @@ const connectionFlags = ["as", "url", "ca", "cert", "key", "workload", "signer"]
 export function commandLine(flags: CallerFlags, words: readonly string[], moreScopes: readonly string[] = []): string {
   const same = connectionFlags.flatMap((name) => (flags[name] === undefined ? [] : [`--${name}`, flags[name]]));
   const scopes = flags.as ? [...new Set([...scopesOf(flags), ...moreScopes])] : [];
-  const all = [...words, ...same, ...scopes.flatMap((scope) => ["--scope", scope])];
+  const extensions = (flags.extension ?? []).flatMap((uri) => ["--extension", uri]);
+  const all = [...words, ...same, ...extensions, ...scopes.flatMap((scope) => ["--scope", scope])];
   return `  ${ownCommand()} ${printableLine(all.map(shellQuote).join(" "))}`;
 }
 

@@ -1,5 +1,6 @@
 /** The output handling that `send`, `tasks watch` and `tasks get` share. */
 import { join } from "node:path";
+import { replyArtifact } from "../../client/messages.js";
 import type { RemoteTask } from "../../client/remote-task.js";
 import type { TaskEvent } from "../../client/task-fold.js";
 import type { Artifact, Message, Task } from "../../gen/lf/a2a/v1/a2a.js";
@@ -33,8 +34,9 @@ export async function showEvents(
 }
 
 function saveOutcomeFiles({ task, reply }: Outcome, flags: OutcomeFlags, byDefault: boolean): void {
-  const replied = reply && { artifactId: "reply", name: "", description: "", parts: reply.parts, extensions: [] };
-  const artifacts: Artifact[] = replied ? [replied] : task && isTerminal(task.status.state) ? task.artifacts : [];
+  const ended = task && !reply && isTerminal(task.status.state) ? task : undefined;
+  const closing = reply ?? (ended?.artifacts.some(({ name }) => name === "reply") ? undefined : ended?.status.message);
+  const artifacts: Artifact[] = [...(ended?.artifacts ?? []), ...(closing ? [replyArtifact(closing)] : [])];
   const files = artifacts.flatMap(filesOf);
   if (files.length === 0 || (flags.json && flags.out === undefined)) return;
   if (flags.out === undefined && !byDefault) {

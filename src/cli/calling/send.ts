@@ -2,7 +2,7 @@ import { basename } from "node:path";
 import mime from "mime";
 import { hasReason } from "../../client/call-error.js";
 import { skillsOf } from "../../client/discovery.js";
-import { filePart, inputPart, userMessage } from "../../client/messages.js";
+import { answerPart, filePart, userMessage } from "../../client/messages.js";
 import { type FollowOptions, RemoteTask } from "../../client/remote-task.js";
 import { awaitsApproval, questionOf } from "../../client/waits.js";
 import { messageOf } from "../../core/errors.js";
@@ -58,9 +58,10 @@ function partsOf(words: readonly string[], { data, file = [], mediaType: type }:
 
 async function answerQuestions(remote: RemoteTask, flags: SendFlags, options: FollowOptions): Promise<void> {
   while (!remote.reply && remote.task?.status.state === State.inputRequired) {
-    const answer = await askPerson(questionOf(remote.task));
+    const question = questionOf(remote.task);
+    const answer = await askPerson(question);
     if (answer === undefined) return warn("");
-    await showEvents(remote.send(userMessage([inputPart(answer)]), options), flags).catch((error) => {
+    await showEvents(remote.send(userMessage([answerPart(question, answer)]), options), flags).catch((error) => {
       if (!hasReason(error, "INVALID_ARGUMENT")) throw error;
       warn(`That answer was not taken (${hangingIndent(error.message)})`);
     });
@@ -76,7 +77,8 @@ export async function send(words: readonly string[], flags: SendFlags): Promise<
   await withConnection(flags, async (connected) => {
     const remote = new RemoteTask(connected.connection, task);
     const options = { ...connected.options, waitsThrough: flags.wait ? awaitsApproval : undefined };
-    const message = userMessage(parts.length > 0 ? parts : [await emptyPart(connected, flags)], {
+    const given = parts.length > 0 ? await asAnswer(parts, connected, flags) : [await emptyPart(connected, flags)];
+    const message = userMessage(given, {
       skill,
       contextId,
       messageId,
@@ -86,6 +88,13 @@ export async function send(words: readonly string[], flags: SendFlags): Promise<
       if (process.stdin.isTTY && process.stderr.isTTY && !flags.json) await answerQuestions(remote, flags, options);
     });
   });
+}
+
+/** Data that answers a question takes the metadata of the part that asked it. An a2a-warden server adds that itself. */
+async function asAnswer(parts: Part[], { connection, options }: Connected, { task, data }: SendFlags): Promise<Part[]> {
+  if (task === undefined || data === undefined || (await connection.describe()).conventions) return parts;
+  const question = questionOf(await connection.get({ id: task }, options));
+  return parts.map((part) => (part.content?.$case === "data" ? answerPart(question, part.content.value) : part));
 }
 
 /**

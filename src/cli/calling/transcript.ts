@@ -1,24 +1,26 @@
 /** Prints a task's events for a person. Content goes to stdout, and status lines and headings go to stderr. */
+import { isThought, repeatsArtifacts } from "../../client/answer-text.js";
 import { artifactName } from "../../client/messages.js";
-import type { TaskEvent } from "../../client/task-fold.js";
+import { type KnownTask, type TaskEvent, TaskFold } from "../../client/task-fold.js";
+import { statusWords } from "../../client/waits.js";
 import { printable, printableLine } from "../../core/printable.js";
-import type { Artifact, Part, TaskStatus } from "../../gen/lf/a2a/v1/a2a.js";
-import { textOf } from "../../protocol/parts.js";
-import { stateName } from "../../protocol/states.js";
+import type { Artifact, Message, Part, TaskStatus } from "../../gen/lf/a2a/v1/a2a.js";
+import { State, stateName } from "../../protocol/states.js";
 import { warn } from "../output.js";
 import { hangingIndent } from "./layout.js";
 
 export class Transcript {
+  readonly #fold = new TaskFold();
   #artifactId: string | undefined;
   #midLine = false;
   #lastStatus = "";
 
   show(event: TaskEvent): void {
+    this.#fold.take(event);
     if (event.$case === "message") {
-      for (const part of event.value.parts) {
-        this.#part(part);
-        this.endLine();
-      }
+      // A message beside a task is a progress report. If it proves to be the answer, the last status brings it again.
+      if (this.#fold.reply) this.#message(event.value);
+      else this.#status({ state: State.working, message: event.value }, false);
     } else if (event.$case === "artifactUpdate") {
       this.#artifact(event.value.artifact as Artifact, event.value.append);
     } else {
@@ -26,7 +28,15 @@ export class Transcript {
         this.#note(printableLine(`Task ${event.value.id}, in context ${event.value.contextId}`));
         for (const artifact of event.value.artifacts) this.#artifact(artifact, false);
       }
-      this.#status(event.value.status as TaskStatus, event.value.metadata?.withheld === true);
+      const { status, artifacts } = this.#fold.task as KnownTask;
+      const answer = status.state === State.completed ? status.message : undefined;
+      // An a2a-warden server repeats a reply that had to wait as the artifact `reply`.
+      const isShown = artifacts.some(({ name }) => name === "reply");
+      if (answer && !isShown && !repeatsArtifacts(answer, artifacts)) {
+        this.endLine();
+        this.#message(answer);
+      }
+      this.#status(answer ? { state: status.state } : status, event.value.metadata?.withheld === true);
     }
   }
 
@@ -34,8 +44,13 @@ export class Transcript {
     if (this.#midLine) this.#write("\n");
   }
 
-  #status({ state, message }: TaskStatus, withheld: boolean): void {
-    const text = textOf(message?.parts ?? []) ?? (withheld ? "The content is withheld from this caller." : "");
+  #message({ parts }: Message): void {
+    for (const part of parts) this.#part(part);
+  }
+
+  #status(status: TaskStatus, withheld: boolean): void {
+    const { state } = status;
+    const text = statusWords({ status }) || (withheld ? "The content is withheld from this caller." : "");
     const line = `[${stateName(state)}]${text && ` ${hangingIndent(text)}`}`;
     if (line !== this.#lastStatus) this.#note(line);
     this.#lastStatus = line;
@@ -48,7 +63,10 @@ export class Transcript {
     for (const part of artifact.parts) this.#part(part);
   }
 
-  #part({ content }: Part): void {
+  #part(part: Part): void {
+    const { content } = part;
+    // The model's reasoning is not the answer. `--json` shows it.
+    if (isThought(part)) return;
     if (content?.$case === "text") this.#write(content.value.replaceAll("\r\n", "\n"));
     if (content?.$case !== "data" && content?.$case !== "url") return;
     this.endLine();

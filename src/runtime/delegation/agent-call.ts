@@ -4,14 +4,21 @@
  */
 
 import { hasReason, isPermanent, Undelivered } from "../../client/call-error.js";
-import type { CallOptions } from "../../client/connection.js";
+import type { AgentDescription, CallOptions } from "../../client/connection.js";
 import { userMessage } from "../../client/messages.js";
-import { RemoteTask } from "../../client/remote-task.js";
+import { type FollowOptions, RemoteTask } from "../../client/remote-task.js";
 import type { KnownTask, TaskEvent } from "../../client/task-fold.js";
-import { awaitsApproval, questionOf, statusNeeds, statusText, withheldNeeds } from "../../client/waits.js";
+import {
+  awaitsApproval,
+  questionOf,
+  statusNeeds,
+  statusParts,
+  statusWords,
+  withheldNeeds,
+} from "../../client/waits.js";
 import type { Target } from "../../core/decision.js";
 import { type FieldViolation, WardenError } from "../../core/errors.js";
-import { digest } from "../../core/id.js";
+import { digest, idFrom, isId } from "../../core/id.js";
 import { describeParts } from "../../gates/approval-view.js";
 import { aboutTask, auditRecord } from "../../gates/audit.js";
 import { noteReturned } from "../../gates/classification.js";
@@ -23,6 +30,7 @@ import { Interrupted } from "../../skill/scope.js";
 import type { CallState, Relayed } from "../../task/entries.js";
 import { unknownOutcome } from "../run/steps.js";
 import { type AnswerRule, vetAnswer } from "./answers.js";
+import { callError, failedCall } from "./call-failure.js";
 import type { CallParts } from "./parts.js";
 import type { RegisteredAgent } from "./registered-agents.js";
 import type { Relay } from "./relay.js";
@@ -44,6 +52,22 @@ export interface CallPlan {
   details(): object | undefined;
   readonly relay?: Relay;
   readonly answers?: AnswerRule;
+  readonly acceptedOutputModes?: readonly string[];
+}
+
+/**
+ * Many agents refuse an id that is not a UUID. An agent that runs each message once keeps the id that it may already
+ * have been sent.
+ */
+function withUuids(message: Message, { conventions, onceOnly }: AgentDescription): Message {
+  const { messageId, contextId, taskId } = message;
+  if (conventions) return message;
+  return {
+    ...message,
+    messageId: onceOnly || isId(messageId) ? messageId : idFrom(messageId),
+    // A follow-up has the context id that the agent itself gave.
+    contextId: taskId !== "" || isId(contextId) ? contextId : idFrom(contextId),
+  };
 }
 
 export class AgentCall {
@@ -75,7 +99,7 @@ export class AgentCall {
       );
     try {
       await (this.#state.taskId === undefined ? this.#send(this.#plan.first) : this.#watch());
-      for (let { task } = this.#remote; task; task = this.#remote.task) {
+      for (let { task } = this.#remote; task && !this.#remote.reply; task = this.#remote.task) {
         if (this.#addScopes(withheldNeeds(task).scopes)) await this.#watch();
         else if (isTerminal(task.status.state)) break;
         else
@@ -92,13 +116,12 @@ export class AgentCall {
 
   async #conclude(): Promise<Answer> {
     const { task, reply } = this.#remote;
-    const state = task?.status.state ?? State.completed;
+    const state = task && !reply ? task.status.state : State.completed;
     const outcome = task?.metadata?.withheld ? "withheld" : stateName(state);
     if (outcome !== "completed") {
-      const words = task ? statusText(task) : "";
+      const words = task ? statusWords(task) : "";
       if (this.#plan.relay && state === State.rejected) throw this.#plan.relay.reject(words);
-      const error = new Error(`The task at ${this.#state.agent} is ${outcome}${words && `: ${words}`}`);
-      throw Object.assign(error, { name: "CallError", code: outcome });
+      throw callError(outcome, `The task at ${this.#state.agent} is ${outcome}`, words);
     }
     await this.#plan.relay?.finish(task?.artifacts ?? [], reply ?? task?.status.message);
     return reply
@@ -109,19 +132,21 @@ export class AgentCall {
   /** The callee's question becomes this task's, and the owner's answer is passed down. */
   async #handleInputRequired(task: KnownTask): Promise<void> {
     const { run, steps, output } = this.#parts;
+    const unworded = `The agent ${this.#state.agent} needs more input, and does not say what.`;
     const ask = (refused?: readonly FieldViolation[]): Interrupted => {
       const { prompt, fields, schema = this.#plan.answers?.schema } = questionOf(task);
-      output.checked(notice(prompt, { fields: [...fields], schema: JSON.stringify(schema ?? null) }));
+      const parts = statusParts(task);
+      output.checked(notice(prompt, { fields: [...fields], schema: JSON.stringify(schema ?? null) }, parts));
       return steps.park({
         kind: "question",
-        question: { name: this.#question, prompt: prompt || undefined, fields, schema, refused },
+        question: { name: this.#question, prompt: prompt || unworded, fields, schema, refused, parts },
       });
     };
     const answerTo = (nth: number): Message[] => run.record.answers.get(this.#questionAfter(nth))?.slice(-1) ?? [];
     const [answer] = answerTo(this.#state.sent);
     if (!answer) throw ask();
     const earlier = Array.from({ length: this.#state.sent }, (_, nth) => answerTo(nth)).flat();
-    const vetted = vetAnswer([this.#plan.first, ...earlier], answer, this.#plan.answers?.check);
+    const vetted = vetAnswer([this.#plan.first, ...earlier], answer, questionOf(task), this.#plan.answers);
     if ("refused" in vetted) throw ask(vetted.refused);
     const passedOn = Object.fromEntries([
       ...earlier.map(({ parts }, index) => [this.#questionAfter(index + 1), describeParts(parts)]),
@@ -152,14 +177,16 @@ export class AgentCall {
       this.#updateState({ scopes });
       return this.#send(userMessage([textPart("continue")]), true);
     }
-    const words = proofs.length > 0 || freshToken ? undefined : statusText(task).slice(0, 2000);
+    const isOurs = proofs.length > 0 || freshToken;
+    const parts = statusParts(task);
+    const words = isOurs && parts.length === 0 ? undefined : statusWords(task).slice(0, 2000);
     const relayed: Relayed = {
       agent: this.#state.agent,
       needs: proofs,
       approvals: approvals.map(({ id, role, url }) => ({ id, role, ...(url && { url }) })),
       words,
     };
-    output.checked(notice(JSON.stringify(relayed)));
+    output.checked(notice(JSON.stringify(relayed), {}, parts));
     // An approval, or whatever another kind of server waits for, can arrive without a call from the owner, so watch the
     // callee.
     const watching = approvals.length > 0 || words !== undefined;
@@ -169,6 +196,7 @@ export class AgentCall {
       pending: [],
       inputComplete: true,
       relayed: [relayed],
+      parts,
       watching,
       freshToken: freshToken || undefined,
     };
@@ -234,7 +262,10 @@ export class AgentCall {
 
     const messageId = digest(`${run.record.id} ${this.#question}`);
     const mayHaveArrived = this.#state.unconfirmed === true;
-    if (mayHaveArrived && this.#remote.task?.history.some((sent) => sent.messageId === messageId))
+    if (
+      mayHaveArrived &&
+      this.#remote.task?.history.some((sent) => [messageId, idFrom(messageId)].includes(sent.messageId))
+    )
       return this.#confirm();
     if (mayHaveArrived && !(await connection.describe(run.control.signal)).onceOnly)
       throw run.control.fail(unknownOutcome(this.#name));
@@ -268,7 +299,7 @@ export class AgentCall {
     this.#updateState({ taskId: this.#remote.id, sent: this.#state.sent + 1, unconfirmed: undefined });
   }
 
-  async #follow(open: (options: CallOptions) => AsyncIterable<TaskEvent>, received?: () => void): Promise<void> {
+  async #follow(open: (options: FollowOptions) => AsyncIterable<TaskEvent>, received?: () => void): Promise<void> {
     const { run } = this.#parts;
     const stop = new AbortController();
     const abort = (): unknown =>
@@ -277,12 +308,14 @@ export class AgentCall {
     signal.addEventListener("abort", abort);
     let first = true;
     try {
-      for await (const event of open({ ...this.#requireCredentials(), signal: stop.signal })) {
+      const { acceptedOutputModes } = this.#plan;
+      const options = { ...this.#requireCredentials(), acceptedOutputModes, adapt: withUuids, signal: stop.signal };
+      for await (const event of open(options)) {
         if (first) received?.();
         first = false;
         run.control.throwIfOver();
         this.#classify();
-        await this.#plan.relay?.pass(event);
+        await this.#plan.relay?.pass(event, this.#remote.reply !== undefined);
       }
       // A follow-up that changed nothing has still arrived.
       if (first) received?.();
@@ -333,7 +366,7 @@ export class AgentCall {
     if (!(error instanceof WardenError) || run.control.isOver) return error;
     // The user's token may have expired during the call. If so, this parks the task to wait for a new one.
     if (error.reason === "UNAUTHENTICATED") this.#requireCredentials();
-    const { reason, message, details } = error;
+    const { reason, details } = error;
     const { agent } = this.#state;
     if (reason === "UNAVAILABLE" && details.metadata?.cause === "issuer")
       return run.control.fail(`The token issuer did not answer, so the call to ${agent} could not go on`, error);
@@ -347,7 +380,7 @@ export class AgentCall {
     }
     // The error message reaches the skill, and another kind of server may put any data in it, so classify it.
     if (!this.#remote.followsConventions && !(error instanceof Undelivered)) this.#classify();
-    return Object.assign(new Error(`${agent} refused the call: ${message}`), { name: "CallError", code: reason });
+    return failedCall(agent, error);
   }
 
   #updateState(change: Partial<CallState>): void {

@@ -1,11 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import mime from "mime";
 import { z } from "zod";
-import { artifactName, checkedContent } from "../../client/messages.js";
+import { isThought, repeatsArtifacts, withoutThoughts } from "../../client/answer-text.js";
+import { artifactName, checkedContent, replyArtifact } from "../../client/messages.js";
 import type { TaskEvent } from "../../client/task-fold.js";
-import type { JsonObject } from "../../core/json.js";
+import { UniqueNames } from "../../client/unique-names.js";
+import { type JsonObject, pickKeys } from "../../core/json.js";
 import type { Artifact, Message, Part } from "../../gen/lf/a2a/v1/a2a.js";
-import { contentOf, dataOf, isFile, mediaType, mediaTypeOf, notice, textOf } from "../../protocol/parts.js";
+import { contentOf, dataOf, isFile, mediaType, mediaTypeOf, notice, textOf, textPart } from "../../protocol/parts.js";
 import { State } from "../../protocol/states.js";
 import type { Interrupted } from "../../skill/scope.js";
 import type { Skill } from "../../skill/skill.js";
@@ -32,6 +34,8 @@ function streamableMinLength(
   const isComplete = isGuard || (schema instanceof z.ZodString && !schema.def.checks?.length);
   return isComplete && type === "string" && Object.keys(constraints).length === 0 ? Number(minLength) : undefined;
 }
+
+type Shown = Pick<Artifact, "parts"> & Partial<Pick<Artifact, "description" | "metadata" | "extensions">>;
 
 /** A declared text artifact that is streamed as it arrives. */
 interface TextStream {
@@ -80,15 +84,26 @@ export class Relay {
   readonly #output: Output;
   readonly #step: string;
   readonly #isGuard: boolean;
+  /** The keys that the metadata of a declared artifact may keep. */
+  readonly #metadataKeys: readonly string[];
   /** A guard that declares artifacts shows no others. */
   readonly #showsOthers: boolean;
   /** This task's name for each of the callee's artifacts, by its id there. */
   readonly #names = new Map<string, string>();
   /** The text streams by artifact name. Null marks a declared artifact that is held back until the callee completes. */
   readonly #streams = new Map<string, TextStream | null>();
+  readonly #uniqueNames = new UniqueNames();
   readonly #shown = new Set<string>();
 
-  constructor(run: Parts, steps: Steps, output: Output, step: string, isGuard: boolean) {
+  constructor(
+    run: Parts,
+    steps: Steps,
+    output: Output,
+    step: string,
+    guard?: { readonly metadata: readonly string[] },
+  ) {
+    const isGuard = guard !== undefined;
+    this.#metadataKeys = guard?.metadata ?? [];
     this.#run = run;
     this.#steps = steps;
     this.#output = output;
@@ -97,28 +112,40 @@ export class Relay {
     this.#showsOthers = !isGuard || Object.keys(run.skill.artifacts).length === 0;
   }
 
-  async pass({ $case, value }: TaskEvent): Promise<void> {
+  /** `isReply` says that a message is the answer, which `finish` shows, and not a progress report. */
+  async pass({ $case, value }: TaskEvent, isReply: boolean): Promise<void> {
     if ($case === "task") {
       for (const artifact of value.artifacts) await this.#take(artifact, false, false);
     } else if ($case === "artifactUpdate" && value.artifact) {
       await this.#take(value.artifact, value.append, value.lastChunk);
     } else if ($case === "statusUpdate" && value.status?.state === State.working) {
-      const progress = textOf(value.status.message?.parts ?? []);
-      if (progress) await this.#output.status(progress);
+      await this.#report(value.status.message);
+    } else if ($case === "message" && !isReply && this.#showsOthers) {
+      await this.#report(value);
     }
+  }
+
+  async #report(message: Message | undefined): Promise<void> {
+    const progress = textOf(withoutThoughts(message?.parts ?? []));
+    if (progress) await this.#output.status(progress);
   }
 
   /**
    * Finishes the relay after the callee has completed with these artifacts. This step is needed because many agents
-   * never mark a last chunk, and some answer only with a message.
+   * never mark a last chunk, and some put their answer in a closing message.
    */
   async finish(given: readonly Artifact[], words: Message | undefined): Promise<void> {
-    const reply = words &&
-      given.length === 0 && { artifactId: "reply", name: "", description: "", parts: words.parts, extensions: [] };
+    const reply = words && this.#addsToArtifacts(words, given) ? replyArtifact(words) : undefined;
     if (reply) await this.#take(reply, false, true);
-    const checked = await this.#checkDeclared(reply ? [reply] : given);
-    for (const [name, parts] of checked) await this.#write(name, { description: "", parts }, false, true);
+    for (const [name, { append, ...shown }] of await this.#checkDeclared(reply ? [...given, reply] : given))
+      await this.#write(name, shown, append, true);
     this.#run.log.addEntry({ kind: "whole", names: [...this.#shown] });
+  }
+
+  #addsToArtifacts(words: Message, given: readonly Artifact[]): boolean {
+    // An a2a-warden callee repeats a reply that had to wait as the artifact `reply`.
+    if (given.some(({ artifactId }) => artifactId === "reply")) return false;
+    return given.length === 0 || Object.hasOwn(this.#run.skill.artifacts, "reply") || !repeatsArtifacts(words, given);
   }
 
   reject(words: string): Interrupted {
@@ -126,39 +153,52 @@ export class Relay {
   }
 
   /**
-   * Returns the parts of each declared artifact that has not been shown yet. Fails the task if any of them breaks its
+   * Returns what has not been shown yet of each declared artifact. Fails the task if any of them breaks its
    * schema.
    */
-  async #checkDeclared(artifacts: readonly Artifact[]): Promise<Map<string, Part[]>> {
-    const checked = new Map<string, Part[]>();
-    for (const [name, schema] of Object.entries(this.#run.skill.artifacts)) {
-      // A missing artifact is reported when the run ends.
-      const artifact = artifacts.findLast((each) => artifactName(each) === name);
-      if (!artifact) continue;
+  async #checkDeclared(artifacts: readonly Artifact[]): Promise<Map<string, Shown & { append: boolean }>> {
+    const { skill, control } = this.#run;
+    const checked = new Map<string, Shown & { append: boolean }>();
+    const names = new UniqueNames();
+    // A missing artifact is reported when the run ends.
+    for (const artifact of artifacts) {
+      const name = artifactName(artifact);
+      const schema = Object.hasOwn(skill.artifacts, name) ? skill.artifacts[name] : undefined;
+      const parts = withoutThoughts(artifact.parts);
+      if (!schema || (parts.length === 0 && artifact.parts.length > 0)) continue;
       const value = await checkedContent(name, artifact, schema).catch((error) => {
-        throw this.#run.control.fail(brokenSchema(name), error);
+        throw control.fail(brokenSchema(name), error);
       });
+      const metadata = pickKeys(artifact.metadata, this.#metadataKeys);
       const stream = this.#streams.get(name);
-      if (stream?.artifactId === artifact.artifactId && !stream.held) continue;
-      checked.set(name, partsShowing(value, artifact.parts, this.#run.skill.artifactSchemas[name]));
+      const isShown = stream?.artifactId === artifact.artifactId && !stream.held;
+      const rest = isShown ? [textPart("")] : partsShowing(value, parts, skill.artifactSchemas[name]);
+      const shownAs = names.take(name);
+      if (!isShown || metadata) checked.set(shownAs, { parts: rest, metadata, append: isShown });
     }
     return checked;
   }
 
-  #take(artifact: Artifact, append: boolean, last: boolean): Promise<void> | undefined {
+  async #take(artifact: Artifact, append: boolean, last: boolean): Promise<void> {
     const known = this.#names.get(artifact.artifactId);
     const name = known ?? this.#nameFor(artifact);
     this.#names.set(artifact.artifactId, name);
-    const continues = append && known !== undefined;
-    if (Object.hasOwn(this.#run.skill.artifacts, name)) return this.#takeDeclared(name, artifact, continues, last);
-    return this.#showsOthers ? this.#write(name, artifact, continues, last) : undefined;
+    if (Object.hasOwn(this.#run.skill.artifacts, name))
+      return this.#takeDeclared(name, artifact, append && known !== undefined, last);
+    if (!this.#showsOthers) return;
+    // The model's reasoning gets an artifact of its own, because most callers join all the text of an artifact.
+    const [thoughts, parts] = [artifact.parts.filter(isThought), withoutThoughts(artifact.parts)];
+    const apart = `${name} (thoughts)`;
+    if (thoughts.length > 0) await this.#write(apart, { parts: thoughts }, append && this.#shown.has(apart), last);
+    if (thoughts.length === 0 || parts.length > 0)
+      await this.#write(name, { ...artifact, parts }, append && this.#shown.has(name), last);
   }
 
   #nameFor(artifact: Artifact): string {
     const { skill, record } = this.#run;
-    const wanted = artifactName(artifact) || "artifact";
-    const isTaken = record.artifacts.byName.has(wanted) && !Object.hasOwn(skill.artifacts, wanted);
-    return isTaken ? `${wanted} (${this.#names.size + 1})` : wanted;
+    const wanted = artifactName(artifact);
+    if (Object.hasOwn(skill.artifacts, wanted)) return wanted;
+    return this.#uniqueNames.take(wanted, (name) => record.artifacts.byName.has(name));
   }
 
   #takeDeclared(
@@ -176,25 +216,25 @@ export class Relay {
     }
     const stream: TextStream = append && before ? before : { artifactId, held: [], characters: 0 };
     this.#streams.set(name, stream);
-    const fresh = parts.map(checkedFieldsOf);
+    const fresh = withoutThoughts(parts).map(checkedFieldsOf);
     const { held } = stream;
-    if (!held) return this.#write(name, { description: "", parts: fresh }, true, last);
+    if (!held) return this.#write(name, { parts: fresh }, true, last);
     for (const part of fresh) held.push(part);
     stream.characters += [...(textOf(fresh, "") ?? "")].length;
     if (stream.characters < enough) return undefined;
     stream.held = undefined;
-    return this.#write(name, { description: "", parts: held }, false, last);
+    return this.#write(name, { parts: held }, false, last);
   }
 
   #write(
     name: string,
-    { description, parts }: Pick<Artifact, "description" | "parts">,
+    { description = "", parts, metadata, extensions = [] }: Shown,
     append: boolean,
     last: boolean,
   ): Promise<void> | undefined {
     this.#run.control.throwIfOver();
     this.#shown.add(name);
-    const artifact = { artifactId: name, name, description, parts, extensions: [] };
+    const artifact = { artifactId: name, name, description, parts, metadata, extensions };
     return this.#output.chunk({ artifact, append, last, step: this.#step });
   }
 }

@@ -155,9 +155,9 @@ export class RunControl {
   }
 
   /** Fails the task, and returns what to throw into the skill. */
-  fail(summary: string, error?: unknown, handOff?: HandOff): Interrupted {
+  fail(summary: string, error?: unknown, handOff?: HandOff, words?: string): Interrupted {
     if (!this.#isOver) {
-      failTask(this.#log, summary, error, handOff);
+      failTask(this.#log, summary, error, handOff, words);
       this.#listener.ended();
     }
     return new Interrupted();

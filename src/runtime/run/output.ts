@@ -6,10 +6,20 @@ import { andThen, type MaybePromise } from "../../core/maybe-promise.js";
 import { UnsupportedValue } from "../../core/plain-data.js";
 import type { Schema } from "../../core/schemas.js";
 import { violationsOf } from "../../core/violations.js";
-import type { Message, Part } from "../../gen/lf/a2a/v1/a2a.js";
+import type { Artifact, Message, Part } from "../../gen/lf/a2a/v1/a2a.js";
 import type { Chunk } from "../../gen/warden/store/v1/events.js";
 import { pointingAt } from "../../protocol/files.js";
-import { agentMessage, fitsModes, measureMessage, mediaType, mediaTypeOf, notice } from "../../protocol/parts.js";
+import {
+  agentMessage,
+  fitsModes,
+  measureMessage,
+  mediaType,
+  mediaTypeOf,
+  needsDataAsText,
+  notice,
+  partValue,
+  textPart,
+} from "../../protocol/parts.js";
 import { State } from "../../protocol/states.js";
 import type { ArtifactOptions, FileContent } from "../../skill/task.js";
 import { measureChunk } from "../../task/artifact-record.js";
@@ -141,10 +151,13 @@ export class Output {
     return this.#run.journal.keepUp();
   }
 
-  /** Writes a chunk that is already built, after checking its media types. */
+  /** Writes a chunk that is already built, in the media types that the caller accepts. */
   chunk(chunk: Chunk): Promise<void> | undefined {
-    for (const part of chunk.artifact?.parts ?? []) this.#checkMediaType(chunk.artifact?.name ?? "", part);
-    this.#add(chunk);
+    const artifact = chunk.artifact as Artifact;
+    const parts = artifact.parts.map((part, index) =>
+      this.#asAccepted(artifact.name, part, chunk.append || index > 0 ? "\n" : ""),
+    );
+    this.#add({ ...chunk, artifact: { ...artifact, parts } });
     return this.#run.journal.keepUp();
   }
 
@@ -164,13 +177,19 @@ export class Output {
     };
     this.#streaming.add(name);
     const parts = await partsOf(pieces, options, declared);
+    let items = 0;
+    // The items of a stream of data make one JSON array, when they are sent as text.
+    const asItem = (part: Part): Part =>
+      this.#becomesText(part) ? this.#asAccepted(name, part, items++ === 0 ? "[" : ",") : part;
     try {
       for (let append = false; ; append = true) {
         const { done = false, value } = await parts.next().catch((error) => {
           throw this.#unsendable(name, error);
         });
         this.#run.control.checkMayContinue(this.#steps.frame);
-        await this.chunk(chunk([value].flat(), append, done));
+        const written = [value].flat().map(asItem);
+        if (done && items > 0) written.push(textPart("]"));
+        await this.chunk(chunk(written, append, done));
         if (done) return;
       }
     } finally {
@@ -217,7 +236,7 @@ export class Output {
 
   #part(name: string, content: unknown, options: ArtifactOptions): Part {
     try {
-      return this.#checkMediaType(name, partOf(content, options));
+      return this.#asAccepted(name, partOf(content, options));
     } catch (error) {
       throw this.#unsendable(name, error);
     }
@@ -232,12 +251,19 @@ export class Output {
     return this.#run.control.fail(`The artifact "${name}" holds ${error.kind}, which JSON cannot hold`, error);
   }
 
-  #checkMediaType(name: string, part: Part): Part {
+  #becomesText({ content }: Part): boolean {
+    return content?.$case === "data" && needsDataAsText(this.#run.record.opened.accepts);
+  }
+
+  /** Checks the part's media type. Data for a caller who accepts only text becomes JSON text, after `prefix`. */
+  #asAccepted(name: string, part: Part, prefix = ""): Part {
     const { skill, record } = this.#run;
     const { accepts } = record.opened;
     const type = mediaTypeOf(part);
     if (skill.declaresOutput && !fitsModes(type, skill.outputModes))
       throw this.#run.control.fail(`"${name}" is ${type}, which is not among the skill's outputModes`);
+    if (this.#becomesText(part) && !fitsModes(type, accepts))
+      return { ...part, ...textPart(prefix + JSON.stringify(partValue(part))) };
     if (accepts.length > 0 && !fitsModes(type, accepts))
       throw this.#run.control.fail(`"${name}" is ${type}, which is not among the caller's acceptedOutputModes`);
     return part;

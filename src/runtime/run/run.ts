@@ -13,6 +13,7 @@ import type { TaskLog } from "../../task/log.js";
 import type { TaskRecord } from "../../task/record.js";
 import { WorkSpan } from "../../telemetry/work-span.js";
 import type { Reservation } from "../capacity/memory.js";
+import { describeCallError } from "../delegation/call-failure.js";
 import type { Host } from "../host.js";
 import { type Pause, RunControl, type StepState } from "./control.js";
 import { Failures } from "./failures.js";
@@ -121,7 +122,7 @@ export class Run {
       .then(
         (reply) => control.pause({ kind: "finish", reply }),
         // Once the run is stopping, the exception is the interruption itself, or what a library made of it.
-        (error) => void (control.isStopping || control.fail("The skill failed", error)),
+        (error) => void (control.isStopping || control.fail(summaryOf(error, record), error)),
       );
   }
 
@@ -230,6 +231,12 @@ export class Run {
     releaseMemory(this.#start.memory, this.#control, this.#returned);
     this.#settle(committed);
   }
+}
+
+/** A skill's own error may hold anything, so its caller is told more only about a call that failed. */
+function summaryOf(error: unknown, { calls }: TaskRecord): string {
+  const failedCall = calls.size > 0 ? describeCallError(error) : undefined;
+  return failedCall ? `The skill failed. ${failedCall.summary}` : "The skill failed";
 }
 
 /** The memory stays counted until the skill returns, or until nothing is left that could use `control`. */

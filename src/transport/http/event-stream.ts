@@ -27,7 +27,7 @@ export class EventStream {
 
   end(): void {
     this.#stopKeepAlive();
-    this.#open();
+    this.open();
     this.#exchange.end();
   }
 
@@ -39,11 +39,11 @@ export class EventStream {
   }
 
   #write(text: string): boolean {
-    this.#open();
+    this.open();
     return this.#exchange.write(text);
   }
 
-  #open(): void {
+  open(): void {
     if (this.#opened) return;
     this.#opened = true;
     this.#exchange.begin(200, {

@@ -57,9 +57,10 @@ export class HttpExchange {
     else this.#closeListeners.push(listener);
   }
 
-  incoming(binding: Incoming["binding"]): Incoming {
+  incoming(binding: Incoming["binding"], skill?: string): Incoming {
     return {
       binding,
+      skill,
       peer: httpsPeer(this.#request, this.#port.identity),
       header: (name) => this.header(name) ?? (name === "a2a-version" ? this.#versionParameter() : undefined),
       setHeader: (name, value) => this.#closed || this.#response.setHeader(name, value),

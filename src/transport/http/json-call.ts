@@ -1,6 +1,6 @@
 /** What JSON-RPC and REST share: one call through the gateway, answered as JSON or as events. */
 
-import type { WardenError } from "../../core/errors.js";
+import { WardenError } from "../../core/errors.js";
 import type { JsonObject } from "../../core/json.js";
 import type { OperationName } from "../../protocol/operations.js";
 import type { Incoming, Reserve, Sink } from "../../service/call.js";
@@ -42,14 +42,20 @@ export async function serveJson(gateway: Gateway, exchange: HttpExchange, format
     onDrain: (listener) => exchange.onDrain(listener),
   };
 
-  let response: unknown;
+  let result: JsonObject | undefined;
   try {
-    response = await gateway.serve(typeof given === "function" ? find : given.name, format.incoming, read, sink);
+    const response = await gateway.serve(typeof given === "function" ? find : given.name, format.incoming, read, sink);
+    if (!events) result = formatResult(response);
   } catch (error) {
-    const answer = await format.error(error as WardenError);
-    if (!events?.fail(answer.body)) exchange.refuse(error as WardenError, answer);
+    if (!(error instanceof WardenError)) throw error;
+    const answer = await format.error(error);
+    if (operation.refusesInStream && answer.status === 200) {
+      events ??= new EventStream(exchange);
+      events.open();
+    }
+    if (!events?.fail(answer.body)) exchange.refuse(error, answer);
     return;
   }
-  if (events) events.end();
-  else exchange.answer(formatResult(response));
+  if (result) exchange.answer(result);
+  else events?.end();
 }

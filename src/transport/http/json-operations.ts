@@ -14,6 +14,8 @@ export interface JsonOperation {
   /** Its name in JSON-RPC. */
   readonly method: string;
   readonly streams: boolean;
+  /** If true, a refusal is sent as the one event of a stream, unless it needs an HTTP status of its own. */
+  readonly refusesInStream?: boolean;
   readonly fields: readonly DescField[];
   readRequest(json: unknown): A2aRequest;
   /** Encodes the response, or one event of a stream. */
@@ -29,7 +31,7 @@ function withCurrentNames(json: unknown): unknown {
 /**
  * Refuses a message with too many parts early. The service checks this too, but only after every part has been decoded.
  */
-function checkPartCount(json: unknown): void {
+export function checkPartCount(json: unknown): void {
   const parts = isJsonObject(json) && isJsonObject(json.message) && json.message.parts;
   if (Array.isArray(parts)) checkCount("message.parts", parts, maxParts);
 }

@@ -1,15 +1,16 @@
-/** The JSON-RPC binding. It only translates requests and responses; the gateway makes every decision. */
+/** The JSON-RPC binding, for A2A 1.0 and 0.3. It only translates requests and responses; the gateway makes every decision. */
 
 import { isJsonObject, type JsonObject } from "../../core/json.js";
 import type { Incoming } from "../../service/call.js";
 import type { Gateway } from "../../service/gateway.js";
-import { checkVersion } from "../../service/negotiation.js";
+import { unsupportedVersion, versionOf } from "../../service/negotiation.js";
 import { MalformedRequest } from "../malformed-request.js";
 import type { BodyLimits } from "./body.js";
 import { jsonRpcError } from "./errors.js";
 import type { HttpExchange } from "./exchange.js";
 import { serveJson } from "./json-call.js";
 import { type A2aRequest, type JsonOperation, jsonOperations } from "./json-operations.js";
+import { v03OperationOf, v03Operations } from "./v03-operations.js";
 
 type Id = string | number | null;
 
@@ -46,15 +47,16 @@ function operationOf(body: unknown, incoming: Incoming): JsonOperation {
   if (body.jsonrpc !== "2.0") throw invalid('jsonrpc: must be "2.0"');
   if (typeof body.method !== "string") throw invalid("method: must be a string");
   if (!isId(body.id)) throw invalid(`id: must be a number below 2^53, or a string of up to ${maxIdLength} characters`);
-  const operation = byMethod.get(body.method);
+  const isV03 = versionOf(incoming) === "0.3";
+  const operation = isV03 ? v03OperationOf(body) : byMethod.get(body.method);
   if (operation) return operation;
-  // A2A 0.3 has different method names, so check the version first: a 0.3 client should get a version error.
-  checkVersion(incoming);
-  throw invalid(`method: must be one of ${[...byMethod.keys()].join(", ")}`, -32601);
+  if (isV03 && byMethod.has(body.method))
+    throw unsupportedVersion(incoming, `${body.method} is a method of A2A 1.0, and no A2A-Version header means 0.3`);
+  throw invalid(`method: must be one of ${[...(isV03 ? v03Operations : byMethod).keys()].join(", ")}`, -32601);
 }
 
-export function serveJsonRpc(gateway: Gateway, exchange: HttpExchange): Promise<void> {
-  const incoming = exchange.incoming("JSONRPC");
+export function serveJsonRpc(gateway: Gateway, exchange: HttpExchange, skill?: string): Promise<void> {
+  const incoming = exchange.incoming("JSONRPC", skill);
   let admitted = false;
   let id: Id = null;
   let params: unknown;

@@ -1,6 +1,7 @@
 /** The pages that the HTTPS port serves without credentials: the card, its public keys, and the health probes. */
 import { cardKeysPath, cardPath } from "../../protocol/card-signature.js";
 import type { Cards, Published } from "../../service/card.js";
+import { skillsPath } from "../../service/skill-address.js";
 import type { HttpExchange } from "./exchange.js";
 
 export type Page = (exchange: HttpExchange) => void | Promise<void>;
@@ -17,7 +18,7 @@ function isUnchanged(exchange: HttpExchange, digest: string, modified: string): 
   return tags === "*" || tags.includes(`"${digest}"`);
 }
 
-function sendPublished(exchange: HttpExchange, { body, digest, since }: Published): void {
+export function sendPublished(exchange: HttpExchange, { body, digest, since }: Published): void {
   const modified = since.toUTCString();
   // The ETag is weak, because signing the same card twice gives different bytes.
   const headers = {
@@ -38,10 +39,17 @@ function sendProbe(exchange: HttpExchange, isHealthy: boolean): void {
   exchange.send(isHealthy ? 200 : 503, headers, isHealthy ? "ok" : "not ready");
 }
 
+/** The JavaScript SDKs resolve the card's path against the address, which drops a last segment with no slash after it. */
+function sendSlashHint(exchange: HttpExchange): void {
+  const hint = `This client dropped the skill's id. End the address with a slash: ${skillsPath}/<id>/`;
+  exchange.send(404, { "content-type": "text/plain" }, hint);
+}
+
 export function publicPages(cards: Cards, ready: () => boolean): ReadonlyMap<string, Page> {
   return new Map<string, Page>([
     [cardPath, async (exchange) => sendPublished(exchange, await cards.public())],
     [cardKeysPath, (exchange) => sendPublished(exchange, cards.publicKeys)],
+    [skillsPath + cardPath, sendSlashHint],
     ["/healthz", (exchange) => sendProbe(exchange, true)],
     ["/readyz", (exchange) => sendProbe(exchange, ready())],
   ]);

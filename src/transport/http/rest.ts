@@ -54,11 +54,17 @@ async function requestOf(
   return request;
 }
 
-export function serveRest(gateway: Gateway, exchange: HttpExchange): Promise<void> {
-  const route = routeOf(exchange.method, exchange.path);
+/** At the address of a skill, `path` is the rest of the request's path. */
+export function serveRest(
+  gateway: Gateway,
+  exchange: HttpExchange,
+  path = exchange.path,
+  skill?: string,
+): Promise<void> {
+  const route = routeOf(exchange.method, path);
   return serveJson(gateway, exchange, {
-    incoming: exchange.incoming("HTTP+JSON"),
-    operation: route?.operation ?? (() => Promise.reject(unrouted(exchange.path))),
+    incoming: exchange.incoming("HTTP+JSON", skill),
+    operation: route?.operation ?? (() => Promise.reject(unrouted(path))),
     request: (_operation, reserve) => requestOf(exchange, route as RestRoute, reserve),
     result: (json) => json,
     error: restError,

@@ -18,6 +18,7 @@ import { serveJsonRpc } from "./json-rpc.js";
 import { createPlaintextServer } from "./plaintext.js";
 import { publicPages } from "./public-pages.js";
 import { serveRest } from "./rest.js";
+import { serveSkill, skillAddressOf } from "./skill-routes.js";
 import { createHttpsServer } from "./tls.js";
 
 export interface HttpsParts {
@@ -36,6 +37,8 @@ export async function listenHttps(address: string, parts: HttpsParts): Promise<L
     const { method, path } = exchange;
     if (path === jsonRpcPath || path === `${jsonRpcPath}/`) return serveJsonRpc(gateway, exchange);
     if (isFilesPath(path)) return serveFiles(gateway, exchange);
+    const skill = skillAddressOf(path, cards);
+    if (skill) return serveSkill(gateway, cards, exchange, skill);
     const page = method === "GET" || method === "HEAD" ? pages.get(path) : undefined;
     return page ? page(exchange) : serveRest(gateway, exchange);
   };

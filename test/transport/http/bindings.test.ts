@@ -64,10 +64,10 @@ describe.each(protocols)("over %s", (protocol) => {
     expect(answer.text).not.toContain("s3cret");
   });
 
-  test("a call from A2A 0.3 is told about the version, by the header's name", async () => {
+  test("a 1.0 call with no version is told about it, by the header's name", async () => {
     const http = client();
     const old = { "a2a-version": undefined };
-    const answers = [await http.rpc("message/send", {}, old), await http.post("/v1/message:send", {}, old)];
+    const answers = [await http.rpc("SendMessage", {}, old), await http.post("/v1/message:send", {}, old)];
     expect(answers.map(({ json }) => json.error.code)).toEqual([-32009, 400]);
     for (const { json } of answers) expect(json.error.message).toMatch(/0\.3.*send A2A-Version: 1\.0/);
     expect((await http.get("/tasks?A2A-Version=1.0", old)).status).toBe(200);

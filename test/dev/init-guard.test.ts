@@ -1,0 +1,75 @@
+/** `warden init --guard`, and `warden doctor` on the entry that it writes. */
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { parse } from "yaml";
+import { z } from "zod";
+import { checkRegistry } from "../../src/doctor/registry.js";
+import { readGuard } from "../../src/guard/guard.js";
+import { loadPolicy } from "../../src/policy/load.js";
+import { expectationsOf, readConfig } from "../../src/server/config.js";
+import { createChainWorld } from "../support/chain.js";
+import { warden } from "../support/command.js";
+import { startDev } from "../support/dev.js";
+import { folder } from "../support/folder.js";
+import { agentOf, skill } from "../support/skills.js";
+import { startV03Agent } from "../support/v03.js";
+
+const world = await createChainWorld();
+const odd = { name: "x", description: 'Says: "hi"\n# no comment', tags: [] };
+const old = await startV03Agent(({ parts }, { status }) => status("completed", `You said ${parts[0].text}`), {
+  name: "Old, Odd Agent",
+  capabilities: { streaming: true, extensions: [{ uri: "urn:test:billing", required: true }] },
+  skills: [
+    { ...odd, id: "look up, *" },
+    { ...odd, id: "look-up", inputModes: ["text", "image/png"] },
+  ],
+});
+
+test("the guard that it writes serves a 0.3 agent as it is, and keeps strangers out", async () => {
+  const cwd = folder();
+  expect((await warden(["init", "--guard", old.url], { cwd })).code).toBe(0);
+  expect(readGuard(join(cwd, "guard.yaml")).skills).toMatchObject([
+    { id: "look-up", description: odd.description },
+    { id: "look-up-2", inputModes: ["text/plain", "image/png"] },
+  ]);
+  const { agents } = parse(readFileSync(join(cwd, "registry.yaml"), "utf8"));
+  expect(agents).toMatchObject({ "old-odd-agent": { url: old.url, extensions: ["urn:test:billing"] } });
+
+  await startDev(cwd);
+  const [sam, guest, again] = await Promise.all([
+    warden(["send", "hello", "--as", "sam"], { cwd }),
+    warden(["send", "hello", "--as", "guest"], { cwd }),
+    warden(["init", "--guard", old.url], { cwd }),
+  ]);
+  expect(sam).toMatchObject({ code: 0, stdout: "You said hello\n" });
+  expect(guest.stderr).toContain("Permission denied");
+  expect(again.stderr).toContain("is there already, so nothing was written");
+}, 120_000);
+
+test("it copies the schemas of an a2a-warden agent, and writes nothing for one that it cannot trust", async () => {
+  const input = z.object({ count: z.int().min(1) });
+  const { https } = await world.site().serve(agentOf(skill("count", () => {}, { input })));
+  const cwd = folder();
+  const [trusted, untrusted] = await Promise.all([
+    warden(["init", "a", "--guard", https, "--ca", world.pki.caFile], { cwd }),
+    warden(["init", "b", "--guard", https], { cwd }),
+  ]);
+  expect([trusted.code, untrusted.code === 0, existsSync(join(cwd, "b"))]).toEqual([0, false, false]);
+  expect(readGuard(join(cwd, "a/guard.yaml")).skills[0].inputSchema).toMatchObject({
+    properties: { count: { minimum: 1 } },
+  });
+}, 120_000);
+
+test("doctor finds a required extension that the registry does not name", async () => {
+  const { configFile } = world.caller({ without: old, with: { ...old, extensions: ["urn:test:billing"] } });
+  const config = readConfig(configFile);
+  const results = await checkRegistry(
+    config.registry,
+    config,
+    await loadPolicy(config.policies, expectationsOf(config)),
+  );
+  const about = (name: string) => JSON.stringify(results.filter(({ check }) => check === `registry.${name}`));
+  expect(about("without")).toMatch(/finding.*requires the extension urn:test:billing/);
+  expect(about("with")).toMatch(/"ok".*JSONRPC \(A2A 0\.3\)/);
+});
