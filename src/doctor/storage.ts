@@ -6,6 +6,7 @@ import { cardKeysFile, readCardKeys } from "../store/card-keys.js";
 import { keyFile, readKeys } from "../store/keys.js";
 import { openReadOnly, type StoreLocation } from "../store/location.js";
 import { checkOwner, checkStore, type StoreOwner } from "../store/migrations.js";
+import { databaseFixes, describeDatabase, inspectDatabase } from "./database.js";
 import { type CheckResult, noteIfWorldReadable, ok, requireWritable, runCheck } from "./result.js";
 
 const restore = "Restore store.key from the backup of this store, or point `keys` at the other replicas' folder.";
@@ -42,7 +43,8 @@ async function formatOf(location: StoreLocation, keys: string, owner: StoreOwner
   }
   const db = await openReadOnly(location);
   try {
-    if (!(await db.introspection.getTables()).some(({ name }) => name === "meta")) return 0;
+    if (location.kind === "sqlite" && !(await db.introspection.getTables()).some(({ name }) => name === "meta"))
+      return 0;
     if (owner) await checkOwner(db, owner);
     return await checkStore(db, existsSync(keyFile(keys)) ? readKeys(keys).id : "");
   } finally {
@@ -52,9 +54,12 @@ async function formatOf(location: StoreLocation, keys: string, owner: StoreOwner
 
 export async function checkStorage({ store, keys, renamedFrom }: Config, agentName?: string): Promise<CheckResult[]> {
   const work = async (): Promise<CheckResult[]> => {
-    const format = await formatOf(store, keys, agentName === undefined ? undefined : { name: agentName, renamedFrom });
+    const database = store.kind === "postgres" ? await inspectDatabase(store.url) : undefined;
+    const owner = agentName === undefined ? undefined : { name: agentName, renamedFrom };
+    const format = database?.hasStore === false ? 0 : await formatOf(store, keys, owner);
     return [
       ok("store", format > 0 ? `Answers, has format ${format}, and fits the keys` : "Empty: a first start sets it up"),
+      ...(database ? describeDatabase(database) : []),
     ];
   };
   const otherwise =
@@ -67,9 +72,9 @@ export async function checkStorage({ store, keys, renamedFrom }: Config, agentNa
     ...(await runCheck("keys", () => checkCardKeys(keys), restoreCard, [[unwritable, permit]])),
     ...(await runCheck("store", work, otherwise, [
       [/this store's keys|store\.key/, restore],
-      [/belongs to the agent/, "Point `store` at this agent's own store, or set `renamedFrom`."],
+      [/belongs to the agent/, "Point `store` at this agent's own store or schema, or set `renamedFrom`."],
       [/newer a2a-warden/, "Upgrade a2a-warden on this machine."],
-      [unwritable, permit],
+      ...(store.kind === "postgres" ? databaseFixes : [[unwritable, permit] as const]),
     ])),
   ];
 }

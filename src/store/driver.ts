@@ -52,7 +52,7 @@ export interface ReplicaNotice {
 export interface ReplicaListener {
   onNotice(notice: ReplicaNotice): void;
   /** Called when notices may have been lost. */
-  onNoticesLost(): void;
+  onNoticesLost(): Promise<void> | void;
   /**
    * Called when the database is reachable again after its connections were lost. After a failover it may be a different
    * server. If this rejects, it is called again.

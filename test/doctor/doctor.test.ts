@@ -216,7 +216,7 @@ test.runIf(hasPostgres)(
       expect.stringMatching(/^store: .*this store's keys.*other replicas' folder/),
     ]);
     expect(await findings(siteOf({ store: store.replace(password, "wrong") }))).toEqual([
-      expect.stringMatching(/^store: password authentication failed.*→ Check the host/),
+      expect.stringMatching(/^store: password authentication failed.*→ Correct the user or password/),
     ]);
   },
 );

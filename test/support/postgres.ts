@@ -2,7 +2,7 @@
 import { type ChildProcess, execFile, execFileSync, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { chownSync, existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { chownSync, existsSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -26,11 +26,12 @@ if (!binaries)
   console.warn("SKIPPED: the PostgreSQL tests, because no initdb was found. Install PostgreSQL to run them.");
 
 export const hasPostgres = binaries !== undefined;
+export const psqlProgram = join(binaries ?? "", "psql");
 export const password = "pg-passw0rd";
 export type Postgres = Awaited<ReturnType<typeof startPostgres>>;
 
 /** PostgreSQL refuses to run as root. */
-function account() {
+export function account() {
   const id = (flag: string) => Number(execFileSync("id", [flag, "nobody"]));
   return process.getuid?.() === 0 ? { uid: id("-u"), gid: id("-g") } : undefined;
 }
@@ -102,6 +103,21 @@ async function startPostgres() {
     await once(child, "exit");
   }
 
+  /** Rewrites files of the data folder and settings, and waits until new sessions have them. */
+  async function reconfigure(files: Record<string, string>, ...changes: string[]) {
+    const url = urlOf("postgres");
+    const { uid, gid } = statSync(data);
+    for (const [name, text] of Object.entries(files)) {
+      writeFileSync(join(data, name), text, { mode: 0o600 });
+      chownSync(join(data, name), uid, gid);
+    }
+    const loadTime = async () => (await query(url, "select pg_conf_load_time()::text as at"))[0].at;
+    const before = await loadTime();
+    for (const change of changes) await query(url, `alter system set ${change}`);
+    await query(url, "select pg_reload_conf()");
+    while ((await loadTime()) === before) await sleep(20);
+  }
+
   /** Starts a streaming standby. The function that it returns lets it fall behind, crashes the primary and promotes it. */
   async function standby() {
     const [link, at] = [await startProxy(port), await sparePort()];
@@ -110,7 +126,7 @@ async function startPostgres() {
     const follower = await launch(copy, at);
     const streaming = "select 1 from pg_stat_replication where state = 'streaming'";
     while ((await query(urlOf("postgres"), streaming)).length === 0) await sleep(50);
-    return async (lagMs: number) => {
+    const failOver = async (lagMs: number) => {
       link.forget();
       await sleep(lagMs);
       await crash();
@@ -120,6 +136,7 @@ async function startPostgres() {
       [server, data, port] = [follower, copy, at];
       for (const proxy of proxies) proxy.target = at;
     };
+    return Object.assign(failOver, { port: at });
   }
 
   afterAll(() => Promise.all([...launched.map((child) => crash(child)), ...proxies.map((proxy) => proxy.close())]));
@@ -129,6 +146,10 @@ async function startPostgres() {
     crash: () => crash(),
     run,
     standby,
+    reconfigure,
+    /** From now on the server presents this certificate, or speaks no TLS. */
+    useCertificate: (pair?: { cert: string; key: string }) =>
+      reconfigure({ "server.crt": pair?.cert ?? "", "server.key": pair?.key ?? "" }, `ssl = ${pair !== undefined}`),
     /** The same database behind a proxy, whose address stays the same through a failover. */
     async behindProxy(url: string) {
       const proxy = await startProxy(port);

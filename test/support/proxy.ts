@@ -9,6 +9,7 @@ export async function startProxy(target = 0) {
   const sockets = new Set<Socket>();
   const server = createServer((near) => {
     if (proxy.refusing) return void near.destroy();
+    if (silent) return void sockets.add(near.on("error", () => {}));
     const far = connect(proxy.target, "127.0.0.1");
     for (const [one, other] of [
       [near, far],
@@ -23,6 +24,7 @@ export async function startProxy(target = 0) {
   const muted = new WeakSet<Socket>();
   const forgotten = new WeakSet<Socket>();
   let paused = false;
+  let silent = false;
   await once(server.listen(0, "127.0.0.1"), "listening");
   const proxy = {
     port: (server.address() as any).port as number,
@@ -40,6 +42,14 @@ export async function startProxy(target = 0) {
     /** On the connections now open, nothing passes any more, not even their end. */
     forget() {
       for (const socket of sockets) forgotten.add(socket);
+    },
+    /** As a lost machine: nothing answers, on new connections either. Returns the function that lets new ones through. */
+    silence() {
+      silent = true;
+      proxy.forget();
+      return () => {
+        silent = false;
+      };
     },
     /** Holds back all bytes for a time, on new connections too. */
     async stall(ms: number) {

@@ -4,9 +4,12 @@
  */
 import { setTimeout as sleep } from "node:timers/promises";
 import { parentPort, workerData } from "node:worker_threads";
-import pg from "pg";
+import type pg from "pg";
 import { messageOf } from "../../core/errors.js";
-import { applicationName, clientSettings, leaseMs } from "./settings.js";
+import { parseAddress } from "./address.js";
+import { Dialer } from "./dialer.js";
+import { Session, storeMark } from "./session.js";
+import { leaseMs, databaseTime as now } from "./settings.js";
 
 export interface LeaseSettings {
   readonly url: string;
@@ -31,20 +34,23 @@ const answerMs = 2000;
 /** A longer gap between this replica's renewals may have been an outage, in which nobody could renew. */
 const outageMs = 2500;
 
-const now = "(extract(epoch from clock_timestamp()) * 1000)::bigint";
 const renew = `update workers set lease_until = ${now} + ${leaseMs} where id = $1 returning slot, lease_until`;
 const join = `insert into workers (slot, id, lease_until)
   select min(free), $1, ${now} + ${leaseMs} from generate_series(0, (select count(*) from workers)::integer) as free
   where free not in (select slot from workers) on conflict do nothing returning slot, lease_until`;
-/** A replica that stops halfway through sending a statement keeps its locks, and no time-out applies to it. */
+/**
+ * A replica that stops halfway through sending a statement keeps its locks, and no time-out applies to it. Only a
+ * transaction of this store has its mark.
+ */
 const endStuckTransactions = `select pg_terminate_backend(pid) from pg_stat_activity
-  where application_name = '${applicationName}' and datname = current_database() and usename = session_user
+  where strpos(application_name, $1) > 0 and datname = current_database() and usename = session_user
     and backend_xid is not null and wait_event = 'ClientRead' and state_change < clock_timestamp() - interval '5 s'`;
 
 const { url, worker, blockedSeconds } = workerData as LeaseSettings;
 const report = (what: LeaseReport): void => parentPort?.postMessage(what);
 const leaving = new AbortController();
-let client: pg.Client | undefined;
+const dialer = new Dialer(parseAddress(url));
+let session: Session | undefined;
 let slot: number | undefined;
 /** On the database's clock: the last renewal, and the first of those that have followed each other without an outage. */
 let renewedAt = 0;
@@ -55,20 +61,13 @@ let unheard = 0;
 /** Any failure drops the connection, since it may be one that has gone silent. */
 async function query(text: string, values: unknown[] = []): Promise<WorkerRow[]> {
   try {
-    if (!client) {
-      client = new pg.Client({
-        ...clientSettings(url),
-        query_timeout: answerMs,
-        ...(slot === undefined ? {} : { connectionTimeoutMillis: answerMs }),
-      });
-      await client.on("error", () => {}).connect();
-    }
-    return (await client.query(text, values)).rows;
+    session ??= await new Session(dialer).open(slot === undefined ? undefined : answerMs);
+    return (await session.query<WorkerRow>(text, values, { query_timeout: answerMs })).rows;
   } catch (error) {
     // Where the database's default isolation is stricter, a statement that loses a race has to be sent again.
     if ((error as pg.DatabaseError).code === "40001") return query(text, values);
-    client?.connection.stream.destroy();
-    client = undefined;
+    session?.destroy();
+    session = undefined;
     throw error;
   }
 }
@@ -85,7 +84,7 @@ async function beat(): Promise<void> {
   const time = lease.lease_until - leaseMs;
   if (Math.abs(time - renewedAt) > outageMs) steadySince = time;
   renewedAt = time;
-  if (time - steadySince >= outageMs) await query(endStuckTransactions);
+  if (session && time - steadySince >= outageMs) await query(endStuckTransactions, [storeMark(session.link)]);
   // After an outage the others get a whole lease to come back. The time is that of the renewal, and not of this statement,
   // which may itself be held up by the next outage.
   if (time - steadySince < leaseMs) return;
@@ -106,5 +105,5 @@ while (!leaving.signal.aborted) {
 }
 // If the database is away, the lease runs out by itself.
 await query("delete from workers where id = $1", [worker]).catch(() => {});
-await client?.end();
+await session?.end();
 parentPort?.close();

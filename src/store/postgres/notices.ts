@@ -1,39 +1,63 @@
-/** LISTEN and NOTIFY, on a connection of their own: inside a commit, NOTIFY would take a lock that all replicas share. */
-import type pg from "pg";
+/**
+ * Wake-ups between replicas, on a connection of their own: inside a commit, NOTIFY would take a lock that all replicas
+ * share. Behind a pooler this replica polls instead of listening. There LISTEN would stay with a session that other
+ * programs borrow, and a client cannot tell for certain whether the pooler works that way.
+ */
+import { createHash } from "node:crypto";
 import { repeat } from "../../core/repeat.js";
 import type { ReplicaListener, ReplicaNotice } from "../driver.js";
+import type { Session } from "./session.js";
+import { databaseTime } from "./settings.js";
 
-const channel = "warden";
 const gatherMs = 10;
 const reviewMs = 2000;
-const reconnectMs = 200;
+const pollMs = 200;
 /** A payload holds 8,000 bytes. */
 const noticesPerPayload = 150;
+const isRecent = `requested_at > ${databaseTime} - 60000`;
+
+const sendNotices = "select set_config('synchronous_commit', 'off', true), pg_notify($1, unnest($2::text[]))";
+/** A change to a task shows in its row, but a request to cancel it has to be written down for a replica that polls. */
+const requestCancels = `with expired as (delete from cancel_notices where not ${isRecent})
+  insert into cancel_notices (task_id, requested_at) select unnest($1::text[]), ${databaseTime}`;
+const poll = `select extract(epoch from pg_postmaster_start_time())::text as started, array(
+  select distinct task_id from cancel_notices join tasks on id = task_id collate "C" where worker = $1 and ${isRecent}) as cancels`;
+
+/** A channel belongs to the whole database, so each schema has its own. */
+const channelOf = ({ link }: Session): string =>
+  `warden_${createHash("sha256").update(String(link.schema)).digest("hex").slice(0, 16)}`;
 
 export async function openNotices(
-  Client: new () => pg.Client,
+  newSession: () => Session,
+  worker: string,
   listener: ReplicaListener,
 ): Promise<{ notify(notice: ReplicaNotice): void; close(): Promise<void> }> {
-  let client: pg.Client | undefined;
+  let session: Session | undefined;
   let gathering: NodeJS.Timeout | undefined;
+  let serverStarted: string | undefined;
+  let hasReconnected = false;
   const unsent = new Set<string>();
+  const unsentCancels = new Set<string>();
 
-  async function listen(): Promise<void> {
-    const fresh = new Client();
+  async function connect(): Promise<void> {
+    const fresh = newSession();
     const drop = (): void => {
-      if (client === fresh) client = undefined;
+      if (session === fresh) session = undefined;
     };
-    fresh.on("error", drop).on("end", drop);
+    await fresh.on("error", drop).on("end", drop).open();
     try {
-      await fresh.connect();
-      const { rows } = await fresh.query<{ pid: number }>("select pg_backend_pid() as pid");
-      fresh.on("notification", ({ processId, payload = "" }) => processId !== rows[0]?.pid && hear(payload));
-      await fresh.query(`listen ${channel}; set synchronous_commit = off`);
+      await (fresh.link.pooled ? pollOnce(fresh) : listen(fresh));
     } catch (error) {
-      void fresh.end();
+      fresh.destroy();
       throw error;
     }
-    client = fresh;
+    session = fresh;
+  }
+
+  async function listen(fresh: Session): Promise<void> {
+    const { rows } = await fresh.query<{ pid: number }>("select pg_backend_pid() as pid");
+    fresh.link.client.on("notification", ({ processId, payload = "" }) => processId !== rows[0]?.pid && hear(payload));
+    await fresh.query(`listen ${channelOf(fresh)}`);
   }
 
   function hear(payload: string): void {
@@ -42,49 +66,60 @@ export async function openNotices(
     }
   }
 
+  async function pollOnce(pooled: Session): Promise<void> {
+    const [{ started, cancels }] = (await pooled.query(poll, [worker])).rows;
+    // A pooler keeps its clients connected while the database behind it restarts or fails over.
+    if (started !== (serverStarted ?? started)) hasReconnected = true;
+    serverStarted = started;
+    for (const taskId of cancels) listener.onNotice({ kind: "cancel", taskId });
+  }
+
   async function send(): Promise<void> {
-    const lines = [...unsent];
+    const [lines, cancels] = [[...unsent], [...unsentCancels]];
     unsent.clear();
+    unsentCancels.clear();
     gathering = undefined;
     const payloads: string[] = [];
     while (lines.length > 0) payloads.push(lines.splice(0, noticesPerPayload).join());
+    const sender = session;
+    if (!sender || payloads.length === 0) return;
     // The review below makes up for a notice that is lost.
-    const sender = client;
-    await sender?.query("select pg_notify($1, unnest($2::text[]))", [channel, payloads]).catch(() => sender.end());
+    await Promise.all([
+      sender.query(sendNotices, [channelOf(sender), payloads]),
+      // The caller asks again if this loses a race with another replica's clean-up.
+      cancels.length > 0 && sender.query(requestCancels, [cancels]).catch(() => {}),
+    ]).catch(() => sender.destroy());
   }
 
-  await listen();
-  const stopReviewing = repeat(
-    reviewMs,
-    async () => {
-      listener.onNoticesLost();
-    },
-    () => {},
-  );
-  let hasReconnected = false;
-  const stopReconnecting = repeat(
-    reconnectMs,
-    async () => {
-      if (!client) {
-        await listen();
-        hasReconnected = true;
-      }
-      if (hasReconnected) await listener.onReconnected();
-      hasReconnected = false;
-    },
-    () => {},
-  );
+  async function keepConnected(): Promise<void> {
+    const current = session;
+    if (!current) {
+      await connect();
+      hasReconnected = true;
+    } else if (current.link.pooled) await pollOnce(current).catch(() => current.destroy());
+    if (hasReconnected) await listener.onReconnected();
+    hasReconnected = false;
+  }
+
+  await connect();
+  const ignore = (): void => {};
+  const loops = [
+    repeat(pollMs, keepConnected, ignore),
+    repeat(pollMs, async () => (session?.link.pooled ? listener.onNoticesLost() : undefined), ignore),
+    repeat(reviewMs, async () => void listener.onNoticesLost(), ignore),
+  ];
 
   return {
     notify({ kind, taskId }: ReplicaNotice): void {
       unsent.add(`${kind} ${taskId}`);
+      if (kind === "cancel") unsentCancels.add(taskId);
       gathering ??= setTimeout(send, gatherMs);
     },
     async close(): Promise<void> {
       clearTimeout(gathering);
-      await Promise.all([stopReviewing(), stopReconnecting()]);
+      await Promise.all(loops.map((stop) => stop()));
       await send();
-      await client?.end();
+      await session?.end();
     },
   };
 }

@@ -3,13 +3,32 @@ import pg from "pg";
 import { ConnectionLost } from "../driver.js";
 import { plainFault } from "../fault.js";
 import type { Tables } from "../schema.js";
-import { clientSettings } from "./settings.js";
+import type { Dialer } from "./dialer.js";
+import { Session } from "./session.js";
 
-export function createPool(url: string, settings: pg.PoolConfig = {}): pg.Pool {
-  const pool = new pg.Pool({ ...clientSettings(url), ...settings });
-  // A lost connection fails the query that is using it; the event itself would end the process.
-  return pool.on("error", () => {}).on("connect", (client) => client.on("error", () => {}));
+export interface PoolSettings {
+  readonly max?: number;
+  /** Called with each session before it connects. */
+  readonly onSession?: (session: Session) => void;
 }
+
+export function createPool(dialer: Dialer, { max, onSession }: PoolSettings = {}): pg.Pool {
+  class Client extends Session {
+    constructor() {
+      super(dialer);
+      onSession?.(this);
+    }
+  }
+  const { hosts, connectMs } = dialer.address;
+  // This limits the wait for a free connection too. The extra second lets the dialer fail first, and name the cause.
+  const connectionTimeoutMillis = hosts.length * connectMs + 1000;
+  const pool = new pg.Pool({ max, connectionTimeoutMillis, Client: Client as unknown as pg.PoolConfig["Client"] });
+  return pool.on("error", () => {});
+}
+
+/** The pool's types know only pg's own client. */
+export const asSession = (client: pg.PoolClient): Session & Pick<pg.PoolClient, "release"> =>
+  client as unknown as Session & pg.PoolClient;
 
 /** The server ended the session, was shutting down or is a standby; or the transaction lost a deadlock. */
 const passingStates = /^(08|57P|25P03|25006|40P01)/;
@@ -22,28 +41,28 @@ function rethrow(error: unknown): never {
 }
 
 /** Drops a connection whose work failed. After a failover it may never answer again. */
-export async function withClient<T>(pool: pg.Pool, work: (client: pg.PoolClient) => Promise<T>): Promise<T> {
-  const client = await pool.connect().catch(rethrow);
+export async function withSession<T>(pool: pg.Pool, work: (session: Session) => Promise<T>): Promise<T> {
+  const session = await pool.connect().then(asSession, rethrow);
   try {
-    const result = await work(client);
-    client.release();
+    const result = await work(session);
+    session.release();
     return result;
   } catch (error) {
-    client.release(true);
+    session.release(true);
     return rethrow(error);
   }
 }
 
 /** The same for Kysely, which would keep such a connection. */
 async function borrow(pool: pg.Pool): Promise<PostgresPoolClient> {
-  const client = await pool.connect().catch(rethrow);
+  const session = await pool.connect().then(asSession, rethrow);
   let failed = false;
   const query = (text: string, values: unknown[]): Promise<pg.QueryResult> =>
-    client.query(text, values).catch((error) => {
+    session.query(text, values).catch((error) => {
       failed = true;
       return rethrow(error);
     });
-  return { query: query as unknown as PostgresPoolClient["query"], release: () => client.release(failed) };
+  return { query: query as unknown as PostgresPoolClient["query"], release: () => session.release(failed) };
 }
 
 export function kyselyOver(pool: pg.Pool): Kysely<Tables> {

@@ -126,7 +126,7 @@ describe.skipIf(!hasPostgres)("PostgreSQL", () => {
       [url]: /encoding is LATIN1/,
       [`${url}x`]: /does not exist/,
       [url.replace(password, `${password}x`)]: /password authentication failed/,
-      [url.replace(password, `${password}/#`)]: /Invalid URL/,
+      [url.replace(password, `${password}/#`)]: /Percent-encode the password/,
     };
     for (const [each, cause] of Object.entries(causes)) {
       const error = await openStore(each).catch((thrown) => thrown);

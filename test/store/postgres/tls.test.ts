@@ -1,6 +1,4 @@
-/** PostgreSQL over TLS, as docs/operations.md sets it up. */
-import { chownSync, statSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+/** PostgreSQL over TLS, as docs/postgresql.md sets it up. */
 import { describe, expect, test } from "vitest";
 import { stateOf } from "../../support/caller.js";
 import { createPki } from "../../support/pki.js";
@@ -14,19 +12,8 @@ const agent = agentOf(skill("idle", () => {}));
 
 /** A new database, on a server that presents this certificate from now on, or speaks no TLS. */
 async function databaseWith(certificate?: { cert: string; key: string }) {
-  const url = await postgres.database();
-  const [{ data_directory }] = await query(url, "show data_directory");
-  const { uid, gid } = statSync(data_directory);
-  for (const [name, pem] of Object.entries({ "server.crt": certificate?.cert, "server.key": certificate?.key })) {
-    writeFileSync(join(data_directory, name), pem ?? "", { mode: 0o600 });
-    chownSync(join(data_directory, name), uid, gid);
-  }
-  const loadTime = async () => (await query(url, "select pg_conf_load_time()::text as at"))[0].at;
-  const before = await loadTime();
-  await query(url, `alter system set ssl = ${certificate !== undefined}`);
-  await query(url, "select pg_reload_conf()");
-  await expect.poll(loadTime).not.toBe(before);
-  return url;
+  await postgres.useCertificate(certificate);
+  return postgres.database();
 }
 
 const siteOn = (url: string, caFile: string) =>
