@@ -11,6 +11,8 @@ export default defineConfig({
     testTimeout: 30_000,
     hookTimeout: 60_000,
     maxWorkers: 3,
+    // oidc-provider warns in each file that it prefers a newer Node, and that it keeps its state in memory.
+    onConsoleLog: (text) => !/^oidc-provider WARNING: (Unsupported runtime|a quick start .* in-memory)/.test(text),
     expect: { poll: { timeout: 15_000, interval: 25 } },
   },
 });

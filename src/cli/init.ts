@@ -30,8 +30,8 @@ export function addInit(program: Command): void {
         lines.push("Your package.json is unchanged. It needs zod (npm install zod), and could have the script");
         lines.push(`  "test": "${scripts.test}"`, "");
       }
-      if (kept.includes(".gitignore"))
-        lines.push("Your .gitignore is unchanged. Add certs/, data/ and tls/: they hold keys.", "");
+      for (const name of kept.filter((each) => each.endsWith("ignore")))
+        lines.push(`Your ${name} is unchanged. Add certs/, data/ and tls/: they hold keys.`, "");
       const enter = resolve(dir) === resolve() ? [] : [`  cd ${shellQuote(dir)}`];
       say([...lines, "Next:", ...enter, ownsScripts ? "  npm test" : "  node --test", "  npx warden dev"].join("\n"));
     });

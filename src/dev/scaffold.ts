@@ -18,7 +18,7 @@ export interface Scaffold {
 }
 
 /** Files that an existing project may already have. The other template files only make sense as a complete set. */
-const keptIfPresent = ["package.json", ".gitignore"];
+const keptIfPresent = ["package.json", ".gitignore", "Dockerfile", ".dockerignore"];
 
 function templateFiles(): Map<string, string | Buffer> {
   const template = packageFile("template");

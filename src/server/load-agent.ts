@@ -1,3 +1,5 @@
+import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { messageOf } from "../core/errors.js";
 import { FileError, unusableFile } from "../core/file-error.js";
@@ -6,14 +8,30 @@ import { type Agent, defineAgent } from "../skill/agent.js";
 
 type Module = { default?: Agent & { default?: Agent } };
 
+function nearestTsconfig(folder: string): string | undefined {
+  const file = join(folder, "tsconfig.json");
+  if (existsSync(file)) return file;
+  return dirname(folder) === folder ? undefined : nearestTsconfig(dirname(folder));
+}
+
 async function importModule(file: string, onImport: ((file: string) => void) | undefined): Promise<Module> {
   const url = pathToFileURL(file).href;
   if (!onImport && !/\.[cm]?tsx?$/.test(file)) return import(url);
   const { tsImport } = await import("tsx/esm/api");
-  return tsImport(url, {
-    parentURL: url,
-    onImport: (each) => each.startsWith("file:") && onImport?.(fileURLToPath(each)),
-  });
+  // By itself tsx would use the tsconfig.json of the current folder.
+  const chosen = process.env.TSX_TSCONFIG_PATH;
+  const tsconfig = chosen ?? nearestTsconfig(dirname(file));
+  // Its CommonJS loader ignores the option, and reads this variable during the call.
+  if (tsconfig) process.env.TSX_TSCONFIG_PATH = tsconfig;
+  try {
+    return tsImport(url, {
+      parentURL: url,
+      tsconfig,
+      onImport: (each) => each.startsWith("file:") && onImport?.(fileURLToPath(each)),
+    });
+  } finally {
+    if (chosen === undefined) delete process.env.TSX_TSCONFIG_PATH;
+  }
 }
 
 /**

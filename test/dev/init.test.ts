@@ -31,7 +31,10 @@ test("the new folder passes its tests and serves at once, and git would take no 
 
 test("--json lists what was written", async () => {
   const { stdout } = await warden(["init", folder(), "--json"]);
-  expect(JSON.parse(stdout)).toEqual({ written: expect.arrayContaining(["agent.ts", "warden.yaml"]), kept: [] });
+  expect(JSON.parse(stdout)).toEqual({
+    written: expect.arrayContaining(["agent.ts", "warden.yaml", "Dockerfile", ".dockerignore"]),
+    kept: [],
+  });
 });
 
 test("with a file in the way it writes nothing", async () => {
@@ -44,7 +47,11 @@ test("with a file in the way it writes nothing", async () => {
 });
 
 test("in an existing project it keeps package.json and .gitignore, and says what they lack", async () => {
-  const files = { "package.json": '{"name":"mine","type":"commonjs"}', ".gitignore": "mine\n" };
+  const files = {
+    "package.json": '{"name":"mine","type":"commonjs"}',
+    ".gitignore": "mine\n",
+    Dockerfile: "FROM mine\n",
+  };
   const path = folder(files);
   expect((await warden(["init", "."], { cwd: path })).stdout).toMatch(
     /package.json is unchanged[\s\S]*Add certs\/, data\/ and tls\//,

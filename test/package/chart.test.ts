@@ -24,9 +24,19 @@ const least = { image: "notes:1", policy, secrets: { database: "database", keys:
 
 async function render(values: object) {
   const file = join(folder({ "values.yaml": stringify({ ...least, ...values }) }), "values.yaml");
-  const { stdout } = await promisify(execFile)("helm", ["template", "notes", `${projectRoot}chart`, "-n", "agents", "-f", file]);
+  const { stdout } = await promisify(execFile)("helm", [
+    "template",
+    "notes",
+    `${projectRoot}chart`,
+    "-n",
+    "agents",
+    "-f",
+    file,
+  ]);
   const objects = parseAllDocuments(stdout).map((document) => document.toJS());
-  const maps = Object.fromEntries(objects.filter(({ kind }) => kind === "ConfigMap").map(({ metadata, data }) => [metadata.name, data]));
+  const maps = Object.fromEntries(
+    objects.filter(({ kind }) => kind === "ConfigMap").map(({ metadata, data }) => [metadata.name, data]),
+  );
   const { template } = objects.find(({ kind }) => kind === "Deployment").spec;
   return { maps, template, pod: template.spec, config: parse(maps["notes-config"]["warden.yaml"]) };
 }
@@ -42,7 +52,10 @@ describe.skipIf(!hasHelm)("the chart", () => {
     openCardKeys(keys);
     const secrets = {
       database: { url: await postgres.database() },
-      keys: { "store.key": randomBytes(32).toString("hex"), "card-keys.json": readFileSync(cardKeysFile(keys), "utf8") },
+      keys: {
+        "store.key": randomBytes(32).toString("hex"),
+        "card-keys.json": readFileSync(cardKeysFile(keys), "utf8"),
+      },
       tls: { "tls.crt": world.pki.server.cert, "tls.key": world.pki.server.key, "ca.crt": world.pki.ca },
       issuer: { "ca.pem": world.pki.ca },
     };
@@ -67,7 +80,10 @@ describe.skipIf(!hasHelm)("the chart", () => {
     const rendered = readFileSync(site.path + args.at(-1), "utf8");
     const moved = rendered.replaceAll(": /", `: ${site.path}/`).replace(/0\.0\.0\.0:\d+/g, "127.0.0.1:0");
     writeFileSync(site.configFile, moved);
-    const variables = env.map(({ name, valueFrom: { secretKeyRef } }) => [name, secrets[secretKeyRef.name][secretKeyRef.key]]);
+    const variables = env.map(({ name, valueFrom: { secretKeyRef } }) => [
+      name,
+      secrets[secretKeyRef.name][secretKeyRef.key],
+    ]);
     const server = await site.spawn(Object.fromEntries(variables));
     for (const { httpGet } of [startupProbe, readinessProbe, livenessProbe]) {
       expect(httpGet).toMatchObject({ port: "https", scheme: "HTTPS" });
@@ -88,7 +104,10 @@ describe.skipIf(!hasHelm)("the chart", () => {
   });
 
   test("behind a sidecar it needs no certificate, and probes without TLS", async () => {
-    const { config, pod } = await render({ config: { identity: { forwardedBy: "sidecar" } }, secrets: { ...least.secrets, tls: "" } });
+    const { config, pod } = await render({
+      config: { identity: { forwardedBy: "sidecar" } },
+      secrets: { ...least.secrets, tls: "" },
+    });
     expect(config.tls).toBeUndefined();
     expect(pod.containers[0].readinessProbe.httpGet.scheme).toBe("HTTP");
   });

@@ -163,9 +163,9 @@ export class Dialer {
         return passwordFor(address, host);
       },
     }).on("error", () => {});
-    // Given no options, pg would send PGOPTIONS again, with the search path that was taken out of it.
-    (client as pg.Client & { connectionParameters: Pick<pg.ClientConfig, "options"> }).connectionParameters.options =
-      address.options;
+    // Unless they are replaced here, pg fills these in from the environment, and sends them at login.
+    const { connectionParameters } = client as pg.Client & { connectionParameters: pg.ClientConfig };
+    Object.assign(connectionParameters, { options: address.options, application_name: undefined });
     const requireBinding = watchChannelBinding(client, encrypted);
 
     let hasAnswered = false;

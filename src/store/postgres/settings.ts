@@ -10,9 +10,14 @@ export const databaseTime = "(extract(epoch from clock_timestamp()) * 1000)::big
 export const applicationNameOf = ({ parameters }: Address): string =>
   parameters.application_name ?? parameters.fallback_application_name ?? "a2a-warden";
 
-/** The settings at the server that every statement runs under. None is a startup parameter, which a pooler would refuse. */
-export function serverSettings({ searchPath }: Address): Record<string, string> {
+/**
+ * The settings at the server that every statement runs under. None is a startup parameter: PgBouncer would refuse the
+ * others, and pass `application_name` on to its next client that gives no name.
+ */
+export function serverSettings(address: Address): Record<string, string> {
+  const { searchPath } = address;
   return {
+    application_name: applicationNameOf(address),
     lock_timeout: "10s",
     // A replica that freezes inside a transaction must not keep its locks.
     idle_in_transaction_session_timeout: "5s",
@@ -33,7 +38,6 @@ export function clientSettings(address: Address): pg.ClientConfig {
   return {
     user: address.user,
     database: address.database,
-    application_name: applicationNameOf(address),
     keepAlive: keepalives !== "0",
     keepAliveInitialDelayMillis: (Number(keepalives_idle) || 10) * 1000,
     pipeline: true,

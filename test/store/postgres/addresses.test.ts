@@ -87,8 +87,8 @@ describe.skipIf(!hasPostgres)("as in psql", () => {
       "sslmode=verify-full": /needs sslrootcert/,
       [`sslmode=verify-ca&sslrootcert=${ours.caFile}`]: "tls",
       [`sslmode=verify-full&sslrootcert=${ours.caFile}`]: "tls",
-      [`sslmode=verify-ca&sslrootcert=${other.caFile}`]: /unable to verify/,
-      [`sslmode=require&sslrootcert=${other.caFile}`]: /unable to verify/,
+      [`sslmode=verify-ca&sslrootcert=${other.caFile}`]: /certificate chain/,
+      [`sslmode=require&sslrootcert=${other.caFile}`]: /certificate chain/,
       [`sslmode=prefer&sslrootcert=${other.caFile}`]: "plain",
       "sslmode=verify-full&sslrootcert=/absent.pem": /file of sslrootcert.*ENOENT/,
       "sslmode=no-verify": /sslmode must be one of/,
@@ -108,7 +108,7 @@ describe.skipIf(!hasPostgres)("as in psql", () => {
     await postgres.useCertificate(ours.server);
     const trusting = { env: { SSL_CERT_FILE: ours.caFile }, since: 16 };
     await check(`${url}?sslrootcert=system`, "tls", trusting);
-    await check(`${url}?sslrootcert=system`, /unable to verify/, { since: 16 });
+    await check(`${url}?sslrootcert=system`, /certificate chain/, { since: 16 });
     await check(`${url}?sslrootcert=system&sslmode=require`, /needs sslmode=verify-full/, trusting);
     await check(`${at(`db.acme.test:${port}`)}?hostaddr=127.0.0.1&sslrootcert=system`, /does not match/, trusting);
   });

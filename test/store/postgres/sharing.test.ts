@@ -77,12 +77,13 @@ describe.skipIf(!hasPostgres).each(routes)("connected by %s", (route) => {
 describe.skipIf(!hasPgBouncer)("through PgBouncer", () => {
   const stateOfSession = `select pg_backend_pid() as pid, array(select pg_listening_channels()) as channels,
     (select count(*)::int from pg_locks where locktype = 'advisory') as locks,
-    (select json_object_agg(name, setting) from pg_settings) as settings`;
+    (select json_object_agg(name, setting) from pg_settings where source != 'default') as settings`;
 
   test.each(["session", "transaction"])(
     "in %s mode the pool's next clients find their sessions untouched",
     async (mode) => {
       const direct = await postgres.database();
+      await query(direct, `alter database ${new URL(direct).pathname.slice(1)} set synchronous_commit = on`);
       // Nothing is reset between clients, so anything that the store left behind would show.
       const size = mode === "session" ? 20 : 1;
       const url = await startPgBouncer(direct, { pool_mode: mode, default_pool_size: size, server_reset_query: "" });
