@@ -1,8 +1,30 @@
 import { defineConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
+
+/** The load and outage tests that take longest, slowest first. CI leaves them out of its second run, on Node 24. */
+const slowFiles = [
+  "test/store/postgres/outages.test.ts",
+  "test/runtime/capacity/memory.test.ts",
+  "test/chaos/chaos.test.ts",
+  "test/task/logs.test.ts",
+  "test/gates/model/model.test.ts",
+  "test/store/postgres/sharing.test.ts",
+  "test/runtime/recovery/replicas.test.ts",
+];
+
+/** A slow file that started last would keep one worker busy long after the others had finished. */
+class SlowestFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const slow = slowFiles.flatMap((name) => files.filter(({ moduleId }) => moduleId.endsWith(name)));
+    return [...slow, ...(await super.sort(files.filter((file) => !slow.includes(file))))];
+  }
+}
 
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
+    exclude: process.env.SKIP_SLOW_TESTS ? slowFiles : [],
+    sequence: { sequencer: SlowestFirst },
     globalSetup: "test/support/scratch.ts",
     // A proxy in the developer's own environment must not see the tests' calls.
     env: Object.fromEntries(
