@@ -10,7 +10,12 @@ import type { Question, Usage } from "../servers/probe.js";
 import { Collector, receive } from "./collector.js";
 import type { Rig } from "./rig.js";
 
-export const serverName = { ours: "a2a-warden", bare: "bare SDK", assembled: "assembled SDK" } as const;
+export const serverName = {
+  ours: "a2a-warden",
+  bare: "bare SDK",
+  assembled: "assembled SDK",
+  https: "bare HTTPS",
+} as const;
 
 export interface Server {
   readonly name: (typeof serverName)[keyof typeof serverName];

@@ -3,6 +3,7 @@ import { blockingCalls, httpCalls, postgresCalls, streams, v03Calls } from "./ca
 import { auditCommands, commandStarts } from "./commands.js";
 import { consolePages } from "./console.js";
 import { decisions, review } from "./decisions.js";
+import { largeFile } from "./files.js";
 import * as journeys from "./journeys.js";
 import { reads, startUp } from "./large-store.js";
 import { soak, subscriptions } from "./memory.js";
@@ -36,6 +37,7 @@ export const rows: Readonly<Record<string, Row>> = {
   token: { about: "first calls with a new token", run: journeys.newToken },
   document: { about: "calls on documents never seen before", run: journeys.newDocument },
   parts: { about: "parts of 1 MB", run: journeys.largeParts },
+  file: { about: "a file of 1 GiB in and out, beside a bare HTTPS server", run: largeFile },
   turns: { about: "a task of 200 turns", run: journeys.turns },
   trickle: { about: "a stream whose chunks come one at a time", run: journeys.trickle },
   burst: { about: "5,000 reads at once", run: journeys.burst },

@@ -1,3 +1,4 @@
+import { text as readText } from "node:stream/consumers";
 import { defineAgent, defineSkill, type Target, type Task } from "a2a-warden";
 import { z } from "zod";
 import { type Contract, contractsOf, findContract } from "./contracts.js";
@@ -67,6 +68,28 @@ const reviewDraft = defineSkill({
   },
 });
 
+const maxContractBytes = 20_000_000;
+
+const reviewFile = defineSkill({
+  id: "review-file",
+  name: "Review a contract in a file",
+  description: "Takes a contract as a text file, and returns the report as a file.",
+  tags: ["legal", "contracts"],
+  inputModes: ["text/markdown", "text/plain"],
+  outputModes: ["text/plain"],
+  // The caller brings the contract, so the skill reads none of the company's own.
+  targets: () => [],
+  async run(_text, task) {
+    const [file, another] = task.files;
+    if (file?.size === undefined || another) return task.reject("Attach one contract, inline or as an upload.");
+    if (file.size > maxContractBytes) return task.reject("The contract is larger than 20 MB.");
+    const text = await readText(file.stream());
+    const law = await governingLaw(text, task);
+    const lines = report(file.filename || "The contract", law, review(text, law));
+    await task.file("report", lines, { mediaType: "text/plain", filename: "report.txt" });
+  },
+});
+
 const listContracts = defineSkill({
   id: "list-contracts",
   name: "List contracts",
@@ -86,5 +109,5 @@ export default defineAgent({
   description: "Reviews contracts and drafts for risky clauses.",
   version: "1.0.0",
   provider: { organization: "Acme legal engineering", url: "https://legal.acme.test" },
-  skills: [reviewContract, reviewDraft, listContracts],
+  skills: [reviewContract, reviewDraft, reviewFile, listContracts],
 });

@@ -18,6 +18,15 @@ export function addApprovals(program: Command): void {
     .description("show the open requests, with everything that an approval is bound to")
     .addHelpText("after", example("warden approvals list --json"))
     .action(async (flags: CallerFlags) => (await load()).list(flags));
+  withCaller(
+    approvals.command("download").option("--out <folder>", "where to save them (default: warden-files/REQUEST)"),
+  )
+    .description("save the files that a request shows")
+    .argument("<id>", "the request")
+    .addHelpText("after", example("warden approvals download REQUEST"))
+    .action(async (id: string, flags: CallerFlags) =>
+      (await import("./calling/approval-files.js")).download(id, flags),
+    );
   for (const [verdict, description, reason] of verdicts) {
     withCaller(approvals.command(verdict).option("--reason <text>", reason))
       .description(description)

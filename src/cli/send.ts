@@ -11,7 +11,7 @@ export function addSend(program: Command): void {
     .argument("[text...]", "the message's text")
     .option("--skill <id>", "the skill to run")
     .option("--data <json>", "the input as JSON, or @FILE")
-    .option("--file <path>", "attach a file; repeatable", collectRepeated)
+    .option("--file <path>", "attach a file, and upload it if it is large; repeatable", collectRepeated)
     .option("--media-type <type>", "of the files, in place of what their extensions say")
     .option("--task <id>", "follow up on a task that waits")
     .option("--context <id>", "the context that the task belongs to")

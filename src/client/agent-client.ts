@@ -2,26 +2,23 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { invalidFields, WardenError } from "../core/errors.js";
 import type { ArtifactSchemas } from "../core/schemas.js";
 import { violationsOf } from "../core/violations.js";
-import type { AgentCard, Message, Part, Task } from "../gen/lf/a2a/v1/a2a.js";
+import type { AgentCard, Message, Task } from "../gen/lf/a2a/v1/a2a.js";
 import type { Approval } from "../gen/warden/v1/approvals.js";
+import { withAttachments } from "../protocol/attachment.js";
+import type { StoredFile } from "../protocol/files.js";
 import { answerInWords, type Words } from "./answer-text.js";
 import { Approvals, type DecideOptions } from "./approvals.js";
 import { hasReason, Undelivered } from "./call-error.js";
 import type { CallOptions, Connection } from "./connection.js";
 import { Conversation, type ConversationOptions, type Credentials, steppedUp } from "./conversation.js";
-import {
-  artifactValues,
-  type Envelope,
-  filePart,
-  type InputFile,
-  inputPart,
-  replyValue,
-  userMessage,
-} from "./messages.js";
+import { type InputFile, outgoing, withFiles } from "./files/attach.js";
+import type { TransferOptions } from "./files/file-service.js";
+import { type ReceivedFile, receivedFiles } from "./files/received.js";
+import { artifactValues, type Envelope, inputPart, replyValue, userMessage } from "./messages.js";
 import { listTasks, type TaskFilter } from "./pages.js";
 import { RemoteTask } from "./remote-task.js";
 import { withRetries } from "./tries.js";
-import { withheldNeeds } from "./waits.js";
+import { proofsIn, withheldNeeds } from "./waits.js";
 
 /**
  * The schemas that the caller expects of a skill. The input is checked before sending, and the artifacts on arrival.
@@ -34,8 +31,11 @@ export interface Contract<Input = unknown, Artifacts extends ArtifactSchemas = A
 }
 
 /** The options of {@link AgentClient.call}. */
-export interface SkillOptions extends ConversationOptions, Omit<Envelope, "skill"> {
-  /** Files to attach to the message. */
+export interface SkillOptions
+  extends ConversationOptions,
+    Omit<Envelope, "skill">,
+    Pick<TransferOptions, "onProgress"> {
+  /** Files to attach to the message. Those that do not fit in it are uploaded first. */
   readonly files?: readonly InputFile[];
 }
 
@@ -48,6 +48,8 @@ export interface Result<Artifacts extends ArtifactSchemas = Record<never, Standa
   >;
   /** The content of the agent's reply, if it answered with a message or closed its task with one. */
   readonly reply: unknown;
+  /** The files that the agent wrote with `task.file`. Each is also the value of its artifact. */
+  readonly files: readonly ReceivedFile[];
   /** Pass this to a later call to continue the same conversation. */
   readonly contextId: string;
   /** Undefined if the agent created no task. */
@@ -127,9 +129,10 @@ export class AgentClient {
     // The input is sent unchanged, because the agent applies the schema's defaults and transforms itself.
     const issues = (await contract.input?.["~standard"].validate(input))?.issues;
     if (issues) throw invalidFields(violationsOf(issues, "input"));
-    const files = (options.files ?? []).map(filePart);
-    const parts: Part[] = input === undefined && files.length > 0 ? files : [inputPart(input), ...files];
-    const message = userMessage(parts, { ...options, skill: contract.id });
+    const files = (options.files ?? []).map(outgoing);
+    const parts = input === undefined && files.length > 0 ? [] : [inputPart(input)];
+    const bare = userMessage(parts, { ...options, skill: contract.id });
+    const message = await withFiles(this.#connection.files, bare, files, this.#withToken(options));
     return this.#finish(new RemoteTask(this.#connection), contract, options, message);
   }
 
@@ -234,6 +237,23 @@ export class AgentClient {
     return this.#approvals.decide("reject", id, options);
   }
 
+  /**
+   * Returns the files that a task wrote with `task.file`, for a task from `get` or `tasks`.
+   *
+   * @example
+   * ```ts
+   * const [report] = await legal.files(await legal.get(taskId));
+   * await report?.save("report.txt");
+   * ```
+   */
+  async files(
+    { artifacts }: Pick<Task, "artifacts">,
+    options?: Omit<TransferOptions, "token">,
+  ): Promise<ReceivedFile[]> {
+    const parts = artifacts.flatMap((artifact) => artifact.parts);
+    return receivedFiles(this.#connection.files, parts, (file, filename) => this.#download(file, filename, options));
+  }
+
   /** Closes the connections and stops watching the certificate files. It cancels no task. */
   close(): Promise<void> {
     return this.#release();
@@ -241,6 +261,23 @@ export class AgentClient {
 
   #withToken(options: PlainOptions | undefined, scopes = this.#credentials.scopes): CallOptions {
     return { ...options, token: this.#credentials.token(scopes) };
+  }
+
+  /** A file takes the scopes that its task took. The agent names them before it sends the first byte. */
+  async *#download(file: StoredFile, filename: string, options?: PlainOptions): AsyncGenerator<Uint8Array> {
+    const { files } = this.#connection;
+    let hasBegun = false;
+    try {
+      for await (const piece of files.download(file, filename, this.#withToken(options))) {
+        hasBegun = true;
+        yield piece;
+      }
+    } catch (error) {
+      const needs = hasReason(error, "PERMISSION_DENIED") ? error.details.metadata?.needs : undefined;
+      const scopes = steppedUp(this.#credentials, this.#credentials.scopes, proofsIn(needs?.split(" ")));
+      if (hasBegun || !scopes) throw error;
+      yield* files.download(file, filename, this.#withToken(options, scopes));
+    }
   }
 
   /** Reads a withheld task again, if this client may ask for the missing scopes. */
@@ -277,13 +314,17 @@ export class AgentClient {
       await new Conversation(remote, this.#credentials, options).finish(message);
       const { task, reply } = remote;
       if (task?.metadata?.withheld === true) throw withheldError(task);
-      const artifacts = await artifactValues(task?.artifacts ?? [], contract.artifacts);
+      // The call's signal is left out, because a file is read after the call has ended.
+      const files = await this.files(task ?? { artifacts: [] }, { ...options, signal: undefined });
+      const values = await artifactValues(task?.artifacts ?? [], contract.artifacts);
+      const artifacts = withAttachments(values, files, contract.artifacts);
       const closing = reply ?? task?.status.message;
       return {
         ...answerInWords(task?.artifacts ?? [], closing),
         artifacts: artifacts as Result<Artifacts>["artifacts"],
         // If a reply had to wait for a proof, the server made a task and put the answer in the artifact `reply`.
         reply: reply ? replyValue(reply) : (artifacts.reply ?? (closing && replyValue(closing))),
+        files,
         contextId: (task ?? reply)?.contextId ?? "",
         task,
       };

@@ -19,6 +19,8 @@ import { type OperationName, operations } from "../protocol/operations.js";
 import { extensionsHeader } from "../protocol/versions.js";
 import { hasReason, namingPeer, Undelivered, undelivered, unreadable } from "./call-error.js";
 import { CardSource, cardUrlOf } from "./card-source.js";
+import { FileService } from "./files/file-service.js";
+import { filesOfferOf } from "./files/offer.js";
 import type { Binding, Headers } from "./link.js";
 import { Links } from "./links.js";
 import { offersOnlyV03, type Route, routesOf } from "./routes.js";
@@ -109,6 +111,7 @@ const demotedMs = 60_000;
 export class Connection {
   readonly url: string;
   readonly tries: number;
+  readonly files: FileService;
   readonly #settings: ConnectionSettings;
   readonly #links: Links;
   readonly #cards: CardSource;
@@ -126,6 +129,18 @@ export class Connection {
     this.#settings = settings;
     this.#links = new Links(tls, workload);
     this.#cards = new CardSource(url, signer, () => this.#links.tls());
+    this.files = new FileService({
+      tries,
+      timeoutMs: (settings.timeoutSeconds ?? defaultTimeoutSeconds) * 1000,
+      offer: async (signal) => filesOfferOf(await this.describe(signal), { ...settings, cardUrl: url }),
+      tls: () => this.#links.tls(),
+      headers: async (options) => {
+        const token = await this.#token(options);
+        const headers = { ...options.headers, ...(token && { authorization: `Bearer ${token}` }) };
+        propagation.inject(options.context ?? traceContext.active(), headers);
+        return headers;
+      },
+    });
   }
 
   async describe(signal?: AbortSignal): Promise<AgentDescription> {

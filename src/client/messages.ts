@@ -30,18 +30,6 @@ export interface Envelope {
   readonly metadata?: JsonObject;
 }
 
-export interface InputFile {
-  readonly filename: string;
-  readonly mediaType: string;
-  /** The file's bytes, or a URL that is passed on without being fetched. */
-  readonly content: Uint8Array | URL;
-}
-
-export function filePart({ filename, mediaType, content }: InputFile): Part {
-  if (content instanceof URL) return { content: { $case: "url", value: content.href }, filename, mediaType };
-  return { content: { $case: "raw", value: Buffer.from(content) }, filename, mediaType };
-}
-
 /** A string becomes a text part, and anything else a data part. */
 export function inputPart(input: unknown): Part {
   return typeof input === "string" ? textPart(input) : dataPart(input === undefined ? {} : toJsonData(input));

@@ -9,6 +9,7 @@ import { findingsOf } from "../review/check/check.js";
 import { type Config, expectationsOf, readConfig } from "../server/config.js";
 import { loadAgent } from "../server/load-agent.js";
 import type { Agent } from "../skill/agent.js";
+import { checkBucket } from "./bucket.js";
 import { checkCertificates } from "./certificates.js";
 import { checkToken } from "./exchange.js";
 import { checkGroupClaims, checkIssuer, checkIssuerNames } from "./issuers.js";
@@ -63,6 +64,7 @@ export async function runDoctor(configFile: string, { token }: { token?: string 
   const { user, results: aboutToken = [] } = token === undefined ? {} : await checkToken(token, config, policy);
   const reached = await Promise.all([
     checkStorage(config, agent?.name),
+    config.files ? checkBucket(config.files) : [],
     ...Object.entries(config.issuers).map(([name, settings]) => checkIssuer(name, settings)),
     policy && token === undefined ? checkGroupClaims(config, policy) : [],
     aboutToken,

@@ -62,3 +62,14 @@ export function inlineAttachment(part: Part): Attachment {
     Readable.from([Buffer.from(content.value)], { objectMode: false }),
   );
 }
+
+/** Returns artifacts' values with each of `files` in place of its URL, unless a schema says what the value is. */
+export function withAttachments(
+  values: Readonly<Record<string, unknown>>,
+  files: readonly Attachment[],
+  schemas: object = {},
+): Record<string, unknown> {
+  const byUrl = new Map<unknown, Attachment>(files.map((file) => [file.url ?? file, file]));
+  const shown = (name: string, value: unknown): unknown => (!Object.hasOwn(schemas, name) && byUrl.get(value)) || value;
+  return Object.fromEntries(Object.entries(values).map(([name, value]) => [name, shown(name, value)]));
+}

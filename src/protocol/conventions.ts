@@ -14,7 +14,14 @@ export interface SkillSchemas {
   readonly artifacts: Readonly<Record<string, JsonObject | undefined>>;
 }
 
+/** Where the agent takes uploads, and the size up to which it takes a message. */
+export interface FileConventions {
+  readonly url: string;
+  readonly messageBytes: number;
+}
+
 export interface Conventions {
+  readonly files?: FileConventions;
   /** Whether the agent runs each `messageId` only once, so that a message may be resent. */
   readonly onceOnly: boolean;
   readonly skills: ReadonlyMap<string, SkillSchemas>;
@@ -49,7 +56,10 @@ function encodeSchema(schema: JsonObject | undefined): Json {
 const mapValues = <From, To>(record: Readonly<Record<string, From>>, to: (value: From) => To): Record<string, To> =>
   Object.fromEntries(Object.entries(record).map(([key, value]) => [key, to(value)]));
 
-export function conventionsExtension(skills: Readonly<Record<string, SkillSchemas>>): AgentExtension {
+export function conventionsExtension(
+  skills: Readonly<Record<string, SkillSchemas>>,
+  files: FileConventions,
+): AgentExtension {
   const schemas = mapValues(skills, ({ input, artifacts }) => ({
     input: input ? encodeSchema(input) : null,
     artifacts: mapValues(artifacts, encodeSchema),
@@ -60,7 +70,12 @@ export function conventionsExtension(skills: Readonly<Record<string, SkillSchema
       "Name the skill in message.metadata.skillId and give its input as a data part. A task that waits says " +
       "what for in a data part of its status message. A message that is sent again runs once.",
     required: false,
-    params: withoutEmpties({ onceOnly: true, skills: schemas }) as JsonObject,
+    params: withoutEmpties({
+      onceOnly: true,
+      skills: schemas,
+      // A number would not survive every SDK's check of the signature.
+      files: { url: files.url, messageBytes: String(files.messageBytes) },
+    }) as JsonObject,
   };
 }
 
@@ -72,6 +87,7 @@ const schema = z.union([
 ]);
 const params = z.object({
   onceOnly: z.boolean().default(false),
+  files: z.object({ url: z.url(), messageBytes: z.coerce.number().positive() }).optional().catch(undefined),
   skills: z
     .record(z.string(), z.object({ input: schema.optional(), artifacts: z.record(z.string(), schema).default({}) }))
     .default({}),
@@ -88,5 +104,5 @@ function tryParseJson(text: string): unknown {
 /** Reads the conventions extension from a card. Returns undefined if it is missing or malformed. */
 export function conventionsOf({ capabilities }: AgentCard): Conventions | undefined {
   const { data } = params.safeParse(capabilities?.extensions.find(({ uri }) => uri === conventionsUri)?.params);
-  return data && { onceOnly: data.onceOnly, skills: new Map(Object.entries(data.skills)) };
+  return data && { files: data.files, onceOnly: data.onceOnly, skills: new Map(Object.entries(data.skills)) };
 }

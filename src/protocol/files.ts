@@ -13,7 +13,7 @@ export interface StoredFile {
 
 /** Returns the id in a URL that has the form of a stored file's, whichever server it points to. */
 export function fileIdIn(url: string): string | undefined {
-  return /^https:\/\/[^?#]+\/files\/([\da-f-]{36})$/.exec(url)?.[1];
+  return /^https?:\/\/[^?#]+\/files\/([\da-f-]{36})$/.exec(url)?.[1];
 }
 
 export function urlOf({ content }: Part): string | undefined {

@@ -1,8 +1,10 @@
 /** What the agent's card says, derived from its skills and the configuration. Nothing in it comes from a request. */
 
+import type { Limits } from "../core/limits.js";
 import type { AgentCard, AgentExtension, AgentInterface, AgentSkill, SecurityScheme } from "../gen/lf/a2a/v1/a2a.js";
 import { type IdentitySettings, issuerKey } from "../identity/settings.js";
-import { conventionsExtension } from "../protocol/conventions.js";
+import { conventionsExtension, type FileConventions } from "../protocol/conventions.js";
+import { filesPath } from "../protocol/files.js";
 import type { Agent } from "../skill/agent.js";
 import type { Skill } from "../skill/skill.js";
 import { protocolVersion } from "./negotiation.js";
@@ -18,6 +20,7 @@ export interface Addresses {
 
 export interface CardSettings extends IdentitySettings {
   readonly push?: unknown;
+  readonly limits: Limits;
 }
 
 function interfacesOf({ grpc, https }: Addresses, skill: string | undefined): AgentInterface[] {
@@ -71,7 +74,11 @@ function security({
   };
 }
 
-function extensionsOf({ extensions = [] }: Agent, skills: readonly Skill[]): AgentExtension[] {
+function fileConventions({ limits }: CardSettings, { https }: Addresses): FileConventions {
+  return { url: https + filesPath, messageBytes: Math.floor(Math.min(limits.messageBytes, limits.taskBytes)) };
+}
+
+function extensionsOf({ extensions = [] }: Agent, skills: readonly Skill[], files: FileConventions): AgentExtension[] {
   const schemas = skills.map(({ id, inputSchema, artifactSchemas }) => [
     id,
     { input: inputSchema, artifacts: artifactSchemas },
@@ -82,7 +89,7 @@ function extensionsOf({ extensions = [] }: Agent, skills: readonly Skill[]): Age
     required,
     params: params && Object.keys(params).length > 0 ? params : undefined,
   }));
-  return [...own, conventionsExtension(Object.fromEntries(schemas))];
+  return [...own, conventionsExtension(Object.fromEntries(schemas), files)];
 }
 
 /** Builds an unsigned card that lists `skills` and reveals nothing about the agent's other skills. */
@@ -108,7 +115,7 @@ export function cardOf(
       streaming: true,
       pushNotifications: settings.push !== undefined,
       extendedAgentCard: true,
-      extensions: extensionsOf(agent, skills),
+      extensions: extensionsOf(agent, skills, fileConventions(settings, addresses)),
     },
     ...security(settings),
     defaultInputModes: modes("inputModes"),

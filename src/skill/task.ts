@@ -102,6 +102,8 @@ export interface CallResult<Artifacts extends ArtifactSchemas> {
     string,
     unknown
   >;
+  /** This task's copies of the files that the called agent wrote with `task.file`. Each is also its artifact's value. */
+  readonly files: readonly Attachment[];
   /** The content of the called agent's reply, or of its last status message. */
   readonly reply: unknown;
   /** The called agent's answer in words, wherever it put them. It is empty if the agent gave only data or files. */

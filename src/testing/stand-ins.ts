@@ -6,13 +6,14 @@ import { AgentCard, type Message, type SendMessageResponse, type Task } from "..
 import { contentOf, isFile, notice } from "../protocol/parts.js";
 import { State } from "../protocol/states.js";
 import { type RegisteredAgent, RegisteredAgents } from "../runtime/delegation/registered-agents.js";
-import { partOf } from "../task/content.js";
+import { StandInFiles } from "./stand-in-files.js";
 import type { StandIn } from "./types.js";
 
 const url = "https://stand-in.invalid";
 
 /** A connection that answers without the network. Like an a2a-warden server, it runs each `messageId` only once. */
 class StandInConnection extends Connection {
+  override readonly files = new StandInFiles();
   readonly #skills: StandIn["skills"];
   readonly #tasks = new Map<string, Promise<Task>>();
 
@@ -45,9 +46,16 @@ class StandInConnection extends Connection {
     if (!skill) throw new WardenError("INVALID_ARGUMENT", `The stand-in has no skill "${metadata?.skillId}"`);
     const task: Task = { id, contextId, status: { state: State.completed }, artifacts: [], history: [] };
     try {
-      const given = await skill(contentOf(parts.filter((part) => !isFile(part))) as never);
+      const files = parts.filter(isFile).map((part) => this.files.attachmentOf(part));
+      const given = await skill(contentOf(parts.filter((part) => !isFile(part))) as never, { files });
       for (const [name, content] of Object.entries(given)) {
-        task.artifacts.push({ artifactId: name, name, description: "", parts: [partOf(content)], extensions: [] });
+        task.artifacts.push({
+          artifactId: name,
+          name,
+          description: "",
+          parts: [await this.files.partOf(content)],
+          extensions: [],
+        });
       }
       return task;
     } catch (error) {

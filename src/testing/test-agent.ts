@@ -15,6 +15,7 @@ import { Store } from "../store/store.js";
 import { Metrics } from "../telemetry/metrics.js";
 import { Crashes } from "./crashes.js";
 import { errorLog } from "./error-log.js";
+import { testFilesUrl } from "./files.js";
 import { StandIns } from "./stand-ins.js";
 import { testCaller } from "./test-caller.js";
 import type { TestAgent, TestOptions } from "./types.js";
@@ -52,7 +53,7 @@ export async function testAgent(agent: Agent | string, options: TestOptions = {}
     telemetry,
     faults: crashes,
   });
-  store.files.publishAt("https://test-agent.invalid/files");
+  store.files.publishAt(testFilesUrl);
 
   const host = {
     agent: checked,

@@ -1,3 +1,4 @@
+import { buffer } from "node:stream/consumers";
 import type { AuditRecord } from "../core/audit-record.js";
 import { WardenError } from "../core/errors.js";
 import type { SendMessageRequest, Task } from "../gen/lf/a2a/v1/a2a.js";
@@ -15,6 +16,7 @@ import type { TaskRecord } from "../task/record.js";
 import { callBy, callerWithClaims, requestOf } from "./calls.js";
 import { whyDenied } from "./denial.js";
 import type { Errors } from "./error-log.js";
+import { download, fileIn, uploadLarge } from "./files.js";
 import { plainReply, plainTask } from "./test-task.js";
 import type { Claims, TaskId, TestCaller, TestTask } from "./types.js";
 
@@ -34,8 +36,8 @@ export function testCaller(server: TestServer, claims: Claims): TestCaller {
   const call = callBy(runtime.host, caller);
   const recordOf = async ({ id }: TaskId): Promise<TaskRecord> =>
     (await loadTask(host, id, accessDetail)) as TaskRecord;
-  const toTestTask = async (task: Task): Promise<TestTask> =>
-    plainTask(task, findSkill(host, (await recordOf(task)).skill), errors);
+  const toTestTask = async (task: Task, by = call): Promise<TestTask> =>
+    plainTask(task, findSkill(host, (await recordOf(task)).skill), errors, (part) => fileIn(host, by, part));
 
   /** Returns the error that `targets` or `route` threw, or else an explanation of the policy's denial. */
   async function causeOf({ details }: WardenError): Promise<unknown> {
@@ -50,13 +52,13 @@ export function testCaller(server: TestServer, claims: Claims): TestCaller {
       if (error instanceof WardenError) error.cause ??= await causeOf(error);
       throw error;
     });
-    return payload?.$case === "message" ? plainReply(payload.value) : toTestTask(payload?.value as Task);
+    return payload?.$case === "message" ? plainReply(payload.value) : toTestTask(payload?.value as Task, by);
   }
 
   async function waitUntilSettled(by: Call, { id }: TaskId): Promise<TestTask> {
     for (;;) {
       const task = await operations.getTask(by, { tenant: "", id });
-      if (task.status?.state !== State.working) return toTestTask(task);
+      if (task.status?.state !== State.working) return toTestTask(task, by);
       const record = await recordOf(task);
       if (record.state === State.working) await streams.untilEndedOrParked(by, record);
     }
@@ -83,8 +85,10 @@ export function testCaller(server: TestServer, claims: Claims): TestCaller {
     async send(skill, input, options): Promise<TestTask> {
       const asked = { ...call.incoming, header: () => options?.extensions?.join() };
       const extensions = activateExtensions(asked, "1.0", host.agent.extensions ?? []);
-      return send(callBy(runtime.host, caller, extensions), requestOf({ skill }, input, options));
+      const files = await uploadLarge(host, call, options?.files ?? []);
+      return send(callBy(runtime.host, caller, extensions), requestOf({ skill }, input, { ...options, files }));
     },
+    download: ({ url = "", downloadPath }) => buffer(download(host, call, downloadPath || url)),
     answer: ({ id }, answer) => send(call, requestOf({ taskId: id }, answer)),
     async stepUp({ id }, ...proofs): Promise<TestTask> {
       const steppedUp = callerWithClaims(

@@ -1,6 +1,7 @@
 /** Converts the protocol's tasks and messages into plain values that are easy to assert on. */
 
-import type { Artifact, Message, Task } from "../gen/lf/a2a/v1/a2a.js";
+import type { Artifact, Message, Part, Task } from "../gen/lf/a2a/v1/a2a.js";
+import type { Attachment } from "../protocol/attachment.js";
 import { contentOf, dataOf, textOf } from "../protocol/parts.js";
 import { State, stateName } from "../protocol/states.js";
 import type { Skill } from "../skill/skill.js";
@@ -21,7 +22,12 @@ function artifactValue({ name, parts }: Artifact, skill: Skill | undefined): unk
   return isWhole ? only : values;
 }
 
-export function plainTask(task: Task, skill: Skill | undefined, errors: Errors): TestTask {
+export function plainTask(
+  task: Task,
+  skill: Skill | undefined,
+  errors: Errors,
+  fileIn: (part: Part) => Attachment | undefined,
+): TestTask {
   const parts = task.status?.message?.parts ?? [];
   const state = task.status?.state ?? State.working;
   const statusData = state === State.completed ? {} : dataOf(parts)[0];
@@ -30,13 +36,17 @@ export function plainTask(task: Task, skill: Skill | undefined, errors: Errors):
     needs = task.metadata?.needs ?? [],
     errorId,
   }: { fields?: string[]; needs?: string[]; errorId?: string } = Object(statusData);
-  const artifacts = Object.fromEntries(task.artifacts.map((each) => [each.name, artifactValue(each, skill)]));
+  const files = task.artifacts.map(({ parts: [only, other] }) => (only && !other ? fileIn(only) : undefined));
+  const artifacts = Object.fromEntries(
+    task.artifacts.map((each, index) => [each.name, files[index] ?? artifactValue(each, skill)]),
+  );
   return {
     id: task.id,
     contextId: task.contextId,
     state: stateName(state).replace(" ", "-") as TestTask["state"],
     message: textOf(parts),
     artifacts,
+    files: files.filter((file) => file !== undefined),
     reply: skill?.reply && artifacts.reply,
     fields,
     needs,
@@ -47,5 +57,15 @@ export function plainTask(task: Task, skill: Skill | undefined, errors: Errors):
 
 export function plainReply({ contextId, parts }: Message): TestTask {
   const reply = contentOf(parts);
-  return { id: "", contextId, state: "completed", artifacts: {}, reply, fields: [], needs: [], withheld: false };
+  return {
+    id: "",
+    contextId,
+    state: "completed",
+    artifacts: {},
+    files: [],
+    reply,
+    fields: [],
+    needs: [],
+    withheld: false,
+  };
 }

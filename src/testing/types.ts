@@ -2,7 +2,7 @@ import type { AuditRecord } from "../core/audit-record.js";
 import type { JsonObject } from "../core/json.js";
 import type { Limits } from "../core/limits.js";
 import type { Approval } from "../gen/warden/v1/approvals.js";
-import type { FileToSend } from "../skill/task.js";
+import type { Attachment, FileToSend } from "../skill/task.js";
 
 export interface TestOptions {
   /**
@@ -35,9 +35,12 @@ export interface StandIn {
    */
   readonly returns?: string;
   /**
-   * A function for each skill id. It takes the input and returns the artifacts by name. If it throws, its task fails.
+   * A function for each skill id. It takes the input and the attached files, and returns the artifacts by name. A `File`
+   * stands for what `task.file` writes. If the function throws, its task fails.
    */
-  readonly skills: Readonly<Record<string, (input: never) => object | Promise<object>>>;
+  readonly skills: Readonly<
+    Record<string, (input: never, message: { readonly files: readonly Attachment[] }) => object | Promise<object>>
+  >;
 }
 
 /**
@@ -70,6 +73,7 @@ export interface SendOptions {
   readonly contextId?: string;
   /** The tasks that the skill gets from `task.references()`. */
   readonly references?: readonly TaskId[];
+  /** A file that would not fit in a message is uploaded first, as the client does. */
   readonly files?: readonly FileToSend[];
   /**
    * The media types that the caller accepts.
@@ -95,8 +99,10 @@ export interface TestTask {
   readonly state: "working" | "input-required" | "auth-required" | "completed" | "failed" | "rejected" | "canceled";
   /** The text of the status message, such as a question or the reason for a failure. */
   readonly message?: string;
-  /** The artifacts by name. A streamed artifact is joined into one value. */
+  /** The artifacts by name. A streamed artifact is joined into one value, and one from `task.file` is an `Attachment`. */
   readonly artifacts: Readonly<Record<string, unknown>>;
+  /** The files that the task wrote with `task.file`. Reading one passes the gates as the caller who got this task. */
+  readonly files: readonly Attachment[];
   /** What a skill's `reply` returned. */
   readonly reply?: unknown;
   /** The input fields that the task asks for. */
@@ -128,6 +134,17 @@ export interface TestCaller {
    * ```
    */
   send(skill: string | undefined, input?: unknown, options?: SendOptions): Promise<TestTask>;
+  /**
+   * Downloads one of a task's files, or an attachment of an approval request, as this caller.
+   *
+   * @throws An error with the `reason` `NOT_FOUND` or `PERMISSION_DENIED` if this caller may not read the file.
+   * @example
+   * ```ts
+   * const { files } = await sam.send("summarize", { note: "lunch" });
+   * for (const file of files) assert.ok((await sam.download(file)).length > 0);
+   * ```
+   */
+  download(file: { readonly url?: string; readonly downloadPath?: string }): Promise<Buffer>;
   /**
    * Answers the task's question, or supplies input that was missing.
    *

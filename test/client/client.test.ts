@@ -103,7 +103,14 @@ describe.each(bindings)("on %s", (binding) => {
     const contract = { id: "read", input: readsDoc.input, artifacts: { doc: z.object({ name: z.string() }) } };
     expect((await legal.call(contract, { name: "a" })).artifacts).toEqual({ doc: { name: "a" } });
     const answer = await legal.call("chat", { name: "b" }, { contextId: "talk" });
-    expect(answer).toEqual({ reply: "About b", text: "About b", artifacts: {}, contextId: "talk", task: undefined });
+    expect(answer).toEqual({
+      reply: "About b",
+      text: "About b",
+      artifacts: {},
+      files: [],
+      contextId: "talk",
+      task: undefined,
+    });
   });
 
   test("a refusal keeps its reason, metadata and fields", async () => {

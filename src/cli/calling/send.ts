@@ -1,13 +1,12 @@
-import { basename } from "node:path";
-import mime from "mime";
 import { hasReason } from "../../client/call-error.js";
 import { skillsOf } from "../../client/discovery.js";
-import { answerPart, filePart, userMessage } from "../../client/messages.js";
+import { outgoing, withFiles } from "../../client/files/attach.js";
+import { answerPart, userMessage } from "../../client/messages.js";
 import { type FollowOptions, RemoteTask } from "../../client/remote-task.js";
 import { awaitsApproval, questionOf } from "../../client/waits.js";
 import { messageOf } from "../../core/errors.js";
 import type { Json } from "../../core/json.js";
-import { readBytes, readText } from "../../core/text-file.js";
+import { readText } from "../../core/text-file.js";
 import type { Part } from "../../gen/lf/a2a/v1/a2a.js";
 import { dataPart, fitsModes, mediaType, textPart } from "../../protocol/parts.js";
 import { State } from "../../protocol/states.js";
@@ -16,6 +15,7 @@ import { askPerson } from "./answers.js";
 import { type Connected, withConnection } from "./caller.js";
 import { hangingIndent } from "./layout.js";
 import { followToEnd, type OutcomeFlags, showEvents } from "./outcome.js";
+import { endProgress, showProgress } from "./progress.js";
 
 export interface SendFlags extends OutcomeFlags {
   readonly skill?: string;
@@ -43,16 +43,10 @@ function dataOf(given: string): Json {
   }
 }
 
-function attached(path: string, type: string | undefined): Part {
-  const named = type ?? mime.getType(path) ?? mediaType.bytes;
-  return filePart({ filename: basename(path), mediaType: named, content: readBytes(path) });
-}
-
-function partsOf(words: readonly string[], { data, file = [], mediaType: type }: SendFlags): Part[] {
+function partsOf(words: readonly string[], { data }: SendFlags): Part[] {
   return [
     ...(words.length > 0 ? [textPart(words.join(" "))] : []),
     ...(data === undefined ? [] : [dataPart(dataOf(data))]),
-    ...file.map((path) => attached(path, type)),
   ];
 }
 
@@ -71,19 +65,23 @@ async function answerQuestions(remote: RemoteTask, flags: SendFlags, options: Fo
 export async function send(words: readonly string[], flags: SendFlags): Promise<void> {
   const { skill, task, context: contextId, messageId } = flags;
   const parts = partsOf(words, flags);
-  if (parts.length === 0 && skill === undefined && task === undefined)
+  const files = (flags.file ?? []).map((path) => outgoing({ path, mediaType: flags.mediaType }));
+  const isEmpty = parts.length === 0 && files.length === 0;
+  if (isEmpty && skill === undefined && task === undefined)
     throw new UsageError("There is nothing to send. Give text, --data, --file or --skill.");
 
   await withConnection(flags, async (connected) => {
     const remote = new RemoteTask(connected.connection, task);
     const options = { ...connected.options, waitsThrough: flags.wait ? awaitsApproval : undefined };
-    const given = parts.length > 0 ? await asAnswer(parts, connected, flags) : [await emptyPart(connected, flags)];
-    const message = userMessage(given, {
+    const given = isEmpty ? [await emptyPart(connected, flags)] : await asAnswer(parts, connected, flags);
+    const bare = userMessage(given, {
       skill,
       contextId,
       messageId,
     });
-    await followToEnd(remote, flags, async () => {
+    const sending = { ...connected.options, onProgress: showProgress };
+    const message = await withFiles(connected.connection.files, bare, files, sending).finally(endProgress);
+    await followToEnd(connected, remote, flags, async () => {
       await showEvents(remote.send(message, options), flags);
       if (process.stdin.isTTY && process.stderr.isTTY && !flags.json) await answerQuestions(remote, flags, options);
     });

@@ -53,17 +53,21 @@ export function list(flags: ListFlags): Promise<void> {
 }
 
 export function getOrCancel(operation: "get" | "cancel", id: string, flags: OutcomeFlags): Promise<void> {
-  return withConnection(flags, async ({ connection, options }) => {
+  return withConnection(flags, async (connected) => {
+    const { connection, options } = connected;
     const fold = new TaskFold();
     const value = await withRetries(connection.tries, options, () => connection[operation]({ id }, options));
     await showEvents(fold.take({ $case: "task", value }), flags);
-    conclude(fold, flags, false);
+    await conclude(connected, fold, flags, false);
   });
 }
 
 export function watch(id: string, flags: OutcomeFlags): Promise<void> {
-  return withConnection(flags, ({ connection, options }) => {
+  return withConnection(flags, (connected) => {
+    const { connection, options } = connected;
     const remote = new RemoteTask(connection, id);
-    return followToEnd(remote, flags, () => showEvents(remote.watch({ ...options, waitsThrough: () => true }), flags));
+    return followToEnd(connected, remote, flags, () =>
+      showEvents(remote.watch({ ...options, waitsThrough: () => true }), flags),
+    );
   });
 }

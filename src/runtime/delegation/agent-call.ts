@@ -31,6 +31,7 @@ import type { CallState, Relayed } from "../../task/entries.js";
 import { unknownOutcome } from "../run/steps.js";
 import { type AnswerRule, vetAnswer } from "./answers.js";
 import { callError, failedCall } from "./call-failure.js";
+import { CallFiles } from "./call-files.js";
 import type { CallParts } from "./parts.js";
 import type { RegisteredAgent } from "./registered-agents.js";
 import type { Relay } from "./relay.js";
@@ -76,6 +77,7 @@ export class AgentCall {
   readonly #name: string;
   readonly #callee: RegisteredAgent;
   readonly #remote: RemoteTask;
+  readonly #files: CallFiles;
   #state: CallState;
   /** The scopes of the token that was sent with this run's last message. */
   #lastSentScopes: string | undefined;
@@ -88,6 +90,7 @@ export class AgentCall {
     this.#callee = callee;
     this.#state = parts.run.record.calls.get(name) ?? { agent: callee.entry.name, skill, sent: 0, scopes: [] };
     this.#remote = new RemoteTask(callee.connection, this.#state.taskId);
+    this.#files = new CallFiles(parts, callee, () => this.#requireCredentials());
   }
 
   /** Resolves when the callee has completed. It parks this task while the callee waits, and throws if it ends otherwise. */
@@ -98,7 +101,7 @@ export class AgentCall {
         `The skill has changed, and no longer fits this task's record of the call "${this.#name}"`,
       );
     try {
-      await (this.#state.taskId === undefined ? this.#send(this.#plan.first) : this.#watch());
+      await (this.#state.taskId === undefined ? this.#send(await this.#files.send(this.#plan.first)) : this.#watch());
       for (let { task } = this.#remote; task && !this.#remote.reply; task = this.#remote.task) {
         if (this.#addScopes(withheldNeeds(task).scopes)) await this.#watch();
         else if (isTerminal(task.status.state)) break;
@@ -123,10 +126,13 @@ export class AgentCall {
       if (this.#plan.relay && state === State.rejected) throw this.#plan.relay.reject(words);
       throw callError(outcome, `The task at ${this.#state.agent} is ${outcome}`, words);
     }
-    await this.#plan.relay?.finish(task?.artifacts ?? [], reply ?? task?.status.message);
+    const artifacts = await this.#files.inArtifacts(task?.artifacts ?? []).catch((error) => {
+      throw this.#errorForSkill(error);
+    });
+    await this.#plan.relay?.finish(artifacts, reply ?? task?.status.message);
     return reply
       ? { $case: "message", value: reply }
-      : { $case: "task", value: { ...(task as KnownTask), history: [] } };
+      : { $case: "task", value: { ...(task as KnownTask), artifacts, history: [] } };
   }
 
   /** The callee's question becomes this task's, and the owner's answer is passed down. */
@@ -315,7 +321,7 @@ export class AgentCall {
         first = false;
         run.control.throwIfOver();
         this.#classify();
-        await this.#plan.relay?.pass(event, this.#remote.reply !== undefined);
+        await this.#plan.relay?.pass(await this.#files.inEvent(event), this.#remote.reply !== undefined);
       }
       // A follow-up that changed nothing has still arrived.
       if (first) received?.();

@@ -10,11 +10,12 @@ import type { ArtifactSchemas } from "../../core/schemas.js";
 import { objectionToSending } from "../../gates/classification.js";
 import { type Message, type Part, SendMessageResponse } from "../../gen/lf/a2a/v1/a2a.js";
 import type { Policy } from "../../policy/policy.js";
+import { withAttachments } from "../../protocol/attachment.js";
 import { depthKey } from "../../protocol/conventions.js";
 import { contentOf, fullMode, mediaType, needsDataAsText } from "../../protocol/parts.js";
 import type { AgentSkill } from "../../skill/model-loop.js";
 import type { CallRequest, CallResult } from "../../skill/task.js";
-import { describeFiles } from "../../task/attachments.js";
+import { attachmentOf, describeFiles, heldFile } from "../../task/attachments.js";
 import { attachmentPart } from "../../task/content.js";
 import { AgentCall } from "./agent-call.js";
 import type { AnswerRule } from "./answers.js";
@@ -103,10 +104,14 @@ export async function call(parts: CallParts, name: string, request: GuardCall): 
   const artifacts = request.relay ? relayed : (task?.artifacts ?? []);
   // A relay has already made an artifact of the reply.
   const closing = request.relay && artifacts.some((each) => each.name === "reply") ? undefined : replyMessage;
+  const files = artifacts
+    .flatMap((artifact) => artifact.parts.filter((part) => heldFile(record, part)))
+    .map((part) => attachmentOf(run.store.files, record, part));
   return {
     ...answerInWords(artifacts, closing),
     taskId: task?.id,
-    artifacts: await artifactValues(artifacts, request.artifacts),
+    files,
+    artifacts: withAttachments(await artifactValues(artifacts, request.artifacts), files, request.artifacts),
     reply: replyMessage && replyValue(replyMessage),
   };
 }

@@ -20,6 +20,7 @@ export interface CallParts {
     | "record"
     | "session"
     | "skill"
+    | "store"
   >;
   readonly steps: Steps;
   readonly output: Output;

@@ -1,10 +1,11 @@
 /** Rebuilds the earlier turns of a context from the recorded steps of its tasks. */
-import type { Message } from "../../gen/lf/a2a/v1/a2a.js";
-import { inlineAttachment } from "../../protocol/attachment.js";
+import { buffer } from "node:stream/consumers";
+import type { Attachment } from "../../protocol/attachment.js";
 import { contentOf, isFile } from "../../protocol/parts.js";
 import { State, stateName } from "../../protocol/states.js";
 import type { ToolCall, ToolResult, Turn } from "../../skill/model-loop.js";
 import { asModelText } from "../../skill/model-text.js";
+import { attachmentsOf } from "../../task/attachments.js";
 import type { StepResult } from "../../task/entries.js";
 import { fullDetail, loadStepResults, loadTasks } from "../../task/loader.js";
 import type { TaskRecord } from "../../task/record.js";
@@ -15,9 +16,23 @@ import type { LoopParts } from "./parts.js";
 /** In a task that does not fit whole, tool results up to this size are still kept. */
 const smallResultBytes = 1024;
 
+/** A model takes a file whole, so uploads are read into memory up to this total. Of larger ones it gets only the URL. */
+const maxUploadBytes = 20 * 1024 * 1024;
+
 /** `input` is the value that the gates saw. An earlier task's input is read from its message. */
-export function userTurn(message: Message, input = contentOf(message.parts.filter((part) => !isFile(part)))): Turn {
-  return { role: "user", text: asModelText(input), files: message.parts.filter(isFile).map(inlineAttachment) };
+export async function userTurn(
+  { run }: LoopParts,
+  task: TaskRecord,
+  input = contentOf(task.firstMessage.parts.filter((part) => !isFile(part))),
+): Promise<Turn> {
+  const files: Attachment[] = [];
+  let room = task === run.record ? maxUploadBytes : run.limits.conversationBytes;
+  for (const file of attachmentsOf(run.store.files, task)) {
+    const isRead = !file.bytes && file.size !== undefined && file.size <= room;
+    if (isRead) room -= file.size;
+    files.push(isRead ? { ...file, stream: file.stream, bytes: await buffer(file.stream()) } : file);
+  }
+  return { role: "user", text: asModelText(input), files };
 }
 
 function bytesOf(turn: Turn): number {
@@ -72,7 +87,7 @@ function plainAnswer({ artifacts, status, state }: TaskRecord): Turn[] {
 
 async function turnsOf(parts: LoopParts, task: TaskRecord): Promise<Turn[]> {
   const looped = await loopTurns(parts, task);
-  const turns = [userTurn(task.firstMessage), ...(looped.length > 0 ? looped : plainAnswer(task))];
+  const turns = [await userTurn(parts, task), ...(looped.length > 0 ? looped : plainAnswer(task))];
   // Without this, a model would take a request that was canceled or rejected for one that it still has to carry out.
   const text = `[This request was not completed. Its task is ${stateName(task.state)}.]`;
   return task.state === State.completed ? turns : [...turns, { role: "assistant", text, calls: [] }];

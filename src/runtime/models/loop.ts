@@ -78,7 +78,7 @@ export class Loop implements ModelLoop {
 
   async messages(): Promise<Turn[]> {
     const earlier = this.#isShared ? await earlierTurns(this.#parts) : [];
-    return [...earlier, userTurn(this.#parts.run.record.firstMessage, this.#parts.run.admission.input)];
+    return [...earlier, await userTurn(this.#parts, this.#parts.run.record, this.#parts.run.admission.input)];
   }
 
   async offers({ targets, callee }: GatedTool): Promise<boolean> {

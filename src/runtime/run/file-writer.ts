@@ -35,6 +35,8 @@ export function openContent(content: FileContent): Readable {
 export async function storeFile(run: FileParts, step: StepState | undefined, file: FileToStore): Promise<StoredFile> {
   const { control, log, store } = run;
   const { name, mediaType, size, from } = file;
+  // An abort destroys the stream with an error, perhaps before anything reads it.
+  file.content.on("error", () => {});
   let sourceFailed = false;
   async function* content(): AsyncGenerator<Uint8Array> {
     // The first half of a UTF-16 surrogate pair cannot be encoded without the second.

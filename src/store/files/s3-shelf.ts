@@ -95,6 +95,12 @@ export class S3Shelf implements Shelf {
     await client.send(new DeleteObjectCommand(object)).catch(bucketFault);
   }
 
+  /** Throws unless the bucket exists and the credentials may list its unfinished uploads. */
+  async probe(): Promise<void> {
+    const { Bucket, Key: Prefix } = this.#objectOf("");
+    await this.#client.send(new ListMultipartUploadsCommand({ Bucket, Prefix, MaxUploads: 1 }));
+  }
+
   #objectOf(id: string): { Bucket: string; Key: string } {
     const [Bucket = "", ...prefix] = this.place.slice("s3://".length).split("/");
     return { Bucket, Key: [...prefix, id].join("/") };

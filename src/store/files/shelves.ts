@@ -13,6 +13,13 @@ export interface Shelves {
   close(): void;
 }
 
+export function loadS3(): Promise<typeof import("./s3-shelf.js")> {
+  return import("./s3-shelf.js").catch((error) => {
+    if (error?.code !== "ERR_MODULE_NOT_FOUND") throw error;
+    throw new Error("`files` needs the optional package @aws-sdk/client-s3. Install it beside a2a-warden.");
+  });
+}
+
 export async function openShelves(driver: Pick<Driver, "db" | "writeBulk">, s3?: S3Location): Promise<Shelves> {
   const database = new DatabaseShelf(driver);
   if (!s3) {
@@ -22,10 +29,7 @@ export async function openShelves(driver: Pick<Driver, "db" | "writeBulk">, s3?:
     };
     return { current: database, uploadBytes: 2 * 1024 * 1024, at, close: () => {} };
   }
-  const { openS3, S3Shelf, partBytes } = await import("./s3-shelf.js").catch((error) => {
-    if (error?.code !== "ERR_MODULE_NOT_FOUND") throw error;
-    throw new Error("`files` needs the optional package @aws-sdk/client-s3. Install it beside a2a-warden.");
-  });
+  const { openS3, S3Shelf, partBytes } = await loadS3();
   const client = openS3(s3);
   const at = (place: string): Shelf => (place === database.place ? database : new S3Shelf(client, place));
   return { current: at(s3.place), uploadBytes: 2 * partBytes, at, close: () => client.destroy() };

@@ -102,3 +102,23 @@ test("a task that writes too large a file fails with the limit's name", async ()
   const task = await sam.send("huge");
   expect([stateOf(task), statusText(task)]).toEqual(["FAILED", expect.stringContaining("limits.fileBytes")]);
 });
+
+test("a caller who speaks A2A 0.3 sends and gets a file", async () => {
+  const files = filesAt(server, await server.as("olga"));
+  const file = { uri: (await files.upload(scan)).json.url, name: "a.pdf" };
+  const message = {
+    kind: "message",
+    messageId: "1",
+    role: "user",
+    parts: [{ kind: "file", file }],
+    metadata: { skillId: "copy" },
+  };
+  const { json } = await files.http.rpc("message/send", { message }, { "a2a-version": undefined });
+  const part = partOf(json.result);
+  expect(part).toMatchObject({
+    kind: "file",
+    file: { name: "a.pdf", mimeType: "application/pdf" },
+    metadata: { sha256: sha256(scan) },
+  });
+  expect((await files.download(part.file.uri)).sha256).toBe(sha256(scan));
+});
