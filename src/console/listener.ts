@@ -1,14 +1,16 @@
-/** The console's port. It serves HTTPS, except under `warden dev`, whose address is plain HTTP on loopback. */
+/** The console's port. It serves HTTPS, unless a sidecar ends TLS or `warden dev` serves it on loopback. */
 
 import { once } from "node:events";
 import { createServer } from "node:http";
+import type { Http2ServerRequest, Http2ServerResponse } from "node:http2";
 import type { AddressInfo, Server } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import { bareHost } from "../core/bare-host.js";
 import { clock } from "../core/clock.js";
 import type { Identity } from "../identity/identity.js";
 import { HttpConnections } from "../transport/http/connections.js";
-import { createHttpsServer } from "../transport/http/tls.js";
+import { createPlaintextServer } from "../transport/http/plaintext.js";
+import { createHttpsServer, httpsPeer } from "../transport/http/tls.js";
 import type { Listener } from "../transport/listener.js";
 import type { Site } from "./site.js";
 
@@ -18,25 +20,21 @@ type Unbound = Omit<Listener, "port"> & { readonly server: Server };
 /** Enough for the cookies of the longest token that gate 1 takes. */
 const maxHeaderSize = 64 * 1024;
 
-function overTls(handler: Handler, { host }: Site, identity: Identity): Unbound {
-  const server = createHttpsServer(
-    identity,
-    (request, response) => {
-      response.once(
-        "close",
-        connections.begin(request, () => {}),
-      );
-      if (request.method === "POST") {
-        // HTTP/2 has no limit of its own on how long a body may take.
-        const cutIfLate = (): void => void (request.complete || response.destroy());
-        response.once("close", clock.setTimer(host.limits.requestSeconds * 1000, cutIfLate, true));
-      }
-      void handler(request, response);
-    },
-    host.limits,
-    // A browser that is asked for a certificate asks its user to pick one.
-    { requestCert: false },
-  );
+function deployed(handler: Handler, { host: { limits } }: Site, identity: Identity): Unbound {
+  const serve = (request: Http2ServerRequest, response: Http2ServerResponse): void => {
+    const end = connections.begin(request, () => {});
+    response.once("close", end);
+    if (request.method === "POST") {
+      const cutIfLate = (): void => void (request.complete || response.destroy());
+      response.once("close", clock.setTimer(limits.requestSeconds * 1000, cutIfLate, true));
+    }
+    if (identity.isBehindSidecar && !httpsPeer(request, identity)) response.writeHead(403).end();
+    else void handler(request, response);
+  };
+  // A browser that is asked for a certificate asks its user to pick one.
+  const server = identity.isBehindSidecar
+    ? createPlaintextServer(serve, limits)
+    : createHttpsServer(identity, serve, limits, { requestCert: false });
   const connections = new HttpConnections(Object.assign(server, { maxHeaderSize }));
   return { server, finish: () => connections.finish(), cut: () => connections.cut() };
 }
@@ -57,7 +55,9 @@ function onLoopback(handler: Handler, url: string): Unbound {
 export async function listenForBrowsers(site: Site, identity: Identity): Promise<Listener> {
   const { listen, url } = site.parts.settings;
   const handler = getRequestListener(site.app.fetch, { overrideGlobalObjects: false });
-  const { server, ...closing } = url.startsWith("https:") ? overTls(handler, site, identity) : onLoopback(handler, url);
+  const { server, ...closing } = url.startsWith("https:")
+    ? deployed(handler, site, identity)
+    : onLoopback(handler, url);
   const colon = listen.lastIndexOf(":");
   await once(server.listen(Number(listen.slice(colon + 1)), bareHost(listen.slice(0, colon))), "listening");
   server.on("error", (err) => site.host.telemetry.log.error({ err }, "A connection could not be accepted"));

@@ -1,3 +1,4 @@
+import { consoleWorkload } from "../core/caller.js";
 import type { Problem } from "../core/file-error.js";
 import { RoleGraph } from "./roles.js";
 import { allRules, any, issuerOf, noProof, type Place, type PolicySource } from "./rule.js";
@@ -15,7 +16,7 @@ export function checkExpectations(source: PolicySource, expected: PolicyExpectat
   const refuse = ({ file, line }: Place, message: string): void => void problems.push({ file, line, message });
   const rules = allRules(source);
   for (const rule of rules) {
-    if (!expected.workloads && rule.workload !== any) {
+    if (!expected.workloads && rule.workload !== any && rule.workload !== consoleWorkload) {
       refuse(rule, `workload "${rule.workload}" must be *, because this server asks for no client certificate`);
     }
     if (expected.users) continue;

@@ -176,6 +176,24 @@ describe("defences", () => {
     await expect(caller.list()).rejects.toThrow("Only the console may be workload:console");
   });
 
+  test.each([
+    ["127.0.0.1", 200],
+    ["127.0.0.2", 403],
+  ])("behind a sidecar at %s, a plain request from 127.0.0.1 gets %i", async (sidecarAddresses, status) => {
+    const port = await sparePort();
+    const identity = { forwardedBy: "sidecar", header: "x-forwarded-client-cert", sidecarAddresses };
+    const config = { tls: undefined, identity, console: world.settings(1, port) };
+    onTestFinished((await world.site({ config }).serve(agent)).close);
+    expect((await world.visitor().open(`http://127.0.0.1:${port}/signed-out`)).status).toBe(status);
+  });
+
+  test("with tokens alone, the policy may still name the console", async () => {
+    const data = "p, acme, workload:console, role:finance, decisions, audit, public, allow, -\n";
+    const config = { identity: { require: "token" }, console: world.settings(1) };
+    onTestFinished((await world.site({ data, config }).serve(agent)).close);
+    expect((await world.visitor(world.urls[1]).signIn("fay", "/decisions")).status).toBe(200);
+  });
+
   test("a bearer token opens no page", async () => {
     const headers = { authorization: `Bearer ${await world.provider.token()}` };
     expect((await world.visitor().open("/tasks", { headers, follow: false })).status).toBe(303);

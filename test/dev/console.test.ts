@@ -36,7 +36,7 @@ test.skipIf(!browserPath)("a newcomer tries a skill, answers it and approves it"
   await cleo.getByRole("button", { name: "Approve" }).click();
   await sam.getByRole("heading", { name: "Findings" }).waitFor();
   await cleo.getByRole("link", { name: "Decisions" }).click();
-  await cleo.getByRole("link", { name: "sam: Start · Review a contract" }).waitFor();
+  await cleo.getByRole("link", { name: "sam asked to start: Review a contract" }).waitFor();
 
   // Another site's page can neither sign in nor read a page under a name of its own.
   const headers = { origin: "http://localhost:1" };

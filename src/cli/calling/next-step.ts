@@ -29,7 +29,7 @@ function howToAnswer(task: KnownTask, flags: CallerFlags): string[] {
 }
 
 /** An approval request that comes from a called agent must be decided at that agent, not at this one. */
-function howToApprove({ id, role, agent: callee }: Needs["approvals"][number], { as }: CallerFlags): string[] {
+function howToApprove({ id, role, url, agent: callee }: Needs["approvals"][number], { as }: CallerFlags): string[] {
   const where = callee ? `, at ${callee} or at an agent that it calls` : "";
   const agent = callee ?? as?.split("@")[1];
   const approver = agent ? `APPROVER@${agent}` : "APPROVER";
@@ -37,6 +37,7 @@ function howToApprove({ id, role, agent: callee }: Needs["approvals"][number], {
   return [
     `Someone else with the role ${role} decides${where}:`,
     `  ${ownCommand()} approvals approve ${[id, ...connection].map(shellQuote).join(" ")}`,
+    ...(url ? [`Or in a browser: ${url}`] : []),
   ].map(printableLine);
 }
 

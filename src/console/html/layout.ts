@@ -18,7 +18,10 @@ export interface Frame {
   readonly person?: { readonly name: string; readonly sections: readonly Link[]; readonly formToken: Html };
 }
 
-const logo = html`<svg viewBox="0 0 24 24" aria-hidden="true"><path d="M12 2 4 5v6.5c0 4.8 3.3 8.8 8 10.5 4.7-1.7 8-5.7 8-10.5V5z"/><path d="m8.5 12 2.5 2.5 4.5-5"/></svg>`;
+const shield = (sign: string): Html =>
+  html`<svg viewBox="0 0 24 24" aria-hidden="true"><path d="M12 2 4 5v6.5c0 4.8 3.3 8.8 8 10.5 4.7-1.7 8-5.7 8-10.5V5z"/><path d="${sign}"/></svg>`;
+const logo = shield("m8.5 12 2.5 2.5 4.5-5");
+export const warningSign = shield("M12 7.5v5m0 3.2v.1");
 
 function links(label: string, kind: string, all: readonly Link[]): Html {
   const link = ({ label, path, isCurrent }: Link): Html =>
@@ -85,8 +88,8 @@ export function emptyState(title: string, advice: Content): Html {
 }
 
 /** A page that has one thing to say, such as an error. */
-export function message(title: string, body: Content, action?: Link): Html {
-  return html`<div class="message">${logo}<h1>${title}</h1>${body}
+export function message(title: string, body: Content, action?: Link, sign = logo): Html {
+  return html`<div class="message">${sign}<h1>${title}</h1>${body}
     ${action && html`<a class="button primary" href="${action.path}">${action.label}</a>`}</div>`;
 }
 

@@ -24,6 +24,13 @@ export function fullName(name: string | undefined): Content {
   return name && html`<code>${visible(name.replace(/^(user|workload|group):/, ""))}</code>`;
 }
 
+/** Names a workload briefly, so that `workload:spiffe://acme.test/sales` is "sales (acme.test)". */
+export function application(workload: string): Html {
+  const name = workload.replace(/^workload:/, "");
+  const [, domain, path] = /^spiffe:\/\/([^/]+)\/(.+)$/.exec(name) ?? [];
+  return visible(path ? `${path} (${domain})` : name);
+}
+
 export function skillName({ skills }: Agent, id: string): string {
   const name = skills.find((skill) => skill.id === id)?.name ?? id;
   return name === id ? labelOf(id) : name;

@@ -34,7 +34,7 @@ function requestRow(site: Site, approval: Approval): Row {
     time,
     title: requestTitle(site, approval),
     detail: targets.length > 0 ? someTargets(targets) : "Use of this skill needs a decision.",
-    status: role === confirmation ? badge("Confirm", "active") : badge([visible(role), progress], "waiting"),
+    status: role === confirmation ? badge("Confirm", "active") : badge(["As ", visible(role), progress], "waiting"),
   };
 }
 

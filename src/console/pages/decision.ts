@@ -16,25 +16,27 @@ import { stepUp } from "../sign-in/step-up.js";
 import type { Site, Visit } from "../site.js";
 
 const kindWords: Partial<Record<AuditKind, string>> = {
-  identity: "Prove an identity",
-  invoke: "Start",
-  resume: "Continue",
-  authorize: "Use data",
-  read: "Read",
-  upload: "Upload a file",
-  cancel: "Cancel",
-  approval: "Decide a request",
-  call: "Call another agent",
-  limit: "Exceed a limit",
-  webhook: "Deliver to a webhook",
+  identity: "tried to call",
+  invoke: "asked to start",
+  resume: "asked to continue",
+  authorize: "asked for data",
+  read: "asked to read",
+  upload: "sent a file",
+  cancel: "asked to cancel",
+  approval: "tried to decide a request",
+  call: "called another agent",
+  limit: "went past a limit",
+  webhook: "lost a webhook",
 };
 
-const ruleWords = { allows: "Allows it", denies: "Stops it", lifted: "Would stop it, but its condition is met" };
+const ruleWords = { allows: "Allows it", denies: "Stops it", lifted: "Is lifted by a proof or a role" };
 /** A record of a search over many resources can hold thousands of checks, and explaining one reads the whole policy. */
 const checksExplained = 20;
 
-export function summaryOf({ host }: Site, { kind, skill }: AuditRecord): Html {
-  return html`${kindWords[kind] ?? labelOf(kind)}${skill && html` · ${visible(skillName(host.agent, skill))}`}`;
+export function summaryOf({ host }: Site, record: AuditRecord): Html {
+  const { kind, skill, verdict } = record;
+  const deed = verdict === "expired" ? "had a request expire" : verdict ? `${verdict} a request` : kindWords[kind];
+  return html`${who(record)} ${deed ?? `(${kind})`}${skill && html`: ${visible(skillName(host.agent, skill))}`}`;
 }
 
 export function targetsOf({ targets, checks = [] }: AuditRecord): readonly Target[] {
@@ -132,7 +134,7 @@ export async function decisionPage(site: Site, visit: Visit): Promise<Response> 
     ["Trace", code(record.traceId)],
   ]);
   return visit.show("Decision", [
-    heading(html`${who(record)}: ${summaryOf(site, record)}`, exactTime(record.time), {
+    heading(summaryOf(site, record), exactTime(record.time), {
       label: "Decisions",
       path: "/decisions",
     }),

@@ -10,7 +10,7 @@ import { checkId } from "../../service/requests.js";
 import type { AuditQuery } from "../../store/audit/search.js";
 import { href, html, visible } from "../html/html.js";
 import { emptyState, field, heading, nextPage, type Row, rows, select } from "../html/layout.js";
-import { exactTime, outcomeWords, someTargets, who } from "../html/words.js";
+import { exactTime, outcomeWords, someTargets } from "../html/words.js";
 import type { Section, Site, Visit } from "../site.js";
 import { askForStepUp, decisionBadge, decisionPage, summaryOf, targetsOf } from "./decision.js";
 
@@ -43,7 +43,7 @@ function rowOf(site: Site, record: AuditRecord): Row {
   const targets = targetsOf(record);
   return {
     path: `/decisions/${record.id}`,
-    title: html`${who(record)}: ${summaryOf(site, record)}`,
+    title: summaryOf(site, record),
     detail: targets.length > 0 ? someTargets(targets) : visible(record.reason ?? ""),
     status: decisionBadge(record),
     time: exactTime(record.time),

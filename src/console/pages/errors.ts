@@ -2,7 +2,7 @@
 
 import { errorKinds, type Reason, type WardenError } from "../../core/errors.js";
 import { type Content, html, visible } from "../html/html.js";
-import { field, type Link, message } from "../html/layout.js";
+import { field, type Link, message, warningSign } from "../html/layout.js";
 
 export interface Page {
   readonly title: string;
@@ -13,7 +13,7 @@ export interface Page {
 const home: Link = { label: "Go to your inbox", path: "/approvals" };
 
 export function problemPage(status: number, title: string, advice: Content, action = home, extra?: Content): Page {
-  return { status, title, body: message(title, html`<p>${advice}</p>${extra}`, action) };
+  return { status, title, body: message(title, html`<p>${advice}</p>${extra}`, action, warningSign) };
 }
 
 function reference(id: string | undefined): Content {

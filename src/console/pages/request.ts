@@ -12,7 +12,7 @@ import { shownDigestOf } from "../../service/shown-digest.js";
 import { facts, fields } from "../html/fields.js";
 import { type Content, type Html, html, joined, visible } from "../html/html.js";
 import { card, columns, field, heading, message, note } from "../html/layout.js";
-import { badge, exactTime, fullName, relativeTime, skillName, targetList, who } from "../html/words.js";
+import { application, badge, exactTime, fullName, relativeTime, skillName, targetList, who } from "../html/words.js";
 import { stepUp } from "../sign-in/step-up.js";
 import type { Site, Visit } from "../site.js";
 import { requestContent } from "./request-content.js";
@@ -80,17 +80,22 @@ function openPage(site: Site, visit: Visit, open: OpenRequest, problem?: { text:
     ["Person", fullName(requester?.user)],
     ["Application", fullName(requester?.workload)],
     ["Passed on by", actors.length > 0 && joined(actors.map(fullName), ", ")],
-    ["Agent", visible(agent.name)],
     ["Asked on", exactTime(approval.requestedAt)],
     ["Task", html`<code>${approval.taskId}</code>`],
   ]);
   const body = [
-    heading(requestTitle(site, approval), whyYou(approval), back),
+    heading(
+      requestTitle(site, approval),
+      html`Asked of the agent <strong>${visible(agent.name)}</strong> ${relativeTime(approval.requestedAt)}${requester?.workload && html`, through the application <strong>${application(requester.workload)}</strong>`}.`,
+      back,
+    ),
+    note("active", whyYou(approval)),
     problem && note("bad", problem.text),
     columns(
       [
         card("What it would do", [
-          description && html`<p>${visible(agent.name)} describes it so: <q>${visible(description)}</q></p>`,
+          description && html`<p>${visible(description)}</p>`,
+          targets.length > 0 && html`<h3>For that, it needs permission to</h3>`,
           targetList(targets),
         ]),
         requestContent(open),

@@ -8,7 +8,7 @@ import { urlOf } from "../../protocol/files.js";
 import { joinTextParts, textOf } from "../../protocol/parts.js";
 import { isTerminal, State } from "../../protocol/states.js";
 import { type TaskDetail, type TaskOutline, taskDetail } from "../../service/console/tasks.js";
-import type { Moment, Timeline } from "../../service/console/timeline.js";
+import type { Moment } from "../../service/console/timeline.js";
 import { cancelTask, getTask } from "../../service/tasks.js";
 import { download, storedFilePath } from "../download.js";
 import { facts, fields, labelOf, partContent } from "../html/fields.js";
@@ -60,13 +60,16 @@ function momentOf(moment: Moment): Html {
     return html`<li class="good"><strong>${deed} by ${who(moment)}</strong></li>`;
   }
   const [words, tone] = stateWords.get(moment.state) ?? ["Submitted", "plain"];
+  if (moment.state === State.working && moment.text)
+    return html`<li class="${tone}">${fields(moment.text)}<small>${exactTime(moment.at)}</small></li>`;
   return html`<li class="${tone}"><strong>${words}</strong><small>${exactTime(moment.at)}</small>
     ${moment.needs.length > 0 && html`<p>Waiting for ${proofs(moment.needs)}</p>`}
     ${moment.text && html`<p>${fields(moment.text)}</p>`}</li>`;
 }
 
-function timelineOf({ moments, omitted }: Timeline): Html {
-  return html`<ol class="timeline">${omitted > 0 && html`<li>${omitted} earlier updates are not shown</li>`}${moments.map(momentOf)}</ol>`;
+function timelineOf({ owner, timeline: { askedAt, moments, omitted } }: TaskDetail): Html {
+  const first = html`<li><strong>Asked by ${who(owner)}</strong><small>${exactTime(askedAt)}</small></li>`;
+  return html`<ol class="timeline">${first}${omitted > 0 && html`<li>${omitted} earlier updates are not shown</li>`}${moments.map(momentOf)}</ol>`;
 }
 
 /** Returns the artifacts with the chunks of each streamed text joined. */
@@ -127,7 +130,7 @@ async function taskPage({ host }: Site, visit: Visit, extra: TaskExtra | undefin
     }),
     waiting(detail, extra),
     columns(content(visit, detail), [
-      card("Timeline", timelineOf(detail.timeline)),
+      card("Timeline", timelineOf(detail)),
       card("About", [about, detail.mayCancel && cancelForm(visit, id)]),
     ]),
   ];

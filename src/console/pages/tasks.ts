@@ -9,7 +9,7 @@ import { scopeOf } from "../../service/list-tasks.js";
 import { checkId } from "../../service/requests.js";
 import { href, html, visible } from "../html/html.js";
 import { emptyState, field, heading, nextPage, type Row, rows, select } from "../html/layout.js";
-import { fullName, relativeTime, skillName, stateBadge, stateWords, who } from "../html/words.js";
+import { application, relativeTime, skillName, stateBadge, stateWords, who } from "../html/words.js";
 import type { Section, Site, Visit } from "../site.js";
 import { addTaskPages, type TaskExtra, waitsFor } from "./task.js";
 
@@ -22,7 +22,7 @@ function rowOf({ host }: Site, task: TaskOutline): Row {
   return {
     path: `/tasks/${task.id}`,
     title: visible(skillName(host.agent, task.skill)),
-    detail: html`For ${who(owner)}${owner.user && owner.workload && html`, through ${fullName(owner.workload)}`}${waits && html`<br>Waits for ${waits}`}`,
+    detail: html`For ${who(owner)}${owner.user && owner.workload && html`, through ${application(owner.workload)}`}${waits && html`<br>Waits for ${waits}`}`,
     status: stateBadge(task.state),
     time: relativeTime(task.changedAt),
   };

@@ -119,7 +119,10 @@ class TryPages {
       );
     } catch (error) {
       if (!(error instanceof WardenError)) throw error;
-      return show(note("bad", visible(error.message)), errorKinds[error.reason].http);
+      const advice =
+        error.reason === "PERMISSION_DENIED" &&
+        html`<p><small>To see why, give that id to <code>warden policy explain --config certs/warden.yaml --decision</code>, or sign in as another caller.</small></p>`;
+      return show(note("bad", [html`<p>${visible(error.message)}</p>`, advice]), errorKinds[error.reason].http);
     }
   }
 

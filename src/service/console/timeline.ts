@@ -23,6 +23,7 @@ export type Moment =
   | { readonly kind: "approved"; readonly role: string; readonly user: string };
 
 export interface Timeline {
+  readonly askedAt: number;
   /** The latest moments, oldest first. */
   readonly moments: readonly Moment[];
   /** How many earlier ones are left out. */
@@ -41,7 +42,7 @@ export async function loadTimeline({ store }: LoaderHost, record: TaskRecord, si
     moments.shift();
     omitted++;
   };
-  if (record.damaged) return { moments, omitted };
+  if (record.damaged) return { askedAt: record.opened.at, moments, omitted };
   const runs = store.tasks.eventsAfter(record.id, { seq: 0, writer: 0 }, [RowKind.core, RowKind.progress]);
   for await (const { follows, seq, events } of runs) {
     for (const event of events.slice(0, record.seq - follows)) {
@@ -59,5 +60,5 @@ export async function loadTimeline({ store }: LoaderHost, record: TaskRecord, si
     }
     if (seq >= record.seq) break;
   }
-  return { moments, omitted };
+  return { askedAt: record.opened.at, moments, omitted };
 }
