@@ -15,6 +15,8 @@ callers:
     user: user:corp/cleo
     groups: [group:corp/counsel]
   operator: { <<: *counsel, user: "user:corp/otto", groups: [group:corp/operations] }
+  sales at the console: { <<: *sales, workload: "workload:console" }
+  counsel at the console: { <<: *counsel, workload: "workload:console" }
   no group: { <<: *sales, groups: [], proofs: [scope:contracts.confidential, approval:counsel] }
 
 skills: [review-contract, review-draft, list-contracts]
@@ -28,6 +30,7 @@ targets:
   playbook: { resource: playbook/fallbacks, action: read, classification: confidential }
   reading tasks: { resource: tasks/review-contract, action: read, classification: public }
   canceling tasks: { resource: tasks/review-contract, action: cancel, classification: public }
+  searching decisions: { resource: decisions, action: audit, classification: public }
 
 expect:
   sales: &usual
@@ -42,4 +45,10 @@ expect:
   sales with scope and approval: { <<: *usual, supply: allow, merger: allow, playbook: allow }
   sales and HR: { <<: *usual, employment: allow }
   counsel: { <<: *usual, playbook: allow }
+  sales at the console:
+    nda: allow
+    supply: { needs: [scope:contracts.confidential] }
+    merger: { needs: [scope:contracts.confidential, approval:counsel] }
+    playbook: { needs: [approval:counsel] }
+  counsel at the console: { <<: *usual, playbook: allow, searching decisions: allow }
   operator: { reading tasks: allow, canceling tasks: allow }

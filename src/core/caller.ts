@@ -39,6 +39,3 @@ export function emailDigest(claim: unknown): Pick<Caller, "emailDigest"> {
   const email = typeof claim === "string" ? claim.trim().normalize().toLowerCase() : "";
   return email === "" ? {} : { emailDigest: digest(email) };
 }
-
-/** The workload of a person who is signed in at the console. No certificate or header may claim it. */
-export const consoleWorkload = "workload:console";

@@ -1,4 +1,5 @@
-import { type Caller, consoleWorkload } from "./caller.js";
+import type { Caller } from "./caller.js";
+import { consoleWorkload } from "./console-workload.js";
 import { digest } from "./id.js";
 
 /** Identifies the owner of a task: a hash of the tenant, the workload and the user. */

@@ -4,6 +4,7 @@ import { dirname, join, resolve } from "node:path";
 import { unusableFile } from "../core/file-error.js";
 import { packageFile } from "../core/manifest.js";
 import { readYaml } from "../core/yaml-file.js";
+import { isLoopback } from "../network/addresses.js";
 import { policyFileNames } from "../policy/files.js";
 import { loadPolicy } from "../policy/load.js";
 import { type Config, configSchema, expectationsOf } from "../server/config.js";
@@ -40,6 +41,7 @@ const standIns: readonly (readonly [key: RegExp, value: string])[] = [
   [/^calls\..+\.exchange$/, "rfc8693"],
   [/^issuers\..+\.refreshSeconds$/, "300"],
   [/^calls\..+\.audienceParameter$/, "audience"],
+  [/^notify\..+\.url$/, "https://notify.invalid"],
   [/^console\.listen$/, "127.0.0.1:8444"],
   [/^console\.url$/, "https://console.invalid"],
   [/^console\.client\.audienceParameter$/, "audience"],
@@ -64,7 +66,9 @@ function withStoreIn(folder: string, config: Config): Config {
 function readLocal(file: string): Config {
   const written = readYaml(file, configSchema(dirname(resolve(file))), { environment: process.env, standIn }).value;
   // The production client certificate and secrets are dropped, because they do not work with a throwaway issuer.
-  const config = { ...written, calls: { clients: {} }, limits: { ...written.limits, drainSeconds: 2 } };
+  // Made-up requests must not reach the company's chat, so only receivers on this computer are notified.
+  const notify = written.notify?.filter(({ url }) => isLoopback(new URL(url)));
+  const config = { ...written, notify, calls: { clients: {} }, limits: { ...written.limits, drainSeconds: 2 } };
   // Use a local store, so that nothing is written into the installed package and fake callers cannot reach a shared
   // database.
   if (resolve(file) === exampleConfig) return withStoreIn("data", config);

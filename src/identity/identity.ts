@@ -1,6 +1,7 @@
 import { decodeJwt } from "jose";
-import { type Caller, consoleWorkload } from "../core/caller.js";
+import type { Caller } from "../core/caller.js";
 import { clock } from "../core/clock.js";
+import { consoleWorkload } from "../core/console-workload.js";
 import { unauthenticated } from "../core/errors.js";
 import { deepFreeze, type JsonObject } from "../core/json.js";
 import { ownerKey } from "../core/owner.js";

@@ -1,4 +1,4 @@
-import { consoleWorkload } from "../core/caller.js";
+import { consoleWorkload } from "../core/console-workload.js";
 import type { Problem } from "../core/file-error.js";
 import { RoleGraph } from "./roles.js";
 import { allRules, any, issuerOf, noProof, type Place, type PolicySource } from "./rule.js";
