@@ -29,6 +29,8 @@ export interface LoopSettings<Tools> {
   readonly abortSignal: AbortSignal;
   /** Fails the task. Without it `streamText` would end its text early, and the task would complete with half an answer. */
   readonly onError: (event: { readonly error: unknown }) => void;
+  /** Fails the task if `streamText` is cut short, as by its `timeout`, for the same reason. */
+  readonly onAbort: () => void;
 }
 
 /**
@@ -56,6 +58,7 @@ export async function forTask<Tools extends Record<string, RuledTool> = Record<n
     messages: await toMessages(await loop.messages(), tools ?? {}),
     abortSignal: loop.signal,
     onError: ({ error }) => void loop.fail("The call of the language model failed", error),
+    onAbort: () => void loop.fail("The language model's loop was aborted before its answer was complete"),
   };
 }
 

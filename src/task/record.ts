@@ -102,6 +102,8 @@ export class TaskRecord extends TaskSummary {
   /** The number of crashes since the task last finished a step or parked. */
   crashes = 0;
   progress = 0;
+  /** The number of the event with which the task last parked. */
+  parkedAt = 0;
   storedBytes = 0;
   /** The size of the step results that are not kept here. */
   unloadedBytes = 0;
@@ -238,6 +240,7 @@ export class TaskRecord extends TaskSummary {
         break;
       case "parked":
         this.unread = undefined;
+        this.parkedAt = this.seq;
         this.progress = Math.max(this.progress, entry.progress);
         this.crashes = 0;
         for (const { resource } of entry.wait.pending.flatMap(({ targets }) => targets))

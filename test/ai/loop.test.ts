@@ -31,6 +31,7 @@ describe.each(cases)("$method of version $version", ({ version, method }) => {
     const model = Array.isArray(script) ? scriptedModel(script) : script;
     const placed: string[] = [];
     const keys: string[] = [];
+    const signals: AbortSignal[] = [];
     const execute = ({ item }, given) => {
       if (item === "broken") throw new Error("Out of stock");
       placed.push(item);
@@ -44,15 +45,16 @@ describe.each(cases)("$method of version $version", ({ version, method }) => {
     };
     const started = await startChat(async (_text, task) => {
       const loop = await forTask(task, { model, tools: { order: own, ...(await more(task)) } });
+      signals.push(loop.abortSignal);
       const result = await sdk[method]({ ...loop, stopWhen: sdk.stepCountIs(10), ...settings });
       if (settings.output) await task.artifact("answer", await result.output);
       else await task.artifact("answer", method === "streamText" ? result.textStream : result.text);
       await after(task);
     }, options);
-    return { ...started, model, placed, keys };
+    return { ...started, model, placed, keys, signals };
   }
 
-  test("a loop with parallel tools completes, and reports its usage once for each call", async () => {
+  test("a loop with parallel tools completes, and each call has a key of its own", async () => {
     const { sam, placed, keys } = await start([[order("paper"), order("ink")], report]);
     expect(await sam.send("chat", "Buy")).toMatchObject({ artifacts: { answer: "Done: placed paper, placed ink" } });
     expect([placed, new Set(keys).size]).toEqual([["paper", "ink"], 2]);
@@ -134,6 +136,32 @@ describe.each(cases)("$method of version $version", ({ version, method }) => {
     expect(await sam.send("chat", "Buy")).toMatchObject({ state: "failed", error: { message: "Overloaded" } });
   });
 
+  test("a loop that is aborted in the model's answer fails the task", async () => {
+    const stop = new AbortController();
+    const abort = () => {
+      stop.abort();
+      throw stop.signal.reason;
+    };
+    const { sam } = await start([["Let me see. ", order("paper")], abort], { settings: { abortSignal: stop.signal } });
+    expect((await sam.send("chat", "Buy")).state).toBe("failed");
+  });
+
+  test("a tool that is running when another parks the task finishes undisturbed, and is recorded", async () => {
+    let open!: () => void;
+    const opened = new Promise<void>((resolve) => (open = resolve));
+    const aborted: boolean[] = [];
+    const execute = async (_input, { abortSignal }) => {
+      open();
+      await once(signals[0], "abort");
+      return aborted.push(abortSignal.aborted);
+    };
+    const more = async () => ({ slow: { inputSchema: z.object({}), execute, targets: [] } });
+    const rule = { targets: (input) => opened.then(() => orderTargets(input)) };
+    const { sam, cleo, signals } = await start([[{ tool: "slow" }, order("gold")], report], { more, rule });
+    const { artifacts } = await cleo.approve(await sam.send("chat", "Buy"));
+    expect([artifacts, aborted]).toEqual([{ answer: "Done: 1, placed gold" }, [false]]);
+  });
+
   test("the SDK retries a refused call, and a replay passes over the refusal", async () => {
     const about = { message: "Busy", url: "", requestBodyValues: {}, statusCode: 429 };
     const busy = new sdk.APICallError({ ...about, responseHeaders: { "retry-after-ms": "0" } });
@@ -203,6 +231,17 @@ describe("several loops in one task", () => {
     });
     const task = await sam.answer(await sam.send("chat", "Go"), "no");
     expect([task.artifacts, model.requests.length]).toEqual([{ answers: { a: "Re: a", b: "Re: b" } }, 2]);
+  });
+
+  test("a failure that the skill has acted on is replayed, and not tried again", async () => {
+    const model = scriptedModel([() => Promise.reject(new Error("Overloaded"))]);
+    const { sam } = await startChat(async (_text, task) => {
+      const answer = await ask(await forTask(task, { model }), "a").catch(({ message }) => message);
+      await task.ask("more", { prompt: "More?" });
+      await task.artifact("answer", answer);
+    });
+    const task = await sam.answer(await sam.send("chat", "Go"), "no");
+    expect([task.artifacts, model.requests.length]).toEqual([{ answer: "Overloaded" }, 1]);
   });
 
   test("a prompt that changes between runs is still replayed", async () => {

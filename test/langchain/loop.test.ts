@@ -1,4 +1,6 @@
 /** LangChain's `createAgent` with the middleware. */
+import { once } from "node:events";
+import { setImmediate } from "node:timers/promises";
 import { BaseChatModel } from "@langchain/core/language_models/chat_models";
 import { AIMessage, AIMessageChunk } from "@langchain/core/messages";
 import { ChatGenerationChunk } from "@langchain/core/outputs";
@@ -67,7 +69,7 @@ const schema = z.object({ item: z.string().toLowerCase() });
 async function start(
   method,
   script,
-  { rule = {}, more = async (_task) => [], format, wrap = (model) => model, ...options }: any = {},
+  { rule = {}, more = async (_task) => [], format, onSignal, wrap = (model) => model, ...options }: any = {},
 ) {
   const model = new Scripted(script);
   const placed: string[] = [];
@@ -86,6 +88,7 @@ async function start(
   const started = await startChat(async (_text, task) => {
     const tools = [own, ...(await more(task))];
     const { middleware, messages, signal } = await forTask(task);
+    onSignal?.(signal);
     const agent: any = createAgent({
       model: wrap(model),
       tools,
@@ -153,6 +156,25 @@ describe.each(["stream", "invoke"])("%s", (method) => {
       [],
     ]);
   });
+});
+
+test("a tool that is running when another parks the task finishes undisturbed, and is recorded", async () => {
+  let open!: () => void;
+  const opened = new Promise<void>((resolve) => (open = resolve));
+  const aborted: boolean[] = [];
+  let loopSignal!: AbortSignal;
+  const slow = async (_input, { signal }: any) => {
+    open();
+    await once(loopSignal, "abort");
+    await setImmediate();
+    return String(aborted.push(signal.aborted));
+  };
+  const more = async () => [Object.assign(tool(slow, { name: "slow", schema: z.object({}) }), { targets: [] })];
+  const rule = { targets: (input) => opened.then(() => orderTargets(input)) };
+  const onSignal = (signal) => (loopSignal = signal);
+  const { sam, cleo } = await start("invoke", [[{ tool: "slow" }, order("gold")], report], { more, rule, onSignal });
+  const task = await cleo.approve(await sam.send("chat", "Buy"));
+  expect([task.artifacts, aborted]).toEqual([{ answer: "Done: 1, placed gold" }, [false]]);
 });
 
 test("the text streams word by word, also from a model with a configuration", async () => {

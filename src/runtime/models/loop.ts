@@ -28,30 +28,6 @@ export function toolDenial(decisionId: string): Error {
   return Object.assign(new Error(message), { name: "PermissionDenied" });
 }
 
-/**
- * Runs `work` with a signal that aborts with the step's, or with the framework's. The framework's signal also aborts
- * when another call parks the task. That is not passed on, because a step that has begun finishes undisturbed.
- */
-async function withSignals<T>(
-  step: AbortSignal,
-  framework: AbortSignal | undefined,
-  work: (signal: AbortSignal) => Promise<T>,
-): Promise<T> {
-  if (!framework) return work(step);
-  const both = new AbortController();
-  const pass = (): void => {
-    if (step.aborted) both.abort(step.reason);
-    else if (framework.aborted && !isInterruption(framework.reason)) both.abort(framework.reason);
-  };
-  pass();
-  for (const signal of [step, framework]) signal.addEventListener("abort", pass);
-  try {
-    return await work(both.signal);
-  } finally {
-    for (const signal of [step, framework]) signal.removeEventListener("abort", pass);
-  }
-}
-
 export class Loop implements ModelLoop {
   readonly #parts: LoopParts;
   readonly #task: Task;
@@ -91,7 +67,9 @@ export class Loop implements ModelLoop {
 
   fail(summary: string, error?: unknown): Error {
     const { control } = this.#parts.run;
-    return control.isStopping || isInterruption(error) ? new Interrupted() : control.fail(summary, error);
+    return control.isStopping || this.signal.aborted || isInterruption(error)
+      ? new Interrupted()
+      : control.fail(summary, error);
   }
 
   callModel<Response>(
@@ -122,6 +100,30 @@ export class Loop implements ModelLoop {
     }
   }
 
+  /**
+   * Runs `work` with a signal that aborts with the step's, or with the framework's. The framework's signal also aborts
+   * when another call parks the task. That is not passed on, because a step that has begun finishes undisturbed.
+   */
+  async #withSignals<T>(
+    step: AbortSignal,
+    framework: AbortSignal | undefined,
+    work: (signal: AbortSignal) => Promise<T>,
+  ): Promise<T> {
+    if (!framework) return work(step);
+    const both = new AbortController();
+    const pass = (): void => {
+      if (step.aborted) both.abort(step.reason);
+      else if (framework.aborted && !this.#parts.run.control.isStopping) both.abort(framework.reason);
+    };
+    pass();
+    for (const signal of [step, framework]) signal.addEventListener("abort", pass);
+    try {
+      return await work(both.signal);
+    } finally {
+      for (const signal of [step, framework]) signal.removeEventListener("abort", pass);
+    }
+  }
+
   async #callModel<Response>(
     call: ModelRequest,
     ask: (signal: AbortSignal) => Promise<ModelAnswer<Response>>,
@@ -133,7 +135,7 @@ export class Loop implements ModelLoop {
     if (!isReplay && hasBudget(run.limits)) await this.#checkBudget();
     let failure: unknown;
     const work = async ({ signal }: StepContext): Promise<RecordedAnswer<Response>> => {
-      const answer = await withSignals(signal, call.signal, ask).catch((error) => {
+      const answer = await this.#withSignals(signal, call.signal, ask).catch((error) => {
         failure = error;
         throw error;
       });
@@ -148,10 +150,19 @@ export class Loop implements ModelLoop {
     } catch (error) {
       if (error instanceof Interrupted) throw error;
       // A replay passes over a failure that the framework retried, or was about to retry when the server stopped.
-      if (isReplay && (this.#names.hasRecorded(request) || !steps.fit?.isBehind)) return this.#callModel(call, ask);
+      if (isReplay && (this.#names.hasRecorded(request) || this.#wasLastOutcome(name)))
+        return this.#callModel(call, ask);
       // The framework needs the provider's own error, to decide whether to retry.
       throw failure ?? error;
     }
+  }
+
+  /** Whether the record shows nothing that the skill did after this step, so that it cannot have acted on its outcome. */
+  #wasLastOutcome(step: string): boolean {
+    const { steps, artifacts, parkedAt } = this.#parts.run.record;
+    const endedAt = steps.get(step)?.result?.seq ?? 0;
+    const later = [[parkedAt], ...artifacts.writes.values(), Array.from(steps.values(), ({ began }) => began)];
+    return later.flat().every((seq) => seq < endedAt);
   }
 
   async #checkBudget(): Promise<void> {
@@ -183,7 +194,7 @@ export class Loop implements ModelLoop {
     const subject = { tool: call.name, callId: call.id };
     const repeatable = tool.repeatable === true;
     const work = ({ signal, idempotencyKey }: StepContext): Promise<ToolResult> =>
-      withSignals(signal, call.signal, (both) => use({ signal: both, idempotencyKey, task: this.#task }));
+      this.#withSignals(signal, call.signal, (both) => use({ signal: both, idempotencyKey, task: this.#task }));
     // A refusal is recorded as the step's error. The model has reacted to it, so a replay must not run the tool either.
     const refuse = (error: unknown): Promise<unknown> =>
       steps.step(name, () => Promise.reject(error), { repeatable: true }, subject);
