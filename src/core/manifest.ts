@@ -13,6 +13,7 @@ interface Manifest {
   readonly bin: { readonly warden: string };
   readonly files: readonly string[];
   readonly dependencies: Readonly<Record<string, string>>;
+  readonly devDependencies: Readonly<Record<string, string>>;
 }
 
 export const manifest: Manifest = JSON.parse(readFileSync(packageFile("package.json"), "utf8"));

@@ -1,14 +1,10 @@
-/** `warden init`: creates a new agent's folder from the template. */
-import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+/** `warden init`: creates a new agent's folder from a starter. */
+import { mkdirSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { FileError } from "../core/file-error.js";
-import { manifest, packageFile } from "../core/manifest.js";
+import { manifest } from "../core/manifest.js";
 import { packThisPackage, pathExists, provideLocalPackages } from "./own-package.js";
-
-export const scripts = {
-  dev: "warden dev",
-  test: "node --test && warden policy check policies --agent agent.ts && warden policy test policies",
-};
+import { type Starter, scriptsOf } from "./starters.js";
 
 export interface Scaffold {
   /** The paths of the written files, relative to the folder. */
@@ -20,19 +16,12 @@ export interface Scaffold {
 /** Files that an existing project may already have. The other template files only make sense as a complete set. */
 const keptIfPresent = ["package.json", ".gitignore", "Dockerfile", ".dockerignore"];
 
-function templateFiles(): Map<string, string | Buffer> {
-  const template = packageFile("template");
-  const names = readdirSync(template, { recursive: true, encoding: "utf8" });
-  const files = names.filter((name) => statSync(join(template, name)).isFile()).sort();
-  // npm leaves a file called .gitignore out of a package.
-  return new Map(files.map((name) => [name.replace(/^gitignore$/, ".$&"), readFileSync(join(template, name))]));
-}
-
-function packageJson(folder: string, tarball: string): string {
+function packageJson(folder: string, tarball: string, starter: Starter): string {
   const words = basename(resolve(folder))
     .toLowerCase()
     .match(/[a-z\d]+/g);
-  const dependencies = { [manifest.name]: `file:${tarball}`, zod: manifest.dependencies.zod };
+  const dependencies = { [manifest.name]: `file:${tarball}`, ...starter.dependencies };
+  const scripts = scriptsOf(starter);
   const fields = { name: words?.join("-") ?? "agent", private: true, type: "module", scripts, dependencies };
   return `${JSON.stringify(fields, null, 2)}\n`;
 }
@@ -58,13 +47,13 @@ export function scaffoldFiles(folder: string, files: Map<string, string | Buffer
   return { written: [...files.keys()], kept };
 }
 
-export async function scaffold(folder: string): Promise<Scaffold> {
-  const files = templateFiles();
+export async function scaffold(folder: string, starter: Starter): Promise<Scaffold> {
+  const files = starter.files();
   const tarball = `vendor/${manifest.name}-${manifest.version}.tgz`;
   const isNewPackage = !pathExists(join(folder, "package.json"));
   if (isNewPackage) files.set(tarball, "");
   // Packing takes seconds, so the folder is checked first.
-  const kept = checkFolder(folder, files.set("package.json", packageJson(folder, tarball)));
+  const kept = checkFolder(folder, files.set("package.json", packageJson(folder, tarball, starter)));
   if (isNewPackage) files.set(tarball, await packThisPackage());
   const { written } = scaffoldFiles(folder, files);
   provideLocalPackages(folder);

@@ -1,8 +1,8 @@
 /** `warden init`, from a checkout. test/package/install.test.ts runs it from a packed copy. */
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { warden } from "../support/command.js";
+import { projectRoot, warden } from "../support/command.js";
 import { startDev, typed } from "../support/dev.js";
 import { folder } from "../support/folder.js";
 
@@ -27,6 +27,20 @@ test("the new folder passes its tests and serves at once, and git would take no 
   const { stdout: untracked } = await typed("git init -q && git status --porcelain", path);
   expect(untracked).toContain("warden.yaml");
   expect(untracked).not.toMatch(/certs|data|node_modules/);
+}, 120_000);
+
+test("--assistant writes a model with tools, which passes its tests once its packages are there", async () => {
+  const path = folder();
+  expect((await warden(["init", path, "--assistant"])).stdout).toMatch(/npm install\n {2}npm test/);
+  const { dependencies } = JSON.parse(readFileSync(join(path, "package.json"), "utf8"));
+  for (const name of Object.keys(dependencies).filter((each) => !existsSync(join(path, "node_modules", each)))) {
+    mkdirSync(dirname(join(path, "node_modules", name)), { recursive: true });
+    symlinkSync(join(projectRoot, "node_modules", name), join(path, "node_modules", name));
+  }
+  expect(await typed("npm test", path)).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/pass 2[\s\S]*No errors and no findings/),
+  });
 }, 120_000);
 
 test("--json lists what was written", async () => {
