@@ -102,6 +102,8 @@ function addCommonPages(site: Site): void {
   app.notFound((context) => site.show(context, noSuchPage));
   app.onError((err, context) => {
     if (err instanceof WardenError) return site.show(context, errorPage(err));
+    // The browser went away while it was sending a form.
+    if (context.req.method === "POST" && err.name === "AbortError") return context.body(null, 400);
     const errorId = newId();
     host.telemetry.log.error({ err, errorId }, "A page of the console failed unexpectedly");
     return site.show(context, errorPage(new WardenError("INTERNAL", "Internal error", { metadata: { errorId } })));

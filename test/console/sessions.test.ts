@@ -2,7 +2,7 @@
 
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { connect as connectHttp2 } from "node:http2";
+import { request } from "node:https";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { readConfig } from "../../src/server/config.js";
@@ -155,15 +155,17 @@ describe("defences", () => {
   });
 
   test("a form that is too large is refused unread, and one that never arrives is cut off", async () => {
-    const connection = connectHttp2(url, { ca: world.pki.ca });
-    onTestFinished(() => connection.destroy());
-    const post = (bytes: number) =>
-      connection.request({ ":method": "POST", ":path": "/sign-out", "content-length": bytes }).on("error", () => {});
-    const stalled = post(100);
-    const closed = new Promise((resolve) => stalled.resume().on("close", resolve));
-    expect((await once(post(300_000), "response"))[0][":status"]).toBe(413);
+    function post(bytes: number) {
+      const options = { method: "POST", ca: world.pki.ca, agent: false, headers: { "content-length": bytes } };
+      const sent = request(`${url}/sign-out`, options).on("error", () => {});
+      onTestFinished(() => void sent.destroy());
+      sent.flushHeaders();
+      return sent;
+    }
+    const closed = new Promise((resolve) => post(100).on("close", resolve));
     await expireTimer(requestSeconds * 1000);
     await closed;
+    expect((await once(post(300_000), "response"))[0].statusCode).toBe(413);
   });
 
   test("no certificate can be the console", async () => {
