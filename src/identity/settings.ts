@@ -77,20 +77,24 @@ export interface IdentitySettings {
 
 const proxyName = yamlText.transform((text, context) => {
   const name = text.replace(/^workload:/, "");
-  const message =
-    name === "sidecar"
-      ? "takes sidecar alone, not in a list"
-      : "must be the URI or DNS name on a proxy's certificate, with no wildcard";
-  const workload = name === "sidecar" ? undefined : workloadNamed(name.includes(":") ? [name] : [], [name]);
+  const isSidecar = name.toLowerCase() === "sidecar";
+  const message = isSidecar
+    ? "takes sidecar alone, not in a list"
+    : "must be the URI or DNS name on a proxy's certificate, with no wildcard";
+  const workload = isSidecar ? undefined : workloadNamed(name.includes(":") ? [name] : [], [name]);
   return workload?.slice("workload:".length) ?? (context.addIssue({ code: "custom", message }) as never);
 });
 
-const forwardedBy = z.union([z.string(), z.array(z.string())]).transform((given, context) => {
-  if (given === "sidecar") return given;
-  const parsed = oneOrMore(proxyName).safeParse(given);
-  for (const { message } of parsed.error?.issues ?? []) context.addIssue(message);
-  return parsed.data as string[];
-});
+const forwardedBy = z
+  .union([z.string(), z.array(z.string())], {
+    error: "must be sidecar, or a list of the names on the proxies' certificates",
+  })
+  .transform((given, context) => {
+    if (typeof given === "string" && given.toLowerCase() === "sidecar") return "sidecar" as const;
+    const parsed = oneOrMore(proxyName).safeParse(given);
+    for (const { message } of parsed.error?.issues ?? []) context.addIssue(message);
+    return parsed.data as string[];
+  });
 
 const identitySchema = z.strictObject({
   require: z.enum(["both", "certificate", "token"]).default("both"),

@@ -277,6 +277,7 @@ test.each([
   [{ identity: { forwardedBy, sidecarAddresses: ["10.0.0.1"] } }, /needs forwardedBy: sidecar/],
   [{ identity: { forwardedBy: ["sidecar"] } }, /takes sidecar alone/],
   [{ identity: { forwardedBy: ["spiffe://acme.test/*"] } }, /with no wildcard/],
+  [{ identity: { forwardedBy: null } }, /must be sidecar, or a list/],
   [{ identity: { forwardedBy: [] } }, /must not be empty/],
   [{ identity: { forwardedBy: "sidecar", sidecarAddresses: ["localhost"] } }, /must be an IP address/],
   [{ identity: { forwardedBy, require: "token" }, tls: { cert: "a", key: "b" } }, /forwardedBy: needs tls.clientCa/],
