@@ -5,6 +5,7 @@ import { connect, isIP, type Socket } from "node:net";
 import { connect as connectTls } from "node:tls";
 import { bareHost } from "../core/bare-host.js";
 import { causesOf } from "../core/errors.js";
+import { patientTimeout } from "../core/patient-timeout.js";
 import { portOf } from "./addresses.js";
 import type { OutboundProxy } from "./proxy.js";
 
@@ -25,7 +26,7 @@ export async function openTunnel(toProxy: Socket, proxy: OutboundProxy, target: 
   const path = `${target.hostname}:${portOf(target)}`;
   const headers = { host: path, ...(proxy.authorization && { "proxy-authorization": proxy.authorization }) };
   const asked = request({ method: "CONNECT", path, headers, createConnection: () => socket }).end();
-  const timer = setTimeout(() => asked.destroy(new Error("it did not answer in time")), tunnelMs);
+  const cancelTimeout = patientTimeout(tunnelMs, () => asked.destroy(new Error("it did not answer in time")));
   try {
     const [{ statusCode = 0 }] = (await once(asked, "connect")) as [IncomingMessage];
     if (statusCode < 200 || statusCode > 299) throw new Error(`it answered with status ${statusCode}`);
@@ -36,6 +37,6 @@ export async function openTunnel(toProxy: Socket, proxy: OutboundProxy, target: 
     const failure = new Error(`the proxy ${proxy.url.host} gave no tunnel to ${path}: ${causesOf(error)}`);
     throw Object.assign(failure, { code: "PROXY_FAILED" });
   } finally {
-    clearTimeout(timer);
+    cancelTimeout();
   }
 }

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { keepaliveMs } from "../../src/transport/grpc/internals.js";
 import { artifactOf, collect, connect, message } from "../support/caller.js";
-import { advance } from "../support/clock.js";
+import { advance, freeze } from "../support/clock.js";
 import { rawHttp } from "../support/http.js";
 import { startProxy } from "../support/proxy.js";
 import { createWorld } from "../support/site.js";
@@ -23,6 +23,7 @@ const [tls, token] = [await world.certificateOf("sales"), await world.provider.t
 const portOf = (address: string) => Number(address.split(":").at(-1));
 
 test("a gRPC channel moves to a new replica with no failed call, and its open stream finishes on the old one", async () => {
+  freeze();
   const timers = vi.spyOn(globalThis, "setTimeout");
   onTestFinished(() => timers.mockRestore());
   const balancer = await startProxy(portOf(older.grpc));
@@ -51,6 +52,7 @@ test("a gRPC channel moves to a new replica with no failed call, and its open st
 });
 
 test("an old HTTP/1.1 connection closes after its answer, and an old h2 connection gets a GOAWAY", async () => {
+  freeze();
   const [h1, h2] = [rawHttp(older.https, { tls, token }, "HTTP/1.1"), rawHttp(older.https, { tls, token })];
   expect((await h1.get("/tasks")).headers.connection).not.toBe("close");
   await h2.get("/tasks");
