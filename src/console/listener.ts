@@ -1,4 +1,4 @@
-/** The console's port. It serves HTTPS, unless a sidecar ends TLS or `warden dev` serves it on loopback. */
+/** The console's port. It serves HTTPS, except under `warden dev`, whose address is plain HTTP on loopback. */
 
 import { once } from "node:events";
 import { createServer } from "node:http";
@@ -9,8 +9,7 @@ import { bareHost } from "../core/bare-host.js";
 import { clock } from "../core/clock.js";
 import type { Identity } from "../identity/identity.js";
 import { HttpConnections } from "../transport/http/connections.js";
-import { createPlaintextServer } from "../transport/http/plaintext.js";
-import { createHttpsServer, httpsPeer } from "../transport/http/tls.js";
+import { createHttpsServer } from "../transport/http/tls.js";
 import type { Listener } from "../transport/listener.js";
 import type { Site } from "./site.js";
 
@@ -20,7 +19,7 @@ type Unbound = Omit<Listener, "port"> & { readonly server: Server };
 /** Enough for the cookies of the longest token that gate 1 takes. */
 const maxHeaderSize = 64 * 1024;
 
-function deployed(handler: Handler, { host: { limits } }: Site, identity: Identity): Unbound {
+function overTls(handler: Handler, { host: { limits } }: Site, identity: Identity): Unbound {
   const serve = (request: Http2ServerRequest, response: Http2ServerResponse): void => {
     const end = connections.begin(request, () => {});
     response.once("close", end);
@@ -28,13 +27,10 @@ function deployed(handler: Handler, { host: { limits } }: Site, identity: Identi
       const cutIfLate = (): void => void (request.complete || response.destroy());
       response.once("close", clock.setTimer(limits.requestSeconds * 1000, cutIfLate, true));
     }
-    if (identity.isBehindSidecar && !httpsPeer(request, identity)) response.writeHead(403).end();
-    else void handler(request, response);
+    void handler(request, response);
   };
   // A browser that is asked for a certificate asks its user to pick one.
-  const server = identity.isBehindSidecar
-    ? createPlaintextServer(serve, limits)
-    : createHttpsServer(identity, serve, limits, { requestCert: false });
+  const server = createHttpsServer(identity, serve, limits, { requestCert: false });
   const connections = new HttpConnections(Object.assign(server, { maxHeaderSize }));
   return { server, finish: () => connections.finish(), cut: () => connections.cut() };
 }
@@ -55,9 +51,7 @@ function onLoopback(handler: Handler, url: string): Unbound {
 export async function listenForBrowsers(site: Site, identity: Identity): Promise<Listener> {
   const { listen, url } = site.parts.settings;
   const handler = getRequestListener(site.app.fetch, { overrideGlobalObjects: false });
-  const { server, ...closing } = url.startsWith("https:")
-    ? deployed(handler, site, identity)
-    : onLoopback(handler, url);
+  const { server, ...closing } = url.startsWith("https:") ? overTls(handler, site, identity) : onLoopback(handler, url);
   const colon = listen.lastIndexOf(":");
   await once(server.listen(Number(listen.slice(colon + 1)), bareHost(listen.slice(0, colon))), "listening");
   server.on("error", (err) => site.host.telemetry.log.error({ err }, "A connection could not be accepted"));

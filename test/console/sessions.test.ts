@@ -178,15 +178,11 @@ describe("defences", () => {
     await expect(caller.list()).rejects.toThrow("Only the console may be workload:console");
   });
 
-  test.each([
-    ["127.0.0.1", 200],
-    ["127.0.0.2", 403],
-  ])("behind a sidecar at %s, a plain request from 127.0.0.1 gets %i", async (sidecarAddresses, status) => {
+  test("behind a sidecar, the console still serves HTTPS", async () => {
     const port = await sparePort();
-    const identity = { forwardedBy: "sidecar", header: "x-forwarded-client-cert", sidecarAddresses };
-    const config = { tls: undefined, identity, console: world.settings(1, port) };
-    onTestFinished((await world.site({ config }).serve(agent)).close);
-    expect((await world.visitor().open(`http://127.0.0.1:${port}/signed-out`)).status).toBe(status);
+    const identity = { forwardedBy: "sidecar", header: "x-forwarded-client-cert" };
+    onTestFinished((await world.site({ config: { identity, console: world.settings(1, port) } }).serve(agent)).close);
+    expect((await world.visitor().open(`https://localhost:${port}/signed-out`)).status).toBe(200);
   });
 
   test("with tokens alone, the policy may still name the console", async () => {
