@@ -1,6 +1,6 @@
 import { withTimeout } from "../core/patient-timeout.js";
+import { loadS3 } from "../store/files/load-s3.js";
 import type { S3Location } from "../store/files/s3-location.js";
-import { loadS3 } from "../store/files/shelves.js";
 import { type CheckResult, ok, runCheck } from "./result.js";
 
 const answerMs = 10_000;

@@ -21,7 +21,9 @@ export interface Shelf {
  * makes no garbage. A block is therefore valid only until the one after the next is asked for.
  */
 export async function* blocksOf(content: AsyncIterable<Uint8Array>, size: number): AsyncGenerator<Buffer> {
-  let block: Buffer = Buffer.allocUnsafeSlow(size);
+  // Shared memory reaches SQLite's thread without being copied.
+  const newBlock = (): Buffer => Buffer.from(new SharedArrayBuffer(size));
+  let block: Buffer = newBlock();
   let spare: Buffer | undefined;
   let filled = 0;
   for await (const piece of content) {
@@ -32,7 +34,7 @@ export async function* blocksOf(content: AsyncIterable<Uint8Array>, size: number
       filled += bytes.length;
       if (filled < size) continue;
       yield block;
-      [block, spare, filled] = [spare ?? Buffer.allocUnsafeSlow(size), block, 0];
+      [block, spare, filled] = [spare ?? newBlock(), block, 0];
     }
   }
   // The copy leaves out the rest of the buffer, which holds earlier bytes.

@@ -1,6 +1,7 @@
 import { unavailable } from "../../core/errors.js";
 import type { Driver } from "../driver.js";
 import { DatabaseShelf } from "./database-shelf.js";
+import { loadS3 } from "./load-s3.js";
 import type { S3Location } from "./s3-location.js";
 import type { Shelf } from "./shelf.js";
 
@@ -11,13 +12,6 @@ export interface Shelves {
   readonly uploadBytes: number;
   at(place: string): Shelf;
   close(): void;
-}
-
-export function loadS3(): Promise<typeof import("./s3-shelf.js")> {
-  return import("./s3-shelf.js").catch((error) => {
-    if (error?.code !== "ERR_MODULE_NOT_FOUND") throw error;
-    throw new Error("`files` needs the optional package @aws-sdk/client-s3. Install it beside a2a-warden.");
-  });
 }
 
 export async function openShelves(driver: Pick<Driver, "db" | "writeBulk">, s3?: S3Location): Promise<Shelves> {
