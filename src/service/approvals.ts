@@ -26,7 +26,7 @@ import { retryOnConflict } from "../store/conflict.js";
 import { type ApprovalRequest, inputQuestion } from "../task/entries.js";
 import { givenIn, readInput } from "../task/input.js";
 import { changeState } from "../task/lifecycle.js";
-import { loadTask, shownDetail } from "../task/loader.js";
+import { loadTasks, shownDetail } from "../task/loader.js";
 import { rejectionNotice } from "../task/notices.js";
 import type { TaskRecord } from "../task/record.js";
 import type { Call } from "./call.js";
@@ -90,8 +90,17 @@ export async function listApprovals(
   const rows = user ? await store.approvals.page({ tenant, user, roles }, pageToken, pageSize + 1) : [];
   const approvals: Approval[] = [];
   let bytes = 0;
+  // The tasks come in the order of the rows, except those that have been deleted since.
+  const records = loadTasks(
+    host,
+    rows.map(({ task_id: id }) => ({ id })),
+    shownDetail({ artifacts: false }),
+  );
+  let ahead: TaskRecord | undefined;
   for (const [index, { id, task_id }] of rows.entries()) {
-    const record = await loadTask(host, task_id, shownDetail({ artifacts: false }));
+    ahead ??= (await records.next()).value;
+    const record = ahead?.id === task_id ? ahead : undefined;
+    if (record) ahead = undefined;
     const request = record?.wait?.requests.find((open) => open.id === id);
     const approval = record && request && (await viewFor(host, call, record, request));
     const size = measureJson(approval, "approval", -8);
