@@ -22,7 +22,10 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
   "policies" "/etc/warden/policies"
   "store" "${DATABASE_URL}"
   "keys" "/etc/warden/keys" }}
-{{- if not (include "warden.hasSidecar" .) }}
+{{- if include "warden.hasSidecar" . }}
+{{- /* The Service then speaks no TLS, so its name is not an address for the card. */}}
+{{- $_ := required "Set config.publish to the addresses that callers dial" .Values.config.publish }}
+{{- else }}
 {{- $tls := dict "cert" "/etc/warden/tls/tls.crt" "key" "/etc/warden/tls/tls.key" }}
 {{- if ne (dig "identity" "require" "" .Values.config) "token" }}
 {{- $_ := set $tls "clientCa" "/etc/warden/tls/ca.crt" }}

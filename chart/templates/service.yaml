@@ -7,8 +7,12 @@ metadata:
 spec:
   type: {{ .Values.service.type }}
   selector: {{- include "warden.selector" . | nindent 4 }}
-  {{- /* A mesh must read the requests to name their caller. Otherwise TLS passes through untouched. */}}
-  {{- $plain := include "warden.hasSidecar" . }}
   ports:
-    - { name: https, port: 8443, targetPort: https, appProtocol: {{ if $plain }}http{{ else }}tls{{ end }} }
-    - { name: grpc, port: 50051, targetPort: grpc, appProtocol: {{ if $plain }}grpc{{ else }}tls{{ end }} }
+    {{- if include "warden.hasSidecar" . }}
+    # The mesh must read these requests. On a port that it passed through as TCP, callers could name themselves.
+    - { name: http, port: 8443, targetPort: https, appProtocol: http }
+    - { name: grpc, port: 50051, targetPort: grpc, appProtocol: grpc }
+    {{- else }}
+    - { name: https, port: 8443, targetPort: https, appProtocol: tls }
+    - { name: grpc, port: 50051, targetPort: grpc, appProtocol: tls }
+    {{- end }}

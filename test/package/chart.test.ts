@@ -105,7 +105,7 @@ describe.skipIf(!hasHelm)("the chart", () => {
 
   test("behind a sidecar it needs no certificate, and probes without TLS", async () => {
     const { config, pod } = await render({
-      config: { identity: { forwardedBy: "sidecar" } },
+      config: { identity: { forwardedBy: "sidecar" }, publish: { grpc: "a.test:443", https: "a.test:443" } },
       secrets: { ...least.secrets, tls: "" },
     });
     expect(config.tls).toBeUndefined();
@@ -120,6 +120,7 @@ describe.skipIf(!hasHelm)("the chart", () => {
 
   test.each([
     [{ image: "" }, "Set image"],
+    [{ config: { identity: { forwardedBy: "sidecar" } } }, "Set config.publish"],
     [{ policy: { ...policy, data: "" } }, "Set policy.data"],
     [{ secrets: { ...least.secrets, keys: "" } }, "Set secrets.keys"],
     [{ config: { limits: { drainSeconds: "${DRAIN}" } } }, "drainSeconds must be a number"],
