@@ -118,7 +118,8 @@ export function openRetry(log: TaskLog, failed: TaskRecord, events: readonly Log
   log.addEntry({ kind: "claims", owner: failed.owner, at: failed.claimsAt });
   for (const name of again) {
     const call = calls.get(name);
-    log.addEntry({ kind: "step", name, repeatable: true, redo: true, within: steps.get(name)?.within, progress: 0 });
+    const { within, request } = steps.get(name) ?? {};
+    log.addEntry({ kind: "step", name, repeatable: true, redo: true, within, request, progress: 0 });
     if (call)
       log.addEntry({
         kind: "call",

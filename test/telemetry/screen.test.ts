@@ -65,17 +65,17 @@ test("a trace is printed when its task rests, and not when its call returns", as
 });
 
 test("a stream that stays open on a parked task does not keep its trace back", async () => {
-  const stream = sam.stream(message("read", { name: "a", level: "confidential" }));
+  const stream = sam.stream(message("signed-off"));
   const { task } = (await stream.next()).value;
   await expect
     .poll(() => about(task.id))
-    .toEqual([expect.stringMatching(/ open +→ auth required.*needs scope:docs.confidential/s)]);
+    .toEqual([expect.stringMatching(/ open +→ auth required.*needs approval:counsel/s)]);
   await sam.cancel(task.id);
   await collect(stream);
 });
 
 test("a parked task's trace is not printed again when its stream closes, but is when the task goes on", async () => {
-  const stream = sam.stream(message("read", { name: "b", level: "confidential" }));
+  const stream = sam.stream(message("signed-off"));
   const { task } = (await stream.next()).value;
   await expect.poll(() => about(task.id)).toHaveLength(1);
   const ended = vi.spyOn(watcher, "onEnd");

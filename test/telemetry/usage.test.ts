@@ -149,7 +149,7 @@ test("a callee's reply and its failure count too, and a stream's last status has
 
 test.each([
   ["decline", { code: "rejected", message: "The task at back is rejected…" }],
-  ["strict", { code: "INVALID_ARGUMENT", message: "back refused the call…" }],
+  ["strict", { code: "INVALID_ARGUMENT", message: "back refused the call (INVALID_ARGUMENT)…" }],
 ])("what the callee's skill %s says of a request stays out of the caller's log", async (id, err) => {
   const { errorId } = statusData(await (await caller.as("sam")).send("pass", id));
   await expect.poll(() => caller.logs.find((line) => line.errorId === errorId)).toMatchObject({ err });
