@@ -13,11 +13,15 @@ function showLocalTimes(root) {
 const live = () => document.getElementById("live");
 const announce = (text) => document.getElementById("live-status").replaceChildren(text);
 let source;
+let shownMarkup = live()?.outerHTML;
 let isRefreshing = false;
 let isStale = false;
 
 /** Swaps the content, and keeps what the reader has opened or focused. */
 function replaceContent(next) {
+  // A needless swap would drop a selection, or a click that is under way.
+  if (next.outerHTML === shownMarkup) return;
+  shownMarkup = next.outerHTML;
   const focused = document.activeElement?.id;
   const opened = [...live().querySelectorAll("details[open]")].map(({ id }) => id);
   const stateBefore = document.getElementById("state").textContent;

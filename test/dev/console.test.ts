@@ -15,7 +15,7 @@ test.skipIf(!browserPath)("a newcomer tries a skill, answers it and approves it"
   await expectAccessible(sam);
   await sam.getByRole("button", { name: "sam" }).click();
   await sam.getByRole("link", { name: "Try a skill" }).click();
-  await sam.getByRole("link", { name: "Review a contract" }).click();
+  await sam.getByRole("link", { name: "Review a contract", exact: true }).click();
   expect(await sam.getByLabel("Contract id").inputValue()).toBe("nda-northwind");
   await sam.getByLabel("Contract id").fill("hr/employment-template");
   await sam.getByRole("button", { name: "Send as sam" }).click();
@@ -36,7 +36,7 @@ test.skipIf(!browserPath)("a newcomer tries a skill, answers it and approves it"
   await cleo.getByRole("button", { name: "Approve" }).click();
   await sam.getByRole("heading", { name: "Findings" }).waitFor();
   await cleo.getByRole("link", { name: "Decisions" }).click();
-  await cleo.getByRole("link", { name: "sam asked to start: Review a contract" }).waitFor();
+  await cleo.getByRole("link", { name: "sam asked to start: Review a contract", exact: true }).waitFor();
 
   // Another site's page can neither sign in nor read a page under a name of its own.
   const headers = { origin: "http://localhost:1" };

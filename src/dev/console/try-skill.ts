@@ -15,6 +15,7 @@ import type { Json, JsonObject } from "../../core/json.js";
 import { mayUseSkill } from "../../gates/callers.js";
 import type { SendMessageResponse } from "../../gen/lf/a2a/v1/a2a.js";
 import { tlsFetch } from "../../identity/tls-fetch.js";
+import { mediaType } from "../../protocol/parts.js";
 import { jsonCodec } from "../../protocol/proto-json.js";
 import { State } from "../../protocol/states.js";
 import { findSkill } from "../../runtime/host.js";
@@ -71,9 +72,13 @@ class TryPages {
     if (!skill) throw new WardenError("NOT_FOUND", "There is no such skill");
     const examples = this.#settings.try.filter((each) => each.skill === skill.id);
     const example = examples.find((each) => each.as === nameOf(visit)) ?? examples[0];
+    const takesFiles = skill.inputModes.some((mode) => mode !== mediaType.text && mode !== mediaType.json);
     return this.#form(visit, {
       title: skillName(this.#site.host.agent, skill.id),
-      lead: visible(skill.description),
+      lead: [
+        visible(skill.description),
+        takesFiles && html` This form sends no file. For that, use <code>warden send --file</code>.`,
+      ],
       schema: skill.inputSchema,
       example: (example?.data as Json | undefined) ?? example?.text,
       addressing: { metadata: { skillId: skill.id } },
