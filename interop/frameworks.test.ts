@@ -78,7 +78,7 @@ async function guarded(framework: string, declared = {}) {
 
 describe.each(["adk", "strands", "mastra"])("%s", (framework) => {
   test("calls the default skill, and gets the whole of a streamed answer", async () => {
-    expect(await run(framework, "call", server.https, "Sam")).toEqual(["Hello, Sam!"]);
+    expect(await run(framework, "call", server.https, "Sam", "Mia")).toEqual(["Hello, Sam!", "Hello, Mia!"]);
   });
 
   test("calls a skill at its address, and is told in words what is missing or refused", async () => {

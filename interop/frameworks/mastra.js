@@ -28,15 +28,11 @@ await main({
   async call(url, texts) {
     const remote = new A2AAgent({ url, fetch: secureFetch });
     const answers = [];
-    // A stream's `text` has only the artifacts. What a waiting task asks for is in its status.
-    const answerOf = async ({ text, task }) => (await text) || (await task).status.message.parts[0].text;
-    for (const text of texts)
-      answers.push(
-        await remote
-          .stream(text)
-          .then(answerOf)
-          .catch((error) => error.message),
-      );
+    // The first text goes by a stream, and the others by a blocking send.
+    for (const [index, text] of texts.entries()) {
+      const result = index === 0 ? remote.stream(text) : remote.generate(text);
+      answers.push(await result.then((each) => each.text).catch((error) => error.message));
+    }
     return answers;
   },
 

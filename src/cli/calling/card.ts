@@ -52,7 +52,12 @@ function asText(card: AgentCard, agent: AgentDescription): string {
     ...rows([
       ["provider", provider && `${provider.organization} (${provider.url})`],
       ["docs", card.documentationUrl],
-      ...supportedInterfaces.map(({ protocolBinding, url }): TableRow => ["address", `${url} (${protocolBinding})`]),
+      ...supportedInterfaces.map(
+        ({ protocolBinding, protocolVersion, url }): TableRow => [
+          "address",
+          `${url} (${protocolBinding}${["", "1.0"].includes(protocolVersion) ? "" : `, A2A ${protocolVersion}`})`,
+        ],
+      ),
       ["requires", securityRequirements.map(({ schemes }) => Object.keys(schemes).join(" and ")).join("; or ")],
       [
         "offers",

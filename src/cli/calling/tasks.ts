@@ -57,6 +57,7 @@ export function getOrCancel(operation: "get" | "cancel", id: string, flags: Outc
     const { connection, options } = connected;
     const fold = new TaskFold();
     const value = await withRetries(connection.tries, options, () => connection[operation]({ id }, options));
+    fold.isTolerant = !(await connection.describe()).conventions;
     await showEvents(fold.take({ $case: "task", value }), flags);
     await conclude(connected, fold, flags, false);
   });

@@ -10,7 +10,8 @@ import { warn } from "../output.js";
 import { hangingIndent } from "./layout.js";
 
 export class Transcript {
-  readonly #fold = new TaskFold();
+  /** The events come from a fold that has already found the closing message. */
+  readonly #fold = Object.assign(new TaskFold(), { isTolerant: false });
   #artifactId: string | undefined;
   #midLine = false;
   #lastStatus = "";

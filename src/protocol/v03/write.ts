@@ -28,8 +28,16 @@ export function writeMessage(message: JsonObject): Written {
   return { kind: "message", ...message, role, parts: each(message.parts, writePart) ?? [] };
 }
 
+/** Joins the chunks of a streamed text, because 0.3 clients put a line break between two text parts. */
 function writeArtifact(artifact: JsonObject): Written {
-  return { ...artifact, parts: each(artifact.parts, writePart) ?? [] };
+  const parts: Written[] = [];
+  const isPlainText = (part: Written | undefined): part is Written => part?.kind === "text" && !part.metadata;
+  for (const part of each(artifact.parts, writePart) ?? []) {
+    const last = parts.at(-1);
+    if (isPlainText(last) && isPlainText(part)) last.text = `${last.text}${part.text}`;
+    else parts.push(part);
+  }
+  return { ...artifact, parts };
 }
 
 function writeStatus({ state, message, timestamp }: JsonObject): Written {

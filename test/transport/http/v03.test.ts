@@ -54,9 +54,10 @@ test("a send blocks, passes the same gates, and is audited alike", async () => {
   await expect((await open({ ...sam, token: "forged" })).sendMessage(to("echo"))).rejects.toThrow();
 });
 
-test("a reply, a file and data that is no object have their 0.3 forms", async () => {
+test("a reply, a streamed text, a file and data that is no object have their 0.3 forms", async () => {
   const client = await open();
   expect(await client.sendMessage(to("chat"))).toMatchObject({ kind: "message", role: "agent" });
+  expect((await client.sendMessage(to("story"))).artifacts[0].parts).toEqual([{ kind: "text", text: "Once upon" }]);
   const file = { kind: "file", file: { bytes: "AAEC", name: "a.png", mimeType: "image/png" } };
   expect((await client.sendMessage(to("copy", [file]))).artifacts[0].parts).toEqual([file]);
   expect((await client.sendMessage(to("read", { name: "a" }))).artifacts[0].parts).toEqual([
