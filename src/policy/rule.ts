@@ -36,6 +36,10 @@ export interface Rule extends Place {
   readonly unless: string;
   /** The rule applies only if all of these are met. It is absent if the rule has no conditions. */
   readonly when?: readonly Condition[];
+  /** Set by the review tools on an allow that stands for a deny, and so has a deny's levels and conditions. */
+  readonly sense?: "deny";
+  /** Set by the review tools to narrow a rule to one of its levels. */
+  readonly onlyLevel?: number;
 }
 
 export interface RoleLink extends Place {
@@ -101,5 +105,6 @@ export function covers(pattern: string, value: string): boolean {
 
 /** An allow applies to its classification and all lower ones. A deny applies to its own and all higher ones. */
 export function reachesLevel(rule: Rule, level: number): boolean {
-  return rule.effect === "allow" ? level <= rule.level : level >= rule.level;
+  if (rule.onlyLevel !== undefined) return level === rule.onlyLevel;
+  return (rule.sense ?? rule.effect) === "allow" ? level <= rule.level : level >= rule.level;
 }

@@ -1,3 +1,4 @@
+import type { AttributeType } from "../core/attributes.js";
 import type { JsonObject } from "../core/json.js";
 
 /** The facts about an agent that the review tools need. */
@@ -18,5 +19,6 @@ export interface SkillSummary {
   /** The input's JSON Schema, if the skill's schema library can produce one. */
   readonly inputSchema?: JsonObject;
   readonly artifactSchemas: Readonly<Record<string, JsonObject | undefined>>;
+  readonly attributes?: Readonly<Record<string, AttributeType>>;
   readonly deadlineSeconds?: number;
 }

@@ -1,5 +1,5 @@
 /** Finds who can give each approval that a policy requires, and how that differs between two policies. */
-import { approvalPrefix, isApproval } from "../core/decision.js";
+import { approvalOf, approvalPrefix, approvalProof } from "../core/decision.js";
 import { groupBy } from "../core/get-or-add.js";
 import { allRules, rolePrefix } from "../policy/rule.js";
 import type { ChangeScope } from "./access/change.js";
@@ -24,7 +24,17 @@ export interface ApproverChange extends Approvers {
 }
 
 export function roleOfApproval(proof: string): string {
-  return rolePrefix + proof.slice(approvalPrefix.length);
+  return rolePrefix + approvalOf(proof).role;
+}
+
+/** Whether the holders of a role give this proof. The requester's own confirmation is not such a proof. */
+export function isRoleApproval(proof: string): boolean {
+  return proof.startsWith(approvalPrefix);
+}
+
+/** Returns a proof without its quorum. */
+export function withoutQuorum(proof: string): string {
+  return isRoleApproval(proof) ? approvalProof(approvalOf(proof).role) : proof;
 }
 
 /** Returns who can give each of these approvals, in the tenants where a deny requires it. */
@@ -56,7 +66,9 @@ function acrossTenants<T extends object>(
   resultsOf: (proof: string, approvers: (string[] | undefined)[]) => readonly T[],
 ): (T & Pick<Approvers, "proof" | "tenants">)[] {
   const denies = policies.flatMap(({ source }, side) =>
-    allRules(source).flatMap(({ tenant, unless }) => (isApproval(unless) ? [{ side, tenant, proof: unless }] : [])),
+    allRules(source).flatMap(({ tenant, unless }) =>
+      isRoleApproval(unless) ? [{ side, tenant, proof: withoutQuorum(unless) }] : [],
+    ),
   );
   return [...groupBy(denies, ({ proof }) => proof)].flatMap(([proof, proofDenies]) => {
     const role = roleOfApproval(proof);

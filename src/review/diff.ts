@@ -1,14 +1,17 @@
 /** `warden policy diff`: compares access, approvers and token requirements. The algorithm is in access/compare.ts. */
+
 import type { Decision } from "../core/decision.js";
 import type { Policy } from "../policy/policy.js";
 import { gateNames } from "../policy/rule.js";
 import { type AnalysisOptions, StepBudget, Undecided } from "./access/budget.js";
 import { type AccessChange, byKind, widens } from "./access/change.js";
-import type { PolicyPair, Side } from "./access/clauses.js";
 import { compareAccess } from "./access/compare.js";
-import { resourcesIn, withDeniesForAllSpellings } from "./access/deny-spellings.js";
-import { type ApproverChange, approverChanges } from "./approvers.js";
+import { forComparison } from "./access/deny-spellings.js";
+import { type ApprovingChange, approvingChanges, newlyShown } from "./approver-access.js";
+import { type ApproverChange, approverChanges, withoutQuorum } from "./approvers.js";
+import type { LiveWork } from "./live-work.js";
 import { decideRequest, type ReviewRequest } from "./request.js";
+import { type TrustChange, type TrustSettings, trustChanges } from "./trust.js";
 
 export interface WitnessedChange extends AccessChange {
   /** An example request, with the decision that the server would make for it under each policy. */
@@ -28,19 +31,28 @@ export interface PolicyDiff {
   readonly hashes: { readonly before: string; readonly after: string };
   readonly changes: readonly WitnessedChange[];
   readonly approvers: readonly ApproverChange[];
+  /** How the denies that limit approvers change what they may decide. */
+  readonly approving: readonly ApprovingChange[];
+  /** The data that approvers could not read before, and would now see in requests. */
+  readonly shown: readonly ApprovingChange[];
   readonly groupsClaims: readonly GroupsClaimChange[];
+  /** The changes to the configuration and the registry. It is absent if they were not compared. */
+  readonly settings?: readonly TrustChange[];
+  readonly liveWork?: LiveWork;
 }
 
-export function diffPolicies(before: Policy, after: Policy, options: AnalysisOptions = {}): PolicyDiff {
+export interface DiffOptions extends AnalysisOptions {
+  /** The settings that go with the old and the new policy. */
+  readonly settings?: readonly [TrustSettings, TrustSettings];
+}
+
+export function diffPolicies(before: Policy, after: Policy, options: DiffOptions = {}): PolicyDiff {
   const budget = new StepBudget(options);
   let changes: WitnessedChange[] = [];
   let reason: string | undefined;
-  const spellings = [before, after].flatMap(({ source }) => resourcesIn(source));
-  const forComparison = ({ roles, source }: Policy): PolicyPair[Side] => ({
-    roles,
-    source: withDeniesForAllSpellings(source, spellings),
-  });
-  const pair: PolicyPair = [forComparison(before), forComparison(after)];
+  let approving: ApprovingChange[] = [];
+  let shown: ApprovingChange[] = [];
+  const pair = forComparison([before, after]);
   try {
     for (const gate of gateNames) {
       const found = compareAccess(pair, gate, budget).map(({ witness, ...change }) => ({
@@ -49,14 +61,18 @@ export function diffPolicies(before: Policy, after: Policy, options: AnalysisOpt
       }));
       changes = changes.concat(found);
     }
+    approving = approvingChanges(before, after, budget).sort(inReadingOrder);
+    shown = newlyShown(before, after, changes, budget).sort(inReadingOrder);
   } catch (error) {
     if (!(error instanceof Undecided)) throw error;
     reason = error.message;
   }
-  changes.sort((one, other) => byKind(one, other) || one.alsoIn.length - other.alsoIn.length);
+  changes.sort(inReadingOrder);
 
   // An approval that only one policy names matters only if some request needs it.
-  const needed = new Set(changes.flatMap((change) => [...change.before.needs, ...change.after.needs]));
+  const needed = new Set(
+    changes.flatMap((change) => [...change.before.needs, ...change.after.needs]).map(withoutQuorum),
+  );
   const approvers = approverChanges([before, after]).filter(
     ({ askedByBoth, proof }) => askedByBoth || needed.has(proof),
   );
@@ -64,20 +80,44 @@ export function diffPolicies(before: Policy, after: Policy, options: AnalysisOpt
     .filter((issuer) => before.deniesByGroupOf(issuer) !== after.deniesByGroupOf(issuer))
     .map((issuer) => ({ issuer, required: after.deniesByGroupOf(issuer) }));
 
-  const lists = { changes, approvers, groupsClaims };
+  const settings = options.settings && trustChanges(...options.settings, after.classifications);
+  const lists = { changes, approvers, approving, shown, groupsClaims, settings };
   const hashes = { before: before.hash, after: after.hash };
   return { verdict: reason ? "undecided" : verdictOf(lists), reason, hashes, ...lists };
+}
+
+const collator = new Intl.Collator("en", { numeric: true });
+
+/** Sorts by kind and then by name, so that the order of the rows in the files does not show in the result. */
+function inReadingOrder(one: ApprovingChange, other: ApprovingChange): number {
+  const by = (part: (change: ApprovingChange) => unknown): number =>
+    collator.compare(String(part(one)), String(part(other)));
+  return (
+    byKind(one, other) ||
+    one.alsoIn.length - other.alsoIn.length ||
+    gateNames.indexOf(one.gate) - gateNames.indexOf(other.gate) ||
+    by(({ users }) => users.names) ||
+    by(({ tenants }) => tenants.names) ||
+    by(({ objects }) => objects.names) ||
+    by(({ workloads, actions, when }) => [workloads.names, actions?.names, when])
+  );
 }
 
 function verdictOf({
   changes,
   approvers,
+  approving,
+  shown,
   groupsClaims,
+  settings = [],
 }: Omit<PolicyDiff, "verdict" | "hashes">): PolicyDiff["verdict"] {
   const widened =
-    changes.some(({ kind }) => widens(kind)) ||
+    [...changes, ...approving, ...shown].some(({ kind }) => widens(kind)) ||
+    settings.some((change) => change.widens) ||
     approvers.some(({ kind, askedByBoth }) => kind === "gained" && askedByBoth) ||
     groupsClaims.some(({ required }) => !required);
   if (widened) return "widened";
-  return changes.length + approvers.length + groupsClaims.length > 0 ? "narrowed" : "unchanged";
+  return [changes, approvers, approving, groupsClaims, settings].some(({ length }) => length > 0)
+    ? "narrowed"
+    : "unchanged";
 }

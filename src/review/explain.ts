@@ -1,12 +1,22 @@
 /** `warden policy explain`: lists the rules that match a request, or the closest allows if no allow matches. */
+
 import type { Decision } from "../core/decision.js";
+import { isMet } from "../policy/condition.js";
 import { everyApproval, holdsProof, type Policy } from "../policy/policy.js";
 import { pathTo } from "../policy/roles.js";
 import { any, covers, type GateName, isRole, placeOf, type Rule, reachesLevel } from "../policy/rule.js";
 import type { RuleQuery } from "../policy/rule-index.js";
 import type { Subject } from "../policy/subject.js";
 import { type CitedRule, cite, withoutDuplicateRows } from "./cited-rule.js";
-import { decideRequest, gateOf, matchingRules, queryOf, type ReviewRequest, type ReviewSubject } from "./request.js";
+import {
+  circumstancesOf,
+  decideRequest,
+  gateOf,
+  matchingRules,
+  queryOf,
+  type ReviewRequest,
+  type ReviewSubject,
+} from "./request.js";
 
 /** Shows why a caller holds a role: one of the caller's names, followed by each role that leads to it. */
 export interface RolePath {
@@ -15,7 +25,11 @@ export interface RolePath {
 }
 
 export interface MatchedRule extends CitedRule {
-  readonly part: "allows" | "denies" | "lifted";
+  readonly part: "allows" | "denies" | "lifted" | "unmet";
+  /** The conditions that keep the rule from applying. */
+  readonly unmet?: readonly string[];
+  /** The conditions that could not be judged, because a value is missing or of the wrong type. */
+  readonly unknown?: readonly string[];
   readonly rolePaths: readonly RolePath[];
 }
 
@@ -36,7 +50,8 @@ export interface GateExplanation {
 const maxMissesShown = 3;
 
 export function explain(policy: Policy, request: ReviewRequest): GateExplanation {
-  const { caller, approvals = [], deniesOnly, ...asked } = request;
+  const { caller, approvals = [], deniesOnly, time, holds, ...asked } = request;
+  const given = circumstancesOf(policy, request);
   const gate = gateOf(asked);
   const subject = policy.subjectOf(caller);
   const workloads = policy.roles.reach(caller.tenant, [caller.workload ?? any]);
@@ -48,7 +63,13 @@ export function explain(policy: Policy, request: ReviewRequest): GateExplanation
       links[0] ? [{ names: [links[0].member, ...links.map(({ role }) => role)], places: links.map(placeOf) }] : [],
     );
     const lifted = holdsProof(rule.unless, subject, caller, deniesOnly ? everyApproval : approvals);
-    return { ...cite(rule), part: rule.effect === "allow" ? "allows" : lifted ? "lifted" : "denies", rolePaths };
+    const part = rule.effect === "allow" ? "allows" : lifted ? "lifted" : "denies";
+    if (!rule.when) return { ...cite(rule), part, rolePaths };
+    const unmet = rule.when.filter((each) => !isMet(each, rule.effect, given)).map(({ text }) => text);
+    const unknown = rule.when
+      .filter((each) => "name" in each && isMet(each, "allow", given) !== isMet(each, "deny", given))
+      .map(({ text }) => text);
+    return { ...cite(rule), part: unmet.length > 0 ? "unmet" : part, rolePaths, unmet, unknown };
   });
 
   const query = deniesOnly || rules.some(({ part }) => part === "allows") ? undefined : queryOf(policy, asked);
@@ -63,6 +84,8 @@ function nearestAllows(rules: readonly Rule[], subject: Subject, query: RuleQuer
       misses: missesOf(rule, subject, query),
       shared: commonPrefixLength(rule.object, query.object),
     }))
+    // An allow that misses only by its conditions is already listed among the matching rules.
+    .filter(({ misses }) => misses.length > 0)
     .sort((one, other) => one.misses.length - other.misses.length || other.shared - one.shared);
   const fewest = ranked[0]?.misses.length ?? 0;
   return ranked

@@ -11,8 +11,10 @@ import { FileError, unusableFile } from "../core/file-error.js";
 import type { ReviewRequest } from "./request.js";
 
 export function callerOfRecord(record: AuditRecord): Caller | undefined {
-  const { tenant, workload, user, groups = [], proofs = [], actors = [], groupsUnknownAt } = record;
-  return tenant === undefined ? undefined : { tenant, workload, user, groups, proofs, actors, groupsUnknownAt };
+  const { tenant, workload, user, groups = [], proofs = [], actors = [], groupsUnknownAt, claims } = record;
+  return tenant === undefined
+    ? undefined
+    : { tenant, workload, user, groups, proofs, actors, groupsUnknownAt, ...(claims && { claims }) };
 }
 
 /** Returns the requests in a record that the policy decided, each with its recorded decision. */
@@ -21,8 +23,8 @@ export function requestsOfRecord(record: AuditRecord): { request: ReviewRequest;
   const { skill, checks = [] } = record;
   if (!caller) return [];
   return checks.flatMap((recorded): { request: ReviewRequest; recorded: Check }[] => {
-    const { gate, target, approvals, cause, deniesOnly } = recorded;
-    const asker = { caller, approvals, ...(deniesOnly && { deniesOnly }) };
+    const { gate, target, approvals, cause, deniesOnly, holds } = recorded;
+    const asker = { caller, approvals, time: record.time, ...(holds && { holds }), ...(deniesOnly && { deniesOnly }) };
     const asked = recorded.skill ?? skill;
     if (gate === "skill") return asked === undefined ? [] : [{ request: { ...asker, skill: asked }, recorded }];
     // Skip the denials that no policy could change: a missing target, or one of the server's reserved resources.
@@ -34,9 +36,12 @@ export function requestsOfRecord(record: AuditRecord): { request: ReviewRequest;
 const names = z.array(z.string());
 const outcome = z.enum(["allow", "needs", "deny"]);
 const optionalText = z.string().optional();
+const attributes = z.record(z.string(), z.unknown()).optional();
+const heldItem = z.object({ resource: z.string(), classification: z.string() });
+const target = heldItem.extend({ action: z.string(), attributes });
 const recordSchema = z.looseObject({
   id: z.string(),
-  time: z.string(),
+  time: z.string().refine((text) => !Number.isNaN(Date.parse(text)), "must be a time in ISO 8601"),
   kind: z.string(),
   outcome,
   tenant: optionalText,
@@ -48,6 +53,8 @@ const recordSchema = z.looseObject({
   policyHash: optionalText,
   groups: names.optional(),
   proofs: names.optional(),
+  claims: attributes,
+  targets: z.array(target).optional(),
   count: z.number().optional(),
   checks: z
     .array(
@@ -58,7 +65,8 @@ const recordSchema = z.looseObject({
         rules: names,
         cause: optionalText,
         approvals: names.optional(),
-        target: z.object({ resource: z.string(), action: z.string(), classification: z.string() }).optional(),
+        target: target.optional(),
+        holds: z.union([z.array(heldItem), z.literal("settled")]).optional(),
       }),
     )
     .optional(),

@@ -154,6 +154,11 @@ export class TaskReader {
     );
   }
 
+  /** A page of all tasks, in the order of their ids. */
+  page(after: string, size: number): Promise<Position[]> {
+    return read(this.#db.selectFrom("tasks").select(["id", "seq"]).where("id", ">", after).orderBy("id").limit(size));
+  }
+
   async taskOfMessage(messageKey: string): Promise<string | undefined> {
     return (await read(this.#db.selectFrom("messages").select("task_id").where("id", "=", messageKey)))[0]?.task_id;
   }

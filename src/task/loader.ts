@@ -66,7 +66,12 @@ function foldRow(record: TaskRecord, { follows, seq, writer, body }: PagedRow, a
 }
 
 /** Folds a log up to the event numbered `upTo`, or as far as it can be read. */
-async function foldPages({ store }: LoaderHost, id: string, upTo: number, detail: Detail): Promise<TaskRecord> {
+export async function foldPages(
+  { store }: { readonly store: Pick<Store, "tasks"> },
+  id: string,
+  upTo: number,
+  detail: Detail,
+): Promise<TaskRecord> {
   const record = new TaskRecord(id);
   try {
     for await (const { rows, after } of store.tasks.rowsAfter(id, { seq: 0, writer: 0 }, detail)) {

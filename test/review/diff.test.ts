@@ -163,12 +163,7 @@ describe.concurrent("warden policy diff", () => {
       1,
       '"undecided"',
     ],
-    [
-      "a broken policy",
-      [before, folder(policyFiles({ data: "p;a" }))],
-      2,
-      "data.csv:1: values are separated by semicolons",
-    ],
+    ["a broken policy", [before, folder(policyFiles({ data: "p|a" }))], 2, "data.csv:1: values are separated by bars"],
   ])("%s", async ([, args, code, text], { expect }) => {
     const result = await warden(["policy", "diff", ...args]);
     expect([result.code, result.stdout + result.stderr]).toEqual([code, expect.stringContaining(text)]);

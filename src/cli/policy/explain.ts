@@ -1,16 +1,31 @@
 import { type Command, Option } from "commander";
+import type { Attributes } from "../../core/attributes.js";
 import type { AuditRecord } from "../../core/audit-record.js";
 import { outcomeOf } from "../../core/decision.js";
 import type { ReviewSubject } from "../../review/request.js";
 import { example, exitCode, report, UsageError } from "../output.js";
-import { callerFrom } from "./caller.js";
+import { callerFrom, circumstancesFrom } from "./caller.js";
 import { folderCommand, type RequestFlags, recordsOption, type SourceFlags, withRequestOptions } from "./options.js";
 
 interface Flags extends SourceFlags, RequestFlags {
   readonly decision?: string;
 }
 
-const requestFlags = ["tenant", "workload", "user", "group", "proof", "skill", "resource", "action", "classification"];
+const requestFlags = [
+  "tenant",
+  "workload",
+  "user",
+  "group",
+  "proof",
+  "skill",
+  "resource",
+  "action",
+  "classification",
+  "attribute",
+  "claim",
+  "holds",
+  "at",
+];
 
 export function addExplain(policy: Command): void {
   withRequestOptions(folderCommand(policy, "explain", "say why a request, or a recorded decision, gets its answer"))
@@ -32,9 +47,13 @@ export function addExplain(policy: Command): void {
       const rules = await sources.policy();
       const record =
         flags.decision === undefined ? undefined : await find(sources.records(flags.decision), flags.decision);
+      const { attributes, ...circumstances } = circumstancesFrom(flags, rules.classifications);
       const asked = record
         ? requestsOfRecord(record)
-        : askedBy(flags).map((each) => ({ request: { ...callerFrom(flags), ...each }, recorded: undefined }));
+        : askedBy(flags, attributes).map((each) => ({
+            request: { ...callerFrom(flags), ...circumstances, ...each },
+            recorded: undefined,
+          }));
       const gates = asked.map(({ request, recorded }) => ({ ...explain(rules, request), recorded }));
       const outcome = record?.outcome ?? outcomeOf(gates.map(({ decision }) => decision));
 
@@ -52,10 +71,13 @@ async function find(records: AsyncIterable<AuditRecord>, id: string): Promise<Au
   throw new UsageError(`No audit record has the decision id ${id}.`);
 }
 
-function askedBy({ skill, resource, action, classification }: Flags): ReviewSubject[] {
+function askedBy(
+  { skill, resource, action, classification }: Flags,
+  attributes: Attributes | undefined,
+): ReviewSubject[] {
   const asked: ReviewSubject[] = skill === undefined ? [] : [{ skill }];
   if (resource !== undefined && action !== undefined && classification !== undefined) {
-    asked.push({ target: { resource, action, classification } });
+    asked.push({ target: { resource, action, classification, attributes } });
   } else if ((resource ?? action ?? classification) !== undefined) {
     throw new UsageError("A target needs all of --resource, --action and --classification.");
   }

@@ -19,6 +19,10 @@ export interface RequestFlags {
   readonly resource?: string;
   readonly action?: string;
   readonly classification?: string;
+  readonly attribute?: readonly string[];
+  readonly claim?: readonly string[];
+  readonly holds?: readonly string[];
+  readonly at?: string;
 }
 
 /** Adds a subcommand that works on one policy folder. */
@@ -59,9 +63,17 @@ export function withRequestOptions(command: Command): Command {
     .option("--workload <name>", "the caller's workload, as spiffe://acme.test/sales")
     .option("--user <name>", "the caller's user, as corp/sam")
     .option("--group <name>", "a group in the token, as corp/sales; may be repeated", collectRepeated)
-    .option("--proof <proof>", "a scope:, acr: or approval: that is held; may be repeated", collectRepeated)
+    .option(
+      "--proof <proof>",
+      "a scope:, acr:, approval: or confirmation that is held; may be repeated",
+      collectRepeated,
+    )
     .option("--skill <id>", "the skill")
     .option("--resource <id>", "the resource")
     .option("--action <name>", "the action on the resource")
-    .option("--classification <name>", "the resource's classification");
+    .option("--classification <name>", "the resource's classification")
+    .option("--attribute <name=value>", "an attribute of the target, as amount=1200; may be repeated", collectRepeated)
+    .option("--claim <name=value>", "a claim of the token; may be repeated", collectRepeated)
+    .option("--holds <data>", "a resource or a classification that the task holds; may be repeated", collectRepeated)
+    .option("--at <time>", "the date, or the time with its zone, that conditions see");
 }

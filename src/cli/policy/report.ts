@@ -23,8 +23,11 @@ export function addReport(policy: Command): void {
       const sources = await sourcesOf(dir, flags);
       const rules = await sources.policy();
       const agent = await sources.agent();
+      const settings = await (await import("./revision.js")).settingsOnDisk(sources.folder, flags.config);
       const { maxSteps } = flags;
-      const reviewing = withProgress("Reviewing", (onProgress) => reviewOf(rules, agent, { maxSteps, onProgress }));
+      const reviewing = withProgress("Reviewing", (onProgress) =>
+        reviewOf(rules, agent, { maxSteps, onProgress }, settings),
+      );
       const review = await unlessUndecided(flags, reviewing);
       if (!review) return;
       if (!flags.out) return report(flags, review, reportPage);

@@ -41,8 +41,8 @@ async function summaryOf(file: string | undefined): Promise<AgentSummary | undef
   const { loadAgent } = await import("../../server/load-agent.js");
   const { name, description, version, provider, skills } = await loadAgent(file);
   const summaries = skills.map(
-    ({ id, name, description, hidden, input, inputSchema, artifactSchemas, deadlineSeconds }) => ({
-      ...{ id, name, description, hidden, inputSchema, artifactSchemas, deadlineSeconds },
+    ({ id, name, description, hidden, input, inputSchema, artifactSchemas, deadlineSeconds, attributes }) => ({
+      ...{ id, name, description, hidden, inputSchema, artifactSchemas, deadlineSeconds, attributes },
       input: input ? ("data" as const) : ("text" as const),
     }),
   );

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { valueError } from "../../policy/values.js";
 import type { Focus } from "../../review/who-can.js";
 import { example, report, UsageError } from "../output.js";
-import { callerFrom } from "./caller.js";
+import { callerFrom, circumstancesFrom } from "./caller.js";
 import { folderCommand, maxStepsOption, type RequestFlags, type SourceFlags, withRequestOptions } from "./options.js";
 import { withProgress } from "./progress.js";
 import { unlessUndecided } from "./undecided.js";
@@ -51,6 +51,14 @@ function focusOf(flags: Flags, classifications: readonly string[]): Focus {
   if (aboutData && skill !== undefined)
     throw new UsageError("Ask about a skill or about data: the two gates are separate.");
   const gate = aboutData ? "data" : skill === undefined ? undefined : "skill";
-  const aboutCaller = (flags.workload ?? flags.user ?? flags.group ?? flags.proof) !== undefined;
-  return { gate, object: skill ?? resource, action, classification, tenant, ...(aboutCaller && callerFrom(flags)) };
+  const aboutCaller = (flags.workload ?? flags.user ?? flags.group ?? flags.claim ?? flags.proof) !== undefined;
+  return {
+    gate,
+    object: skill ?? resource,
+    action,
+    classification,
+    tenant,
+    ...circumstancesFrom(flags, classifications),
+    ...(aboutCaller && callerFrom(flags)),
+  };
 }

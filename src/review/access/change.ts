@@ -1,5 +1,5 @@
 /** The types that describe a change in access, and the functions that classify one. */
-import type { Decision } from "../../core/decision.js";
+import { approvalOf, confirmation, type Decision, isApproval, suffices } from "../../core/decision.js";
 import type { GateName } from "../../policy/rule.js";
 import type { ReviewRequest } from "../request.js";
 
@@ -16,6 +16,12 @@ export type AccessRange = Pick<Decision, "outcome" | "needs">;
 const changeKinds = ["gained", "eased", "swapped", "tightened", "lost"] as const;
 export type ChangeKind = (typeof changeKinds)[number];
 
+/**
+ * A set of circumstances, as alternatives that are each a list of tests. For example, `[["amount > 10", "amount <= 20"],
+ * ["amount is not a number"]]`.
+ */
+export type ConditionRange = readonly (readonly string[])[];
+
 /** A set of requests, and the callers who make them. */
 export interface Region {
   readonly gate: GateName;
@@ -31,6 +37,8 @@ export interface Region {
   /** `actions` and `classifications` are set only at the data gate. */
   readonly actions?: ChangeScope;
   readonly classifications?: readonly string[];
+  /** The requests lie in every one of these ranges. It is absent if conditions play no part. */
+  readonly when?: readonly ConditionRange[];
 }
 
 export interface AccessChange extends Region {
@@ -45,8 +53,8 @@ export interface AccessChange extends Region {
 export function kindOf(before: AccessRange, after: AccessRange): ChangeKind | undefined {
   if (before.outcome === "deny") return after.outcome === "deny" ? undefined : "gained";
   if (after.outcome === "deny") return "lost";
-  const dropped = before.needs.some((proof) => !after.needs.includes(proof));
-  const added = after.needs.some((proof) => !before.needs.includes(proof));
+  const dropped = before.needs.some((proof) => !after.needs.some((other) => suffices(other, proof)));
+  const added = after.needs.some((proof) => !before.needs.some((other) => suffices(other, proof)));
   if (dropped) return added ? "swapped" : "eased";
   return added ? "tightened" : undefined;
 }
@@ -59,4 +67,10 @@ export function byKind(one: { readonly kind: ChangeKind }, other: { readonly kin
 /** Whether a change of this kind allows a request that was refused before, for at least one set of proofs. */
 export function widens(kind: ChangeKind): boolean {
   return kind === "gained" || kind === "eased" || kind === "swapped";
+}
+
+/** Returns the approvals that a change asks of roles that were not asked before. */
+export function newApprovalsIn({ before, after }: Pick<AccessChange, "before" | "after">): string[] {
+  const asked = [confirmation, ...before.needs.filter(isApproval).map((proof) => approvalOf(proof).role)];
+  return after.needs.filter((proof) => isApproval(proof) && !asked.includes(approvalOf(proof).role));
 }

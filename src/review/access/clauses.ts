@@ -1,8 +1,10 @@
 /** Turns the rules of two policies into clauses, and marks those that have changed. */
+
 import { getOrAdd, groupBy } from "../../core/get-or-add.js";
 import { PatternMap } from "../../policy/pattern-map.js";
 import type { Policy } from "../../policy/policy.js";
-import { type GateName, type RoleLink, type Rule, reachesLevel, rowText } from "../../policy/rule.js";
+import { type GateName, type RoleLink, type Rule, reachesLevel, rowText, whenText } from "../../policy/rule.js";
+import type { Atom } from "./conditions/dimension.js";
 
 /** 0 is the old policy, and 1 the new. */
 export type Side = 0 | 1;
@@ -22,6 +24,11 @@ export interface Clause {
   readonly changed: boolean;
   /** An id that is equal for clauses that differ only in tenant and object. */
   readonly shape: number;
+  /** Like `shape`, but the conditions may differ too. */
+  readonly plainShape: number;
+  readonly atoms: readonly Atom[];
+  /** A text that is equal for conditions that mean the same under either policy. It is empty if there are none. */
+  readonly conditions: string;
 }
 
 /** Returns a function that maps each distinct string to a small integer. */
@@ -36,12 +43,16 @@ export function classificationsOf({ source }: PolicyPair[Side], gate: GateName):
 
 /** Returns the clauses of both policies at this gate whose object overlaps the object of a changed clause. */
 export function clausesOf(pair: PolicyPair, gate: GateName): Clause[] {
-  const read = (side: Side): Map<string, Pick<Clause, "rule" | "reaches">> => {
+  const read = (side: Side): Map<string, Pick<Clause, "rule" | "reaches" | "conditions"> & { plain: string }> => {
     const chain = classificationsOf(pair[side], gate);
+    const reached = new Map<string, string[]>();
     return new Map(
       pair[side].source.rules[gate].map((rule) => {
-        const reaches = chain.filter((_, level) => reachesLevel(rule, level)).sort();
-        return [[rule.tenant, rule.object, shapeOf(rule, reaches)].join("\n"), { rule, reaches }];
+        const reaches = getOrAdd(reached, `${rule.sense ?? rule.effect} ${rule.level}`, () =>
+          chain.filter((_, level) => reachesLevel(rule, level)).sort(),
+        );
+        const [plain, conditions] = [plainShapeOf(rule, reaches), conditionsOf(rule, chain)];
+        return [`${rule.tenant}\n${rule.object}\n${plain}\n${conditions}`, { rule, reaches, plain, conditions }];
       }),
     );
   };
@@ -49,18 +60,27 @@ export function clausesOf(pair: PolicyPair, gate: GateName): Clause[] {
   const changedRoles = rolesWithChangedMembers(pair);
   const idOf = createIdAllocator();
   const clauses = sides.flatMap((side) =>
-    [...meanings[side]].map(([meaning, { rule, reaches }]): Clause => {
-      const kept = meanings[0].has(meaning) && meanings[1].has(meaning);
+    [...meanings[side]].map(([meaning, { rule, reaches, plain, conditions }]): Clause => {
+      const kept = meanings[side === 0 ? 1 : 0].has(meaning);
       const changed =
         !kept || changedRoles.has(rule.workload) || changedRoles.has(rule.user) || changedRoles.has(rule.unless);
-      return { rule, side, reaches, changed, shape: idOf(`${side}\n${shapeOf(rule, reaches)}`) };
+      const plainShape = idOf(`${side}\n${plain}`);
+      const shape = rule.when ? idOf(`${plainShape} when ${conditions}`) : plainShape;
+      const chain = pair[side].source.classifications;
+      const atoms = rule.when?.map((condition) => ({ condition, sense: rule.sense ?? rule.effect, chain })) ?? [];
+      return { rule, side, reaches, changed, shape, plainShape, atoms, conditions };
     }),
   );
   return withOverlappingObject(clauses, ({ changed }) => changed);
 }
 
-function shapeOf({ workload, user, action, effect, unless }: Rule, reaches: readonly string[]): string {
+function plainShapeOf({ workload, user, action, effect, unless }: Rule, reaches: readonly string[]): string {
   return [workload, user, action, effect, unless, ...reaches].join("\n");
+}
+
+/** What `holds confidential` means depends on the order of the classifications, so that order is included. */
+function conditionsOf(rule: Rule, chain: readonly string[]): string {
+  return rule.when?.some(({ kind }) => kind === "level") ? [whenText(rule), ...chain].join("\t") : whenText(rule);
 }
 
 /** The roles whose members may differ in some tenant. */

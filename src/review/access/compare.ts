@@ -19,11 +19,12 @@
  *   1. clauses.ts          Lists the rules of both policies, marks the changed ones, and drops the unrelated ones.
  *   2. compare.ts          Partitions the tenants. Steps 3 to 6 run for each tenant partition.
  *   3. tenant-changes.ts   Partitions by object, then action, classification and workload (with partitions.ts).
+ *      conditions/         Before the workload, splits by attributes, holdings and time, and merges them into ranges.
  *   4. user-changes.ts     Finds the users and groups whose answer differs in one partition (with user-masks.ts).
  *      combinations.ts     Adds the changes that affect only a user who is in several groups at once.
  *   5. tenant-changes.ts   Merges the partitions that have the same change, from the innermost column outwards.
  *   6. regions.ts          Groups the users and workloads that have the same change, and names them by role.
- *   7. compare.ts          Adds a witness to each change, and merges the tenants that have the same change.
+ *   7. compare.ts          Merges the tenants that have the same change, and adds a witness to it (witness.ts).
  *
  * Before step 1, the caller applies deny-spellings.ts. The types of the result are in change.ts. The problem is NP-hard
  * in general, so budget.ts caps the work.
@@ -52,8 +53,7 @@
  *   baseline     The changes in a tenant that has no rules or role links of its own.
  *   witness      One concrete request that shows a change.
  */
-import type { Caller } from "../../core/caller.js";
-import { allRules, any, type GateName, issuerOf } from "../../policy/rule.js";
+import { any, type GateName } from "../../policy/rule.js";
 import type { StepBudget } from "./budget.js";
 import type { AccessChange } from "./change.js";
 import { type Clause, clausesOf, type PolicyPair } from "./clauses.js";
@@ -62,11 +62,13 @@ import { withoutIrrelevantAllows } from "./irrelevant-allows.js";
 import { matchingItems, mergePartitions, type PatternPartition, partitionByPattern } from "./partitions.js";
 import { type FoundRegion, regionsOf } from "./regions.js";
 import { TenantCache } from "./tenant-cache.js";
-import type { ColumnScope } from "./tenant-changes.js";
 import { splitByTenantObjects } from "./tenant-objects.js";
+import { Witnesses } from "./witness.js";
 
 /** A change in one tenant. */
-interface TenantChange extends Pick<FoundRegion, "region">, Pick<AccessChange, "witness"> {
+interface TenantChange extends FoundRegion {
+  /** The tenant in which it was found. */
+  readonly tenant: string;
   readonly key: string;
 }
 
@@ -77,7 +79,7 @@ export function compareAccess(pair: PolicyPair, gate: GateName, budget: StepBudg
   const linkTenants = pair.flatMap(({ source }) => source.links.map(({ tenant }) => tenant));
   const partitions = partitionByPattern(all, ({ rule }) => rule.tenant, linkTenants);
   const common = new CommonRules(pair, all, budget);
-  const callerOf = witnessCallerFactory(pair);
+  const witnesses = new Witnesses(pair);
 
   const changesIn = (
     tenant: string,
@@ -89,13 +91,7 @@ export function compareAccess(pair: PolicyPair, gate: GateName, budget: StepBudg
     if (!clauses.some(({ changed }) => changed)) return [];
     const progress = (part: number): void => budget.progress((at + part) / partitions.length);
     const regions = regionsOf({ pair, gate, tenant, clauses, addedUsers, budget, progress });
-    return regions.map(({ region, fact: { change, scopes } }) => {
-      const [object, action, classification, workload] = scopes as [ColumnScope, ColumnScope, ColumnScope, ColumnScope];
-      const target = { resource: object.sample, action: action.sample, classification: classification.sample };
-      const caller = callerOf(tenant, workload.sample, change.sample);
-      const witness = gate === "skill" ? { caller, skill: object.sample } : { caller, target };
-      return { key: JSON.stringify(region), region, witness };
-    });
+    return regions.map((found) => ({ ...found, tenant, key: JSON.stringify(found.region) }));
   };
   const everyTenant = partitions[0] as PatternPartition<Clause>;
   const baseline = changesIn(everyTenant.sample(), 0, everyTenant.own);
@@ -126,43 +122,19 @@ export function compareAccess(pair: PolicyPair, gate: GateName, budget: StepBudg
     return found;
   });
   return merged.flatMap(({ scope, facts }) =>
-    facts.map(({ region, witness }) => ({ ...region, tenants: scope, witness })),
+    facts.flatMap((found) => {
+      const witness = witnesses.of(found, found.tenant);
+      return witness ? [{ ...found.region, tenants: scope, witness }] : [];
+    }),
   );
 }
 
 /** Returns every value of a clause except its tenant, for use in the key of the tenant cache. */
-function valuesOf({ rule, side, changed, reaches }: Clause): string[] {
+function valuesOf({ rule, side, changed, reaches, conditions }: Clause): string[] {
   return [
     rule.workload,
     rule.user,
     rule.unless,
-    JSON.stringify([side, changed, rule.object, rule.action, rule.effect, reaches]),
+    JSON.stringify([side, changed, rule.object, rule.action, rule.effect, reaches, conditions]),
   ];
-}
-
-/**
- * Returns a function that builds the caller of a witness from the given names. If the workload or the user is not
- * given, it uses a name that neither policy mentions.
- */
-function witnessCallerFactory(
-  pair: PolicyPair,
-): (tenant: string, workload: string, names: readonly string[]) => Caller {
-  const known = new Set(
-    pair.flatMap(({ source }) => [
-      ...source.links.map(({ member }) => member),
-      ...allRules(source).flatMap(({ workload, user }) => [workload, user]),
-    ]),
-  );
-  const unusedName = (name: string): string => (known.has(name) ? unusedName(`${name}-2`) : name);
-  const issuerAmong = (names: readonly string[]): string | undefined => names.map(issuerOf).find(Boolean);
-  const defaultIssuer = issuerAmong([...known]) ?? "issuer";
-  return (tenant, workload, names) => ({
-    tenant,
-    workload: workload === any ? unusedName("workload:other") : workload,
-    user:
-      names.find((name) => name.startsWith("user:")) ?? unusedName(`user:${issuerAmong(names) ?? defaultIssuer}/other`),
-    groups: names.filter((name) => name.startsWith("group:")),
-    proofs: [],
-    actors: [],
-  });
 }

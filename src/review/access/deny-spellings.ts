@@ -3,10 +3,12 @@
  * policy/spellings.ts). So if two rows spell one resource differently, the deny is copied with the other row's
  * spelling.
  */
+
 import { groupBy } from "../../core/get-or-add.js";
 import { PatternMap } from "../../policy/pattern-map.js";
 import { any, covers, type PolicySource } from "../../policy/rule.js";
 import { foldPattern, foldResource } from "../../policy/spellings.js";
+import type { PolicyPair, Side } from "./clauses.js";
 
 function byFoldedForm(patterns: Iterable<string>): PatternMap<string[]> {
   const map = new PatternMap<string[]>();
@@ -51,4 +53,14 @@ export function withDeniesForAllSpellings(source: PolicySource, spellings: reado
       copyDenies(denied, wider.slice(0, -1) + folded.slice(foldPattern(wider).length - 1));
   }
   return { ...source, rules: { ...source.rules, data } };
+}
+
+/** Returns both policies with their copied denies. */
+export function forComparison(pair: PolicyPair): PolicyPair {
+  const spellings = pair.flatMap(({ source }) => resourcesIn(source));
+  const prepare = ({ roles, source }: PolicyPair[Side]): PolicyPair[Side] => ({
+    roles,
+    source: withDeniesForAllSpellings(source, spellings),
+  });
+  return [prepare(pair[0]), prepare(pair[1])];
 }

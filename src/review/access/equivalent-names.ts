@@ -29,7 +29,7 @@ export function collapseEquivalentNames(
     budget.spend(members.length);
     for (const member of members) getOrAdd(traits, member, () => []).push(id);
   };
-  const restOf = ({ rule, reaches }: Clause): number =>
+  const restOf = ({ rule, reaches, conditions }: Clause): number =>
     idOf(
       [
         rule.object,
@@ -37,6 +37,7 @@ export function collapseEquivalentNames(
         rule.action,
         rule.effect,
         rule.unless,
+        conditions,
         ...reaches,
       ].join("\n"),
     );

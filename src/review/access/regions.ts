@@ -57,7 +57,7 @@ export function regionsOf(work: TenantWork): FoundRegion[] {
     factsPerWorkload(workloads.clauses, context, factsOf, work.progress) ?? factsOf(workloads.clauses, work.progress);
 
   return groupFacts(facts).map(({ fact, userNames, workloadNames }) => {
-    const { kind, before, after, except, alsoIn } = fact.change;
+    const { kind, before, after, except, alsoIn, when } = fact.change;
     const [object, action, classification, workload] = fact.scopes as [
       ColumnScope,
       ColumnScope,
@@ -73,8 +73,14 @@ export function regionsOf(work: TenantWork): FoundRegion[] {
       ...{ kind, before, after, gate, objects: object.scope },
       workloads: scopeOf(workloads, { names: workloadNames, except: workload.scope.except }),
       users: scopeOf(users, { names: userNames, except }),
-      alsoIn: alsoIn.map((names) => users.displayNames(names, members)),
-      members,
+      alsoIn: alsoIn.map((names) => users.displayNames(names, members)).sort(),
+      // Everything is in order, so that tenants whose rows are in different orders have equal regions.
+      members: Object.fromEntries(
+        Object.keys(members)
+          .sort()
+          .map((role) => [role, members[role]?.toSorted() ?? []]),
+      ),
+      ...(when && { when: when.map(({ range }) => range) }),
     };
     const reached = classifications.filter((name) => classification.scope.names.includes(name));
     return { fact, region: gate === "skill" ? region : { ...region, actions: action.scope, classifications: reached } };

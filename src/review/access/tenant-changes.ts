@@ -4,6 +4,7 @@ import type { BatchUsers } from "./batches.js";
 import type { StepBudget } from "./budget.js";
 import type { ChangeScope } from "./change.js";
 import type { Clause } from "./clauses.js";
+import { splitByConditions } from "./conditions/split.js";
 import type { Membership } from "./membership.js";
 import {
   type MergedFacts,
@@ -39,7 +40,7 @@ export interface TenantContext {
 }
 
 /**
- * Finds the facts of one tenant. It partitions by object, action, classification and workload, in that order, and skips
+ * Finds the facts of one tenant. It partitions by object, action, classification, conditions and workload, in that order, and skips
  * every partition that no changed clause matches.
  */
 export class TenantChanges {
@@ -85,7 +86,9 @@ export class TenantChanges {
     return this.#merge(partitions, ({ sample }) => {
       const reaching = clauses.filter(({ reaches }) => reaches.includes(sample()));
       if (!this.#hasChangedClause(reaching)) return [];
-      return getOrAdd(this.#byShapes, shapesOf(reaching), () => this.#byWorkload(reaching));
+      return getOrAdd(this.#byShapes, shapesOf(reaching), () =>
+        splitByConditions(reaching, this.#context, (applying) => this.#byWorkload(applying)),
+      );
     });
   }
 

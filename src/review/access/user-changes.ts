@@ -5,6 +5,7 @@ import type { StepBudget } from "./budget.js";
 import { type AccessChange, type ChangeKind, kindOf } from "./change.js";
 import type { Clause } from "./clauses.js";
 import { combinations } from "./combinations.js";
+import type { ChosenClasses } from "./conditions/split.js";
 import type { Membership } from "./membership.js";
 import { type UserMask, UserMasks } from "./user-masks.js";
 
@@ -17,6 +18,8 @@ export interface UserChange extends Pick<AccessChange, "kind" | "before" | "afte
   readonly groupKey: string;
   /** The names of one example user who is affected by the change. */
   readonly sample: readonly string[];
+  /** The circumstances in which the change holds, if it does not hold in all. */
+  readonly when?: readonly ChosenClasses[];
 }
 
 /** The decisions for one mask under the old and the new policy. `text` is both decisions as a key. */

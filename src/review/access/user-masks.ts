@@ -1,3 +1,4 @@
+import { strongestProofs, suffices } from "../../core/decision.js";
 import { any, isRole, noProof } from "../../policy/rule.js";
 import type { StepBudget } from "./budget.js";
 import type { AccessRange } from "./change.js";
@@ -35,6 +36,14 @@ export class UserMasks {
     this.#proofs = [...new Set(clauses.map(({ rule }) => rule.unless))].filter((proof) => proof !== noProof).sort();
     this.#width = BigInt(2 + 2 * this.#proofs.length);
     const demanded = new Map(this.#proofs.map((proof, at) => [proof, 4n << BigInt(2 * at)]));
+    // A quorum also demands the smaller quorums of its role, so that a weaker demand is always a subset of the bits.
+    for (const quorum of this.#proofs.filter((proof) => proof.includes(any))) {
+      const included = this.#proofs.map((proof, at) => (suffices(quorum, proof) ? 4n << BigInt(2 * at) : 0n));
+      demanded.set(
+        quorum,
+        included.reduce((all, bit) => all | bit),
+      );
+    }
     const addBits = (side: Side, name: string, bits: bigint): void => {
       const members = users.members(side, name);
       budget.spend(members.length);
@@ -59,7 +68,7 @@ export class UserMasks {
     if (this.missingBit(mask, side) !== 0n) return noAccess;
     const bits = this.#bitsOfSide(side, mask);
     const needs = this.#proofs.filter((proof, at) => !isRole(proof) && (bits >> BigInt(2 + 2 * at)) & 1n);
-    return { outcome: needs.length > 0 ? "needs" : "allow", needs };
+    return { outcome: needs.length > 0 ? "needs" : "allow", needs: strongestProofs(needs) };
   }
 
   /**

@@ -1,10 +1,13 @@
 /** `warden policy check`: reports invalid rows, and valid rules that probably do not do what their author meant. */
+
 import { byPlace, parseAndValidate } from "../../policy/examine.js";
 import type { PolicyExpectations } from "../../policy/expectations.js";
 import type { PolicyFiles } from "../../policy/files.js";
 import { Policy } from "../../policy/policy.js";
 import { AllowIndex } from "./allow-index.js";
+import { attributeFindings, unmeetableConditions } from "./condition-findings.js";
 import type { Finding } from "./finding.js";
+import { nearMisses } from "./near-misses.js";
 import { duplicates, selfLiftedDenies, shadowedRules } from "./redundant-rows.js";
 import { roleCycles, tenantsWithoutApprover, unheldRoles, unusedRoles } from "./role-findings.js";
 import { ineffectiveDenies, type SkillIds, skillFindings, suspiciousRules } from "./suspicious-rules.js";
@@ -32,12 +35,14 @@ export function findingsOf(policy: Policy, { agent, onProgress }: CheckOptions =
     shadowedRules,
     selfLiftedDenies,
     ineffectiveDenies,
+    unmeetableConditions,
+    nearMisses,
     suspiciousRules,
     unheldRoles,
     tenantsWithoutApprover,
     unusedRoles,
     roleCycles,
-    () => (agent ? skillFindings(policy, agent) : []),
+    () => (agent ? [...skillFindings(policy, agent), ...attributeFindings(policy, agent)] : []),
   ];
   const findings = checks.flatMap((check, at) => {
     onProgress?.(at / checks.length);

@@ -6,6 +6,7 @@ export const findingKinds = [
   "shadowed",
   "never-applies",
   "literal-pattern",
+  "near-miss",
   "unheld-role",
   "unused-role",
   "role-cycle",
@@ -13,6 +14,8 @@ export const findingKinds = [
   "open-to-everyone",
   "unknown-skill",
   "unreachable-skill",
+  "unknown-attribute",
+  "attribute-type",
 ] as const;
 
 export type FindingKind = (typeof findingKinds)[number];

@@ -1,3 +1,4 @@
+import { suffices } from "../../core/decision.js";
 import type { Policy } from "../../policy/policy.js";
 import {
   allRules,
@@ -55,8 +56,9 @@ function shadowingRules(policy: Policy, rule: Rule, removed: ReadonlySet<Rule>):
   const shadows = (other: Rule): boolean =>
     other !== rule &&
     !removed.has(other) &&
+    (other.when ?? []).every(({ text }) => rule.when?.some((own) => own.text === text)) &&
     ((other.effect === "deny" && other.unless === noProof) ||
-      (other.effect === rule.effect && other.unless === rule.unless));
+      (other.effect === rule.effect && suffices(other.unless, rule.unless)));
   const levels = rule.gate === "skill" ? [0] : [...policy.classifications.keys()];
   const found = new Set<Rule>();
   for (const level of levels.toReversed().filter((each) => reachesLevel(rule, each))) {

@@ -1,10 +1,10 @@
-import { isApproval } from "../../core/decision.js";
+import { approvalOf } from "../../core/decision.js";
 import { groupBy } from "../../core/get-or-add.js";
 import type { Policy } from "../../policy/policy.js";
 import { pathTo } from "../../policy/roles.js";
 import { allRules, any, isRole, placeOf, type RoleLink } from "../../policy/rule.js";
 import { isWorkload } from "../access/membership.js";
-import { roleOfApproval } from "../approvers.js";
+import { isRoleApproval, roleOfApproval } from "../approvers.js";
 import type { AllowIndex } from "./allow-index.js";
 import { CallerOverlap } from "./caller-overlap.js";
 import { type Finding, finding } from "./finding.js";
@@ -27,9 +27,20 @@ export function unheldRoles({ source, roles }: Policy): Finding[] {
     if (isRole(unless) && !held(unless, tenant, "user")) {
       found.push(finding("unheld-role", rule, `${nobody(unless, "user")}: nobody is excepted`));
     }
-    if (isApproval(unless) && !held(roleOfApproval(unless), tenant, "user")) {
+    if (isRoleApproval(unless) && !held(roleOfApproval(unless), tenant, "user")) {
       found.push(finding("no-approver", rule, `nobody can give ${unless}: ${nobody(roleOfApproval(unless), "user")}`));
     }
+    const approvers = isRoleApproval(unless)
+      ? [...callers.membersOf(roleOfApproval(unless), tenant, "user").names]
+      : [];
+    if (
+      approvers.length > 0 &&
+      approvers.length < approvalOf(unless).quorum &&
+      approvers.every((name) => name.startsWith("user:"))
+    )
+      found.push(
+        finding("no-approver", rule, `nobody can give ${unless}: only ${approvers.join(" and ")} can approve`),
+      );
     return found;
   });
 }
@@ -37,7 +48,7 @@ export function unheldRoles({ source, roles }: Policy): Finding[] {
 /** Finds the approvals that are required in every tenant, where a tenant with a matching allow has no approver. */
 export function tenantsWithoutApprover({ source, roles }: Policy, allows: AllowIndex): Finding[] {
   const tenants = [...new Set(allRules(source).map(({ tenant }) => tenant))].filter((tenant) => tenant !== any);
-  const asking = allRules(source).filter(({ tenant, unless }) => tenant === any && isApproval(unless));
+  const asking = allRules(source).filter(({ tenant, unless }) => tenant === any && isRoleApproval(unless));
   return [...groupBy(asking, ({ unless }) => unless)].flatMap(([proof, denies]) => {
     const lacking = tenants.filter((tenant) => roles.members(tenant, roleOfApproval(proof)).every(isWorkload));
     const links = roles.linksInto([{ name: roleOfApproval(proof), tenant: any }]);
@@ -56,7 +67,7 @@ export function tenantsWithoutApprover({ source, roles }: Policy, allows: AllowI
 export function unusedRoles({ source, roles }: Policy): Finding[] {
   const used = roles.linksInto(
     allRules(source).flatMap(({ tenant, workload, user, unless }) =>
-      [workload, user, isApproval(unless) ? roleOfApproval(unless) : unless]
+      [workload, user, isRoleApproval(unless) ? roleOfApproval(unless) : unless]
         .filter(isRole)
         .map((name) => ({ name, tenant })),
     ),

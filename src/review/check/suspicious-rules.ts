@@ -2,6 +2,7 @@ import { isApproval } from "../../core/decision.js";
 import type { Policy } from "../../policy/policy.js";
 import { allRules, any, covers, type Rule, ruleFiles } from "../../policy/rule.js";
 import { overlapOf } from "../access/partitions.js";
+import type { SkillSummary } from "../agent-summary.js";
 import { whoCan } from "../who-can.js";
 import type { AllowIndex } from "./allow-index.js";
 import { type Finding, finding } from "./finding.js";
@@ -18,9 +19,9 @@ export function ineffectiveDenies({ source }: Policy, allows: AllowIndex): Findi
   // An approver needs no allow, so a deny that can stop an approver has an effect even if it overlaps no allow.
   const stopsApprovers = ({ gate, action, object }: Rule): boolean =>
     gate === "data" &&
-    ["approve", "read"].includes(action) &&
+    ["approve", "confirm", "read"].includes(action) &&
     needApproval.some(
-      (other) => overlapOf(other.object, object) !== undefined && (action === "approve" || other.action !== action),
+      (other) => overlapOf(other.object, object) !== undefined && (action !== "read" || other.action !== action),
     );
   return allRules(source)
     .filter((rule) => rule.effect === "deny" && !allows.overlaps(rule) && !isBan(rule) && !stopsApprovers(rule))
@@ -41,21 +42,27 @@ export function suspiciousRules({ source, classifications }: Policy): Finding[] 
       );
     }
     if (gate === "data" && object.startsWith(tasksPrefix)) {
-      if (![any, "read", "cancel"].includes(action)) {
-        found.push(finding("never-applies", rule, `the actions on tasks are read and cancel, not ${action}`));
+      if (![any, "read", "cancel", "confirm"].includes(action)) {
+        found.push(finding("never-applies", rule, `the actions on tasks are read, cancel and confirm, not ${action}`));
       } else if (effect === "deny" && rule.level > 0) {
         found.push(finding("never-applies", rule, `tasks are asked about at ${classifications[0]}, below this deny`));
       }
     }
-    if (gate === "data" && object.startsWith("agents/") && ![any, "call", "read", "approve"].includes(action)) {
-      found.push(finding("never-applies", rule, `the actions on agents are call, read and approve, not ${action}`));
+    if (
+      gate === "data" &&
+      object.startsWith("agents/") &&
+      ![any, "call", "read", "approve", "confirm"].includes(action)
+    ) {
+      found.push(
+        finding("never-applies", rule, `the actions on agents are call, read, approve and confirm, not ${action}`),
+      );
     }
     return found;
   });
 }
 
 export interface SkillIds {
-  readonly skills: readonly { readonly id: string }[];
+  readonly skills: readonly Pick<SkillSummary, "id" | "attributes">[];
 }
 
 export function skillFindings(policy: Policy, { skills }: SkillIds): Finding[] {

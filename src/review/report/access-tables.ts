@@ -19,7 +19,7 @@ export function skillAccess(reach: AccessListing, withSkills: boolean): string {
   const rows = reach.grants.map((grant) => [
     ...(withSkills ? [cell(say.scope(grant.objects, "any skill"))] : []),
     ...callerCells(grant, say),
-    cell(say.access(grant), grant.outcome),
+    cell(say.access(grant) + (grant.when ? `, when ${say.when(grant)}` : ""), grant.outcome),
   ]);
   return table([...(withSkills ? ["Skills"] : []), ...callerHeadings, "Answer"], rows) + conditions(reach, say);
 }
@@ -30,7 +30,7 @@ export function dataMatrix(reach: AccessListing, classifications: readonly strin
   const say = new Phrases(code);
   const startOf = (grant: AccessGrant): string =>
     [
-      cell(say.scope(grant.objects, "any resource")),
+      cell(say.scope(grant.objects, "any resource") + (grant.when ? `<br>when ${say.when(grant)}` : "")),
       cell(grant.actions ? say.scope(grant.actions, "any action") : ""),
       ...callerCells(grant, say),
     ].join("");

@@ -23,6 +23,7 @@ export function reportPage(review: Review): string {
       .join("\n"),
     Data: `<p class="dim">A call must pass both its skill's table and this one. What no row gives is denied.</p>
 ${dataMatrix(review.data, review.classifications)}`,
+    Trust: trustSection(review),
     Rules: `<details><summary>${count(rows.length, "row")}</summary>${table(["Place", "Row"], ruleRows)}</details>`,
     "Sign-off": `<p>For the policy with the hash ${code(review.policyHash)}.</p>
 ${facts({ Reviewer: "", Date: "", Signature: "" }, "sign")}`,
@@ -52,6 +53,16 @@ ${Object.entries(sections)
 `;
 }
 
+function trustSection({ settings }: Review): string {
+  if (!settings) return "<p>Unknown: the report was made without the configuration.</p>";
+  const rows = Object.entries(settings).map(([setting, values]) => [
+    cell(code(setting)),
+    cell(values.map(code).join(", ")),
+  ]);
+  return `<p class="dim">Whose tokens and certificates the server accepts, and which agents it may send data to.</p>
+${table(["Setting", "Value"], rows)}`;
+}
+
 function ownerOf({ agent }: Review): string {
   if (!agent) return "Unknown: the report was made without the agent";
   const { provider } = agent;
@@ -61,7 +72,7 @@ function ownerOf({ agent }: Review): string {
 }
 
 function skillSection(skill: SkillSummary, reach: AccessListing): string {
-  const { id, name, description, hidden, inputSchema, artifactSchemas, deadlineSeconds } = skill;
+  const { id, name, description, hidden, inputSchema, artifactSchemas, deadlineSeconds, attributes } = skill;
   const artifacts = Object.entries(artifactSchemas).map(
     ([artifact, schema]) => `${code(artifact)}: ${typeOf(schema)}${schemaDetails(schema)}`,
   );
@@ -70,6 +81,9 @@ function skillSection(skill: SkillSummary, reach: AccessListing): string {
 <p>${prose(description)}</p>
 ${facts({
   Input: skill.input === "data" ? fieldsOf(inputSchema) + schemaDetails(inputSchema) : "The text of the message",
+  ...(attributes && {
+    Attributes: bulletList(Object.entries(attributes).map(([each, type]) => `${code(each)}: ${type}`)),
+  }),
   "Promised artifacts": artifacts.length > 0 ? bulletList(artifacts) : "None",
   Deadline: deadlineSeconds ? count(deadlineSeconds, "second") : `The server's ${code("limits.runSeconds")}`,
   "On the public card": hidden ? "No" : "Yes",

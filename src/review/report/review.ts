@@ -5,6 +5,7 @@ import type { AgentSummary, SkillSummary } from "../agent-summary.js";
 import { findingsOf } from "../check/check.js";
 import type { Finding } from "../check/finding.js";
 import { type CitedRule, cite } from "../cited-rule.js";
+import type { TrustSettings } from "../trust.js";
 import { type AccessListing, whoCan } from "../who-can.js";
 
 /** The content of the report that a reviewer signs off. */
@@ -15,11 +16,18 @@ export interface Review {
   readonly skills: readonly { readonly skill?: SkillSummary; readonly reach: AccessListing }[];
   readonly classifications: readonly string[];
   readonly data: AccessListing;
+  /** Whom the server trusts. It is absent if the report was made without the configuration. */
+  readonly settings?: TrustSettings;
   readonly findings: readonly Finding[];
   readonly rows: readonly CitedRule[];
 }
 
-export function reviewOf(policy: Policy, agent?: AgentSummary, options?: AnalysisOptions): Review {
+export function reviewOf(
+  policy: Policy,
+  agent?: AgentSummary,
+  options?: AnalysisOptions,
+  settings?: TrustSettings,
+): Review {
   const accessTo = (object?: string): AccessListing => whoCan(policy, { gate: "skill", object }, options);
   return {
     policyHash: policy.hash,
@@ -32,6 +40,7 @@ export function reviewOf(policy: Policy, agent?: AgentSummary, options?: Analysi
     skills: agent ? agent.skills.map((skill) => ({ skill, reach: accessTo(skill.id) })) : [{ reach: accessTo() }],
     classifications: policy.classifications,
     data: whoCan(policy, { gate: "data" }, options),
+    settings,
     findings: findingsOf(policy, { agent }),
     rows: [...allRules(policy.source), ...policy.source.links].map(cite),
   };

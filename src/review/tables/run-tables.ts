@@ -4,8 +4,9 @@ import type { Decision } from "../../core/decision.js";
 import { FileError, type Problem, unusableFile } from "../../core/file-error.js";
 import type { Policy } from "../../policy/policy.js";
 import { allRules, placeOf } from "../../policy/rule.js";
+import { decideApprover } from "../approver-access.js";
 import { type CitedRule, cite, withoutDuplicateRows } from "../cited-rule.js";
-import { decideRequest, matchingRules, sameAnswer } from "../request.js";
+import { appliesTo, decideRequest, matchingRules, policyFor, sameAnswer } from "../request.js";
 import { type Case, readTable } from "./table-file.js";
 
 export interface CaseResult extends Omit<Case, "request"> {
@@ -31,11 +32,15 @@ export interface TableResults {
 export function runTables(policy: Policy, folder: string): TableResults {
   const covered = new Set<string>();
   const cases = readTables(join(folder, "tests"), policy).map(({ request, ...test }): CaseResult => {
-    const actual = decideRequest(policy, request);
+    const actual = test.asApprover
+      ? decideApprover(policyFor(policy, request), request)
+      : decideRequest(policy, request);
     for (const place of actual.rules) covered.add(place);
     // A `needs` decision cites only denies, but the allows count as covered too: without one, it would be a denial.
     const allows =
-      actual.outcome === "needs" ? matchingRules(policy, request).filter(({ effect }) => effect === "allow") : [];
+      actual.outcome === "needs" && !test.asApprover
+        ? matchingRules(policy, request).filter((rule) => rule.effect === "allow" && appliesTo(rule, policy, request))
+        : [];
     for (const allow of allows) covered.add(placeOf(allow));
     const { expected } = test;
     const passed =

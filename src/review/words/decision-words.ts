@@ -5,7 +5,7 @@ import type { GateExplanation } from "../explain.js";
 import type { Replay } from "../replay.js";
 import { count, Phrases } from "./phrases.js";
 
-const parts = { allows: "allows", denies: "denies", lifted: "is lifted" } as const;
+const parts = { allows: "allows", denies: "denies", lifted: "is lifted", unmet: "does not apply" } as const;
 
 export function gateAsText(
   { gate, asked, decision, rules, nearestMisses }: GateExplanation,
@@ -15,8 +15,12 @@ export function gateAsText(
   return [
     `Gate ${gate === "skill" ? 2 : 3}, ${say.asked(asked)}: ${say.decision(decision)}`,
     ...(recorded ? [`  at the time: ${say.decision(recorded)}`] : []),
-    ...rules.flatMap(({ place, part, text, rolePaths }) => [
+    ...rules.flatMap(({ place, part, text, rolePaths, unmet = [], unknown = [] }) => [
       `  ${place} ${parts[part]}: ${text}`,
+      ...unmet.filter((each) => !unknown.includes(each)).map((each) => `    ${say.code(each)} is false`),
+      ...unknown.map(
+        (each) => `    ${say.code(each)} counts as ${!unmet.includes(each)}: a value is missing or of the wrong type`,
+      ),
       ...rolePaths.map(({ names, places }) => `    ${say.list(names, " → ")} (${say.list(places)})`),
     ]),
     ...nearestMisses.flatMap(({ place, text, misses }) => [
@@ -43,21 +47,26 @@ export function recordAsText(record: AuditRecord, policyHash: string): string {
   ].join("\n");
 }
 
-export function replayAsText({ records, replayed, changes, voidApprovals, unusedRules }: Replay): string {
+export function replayAsText({ records, replayed, uncertain, changes, voidApprovals, unusedRules }: Replay): string {
   const say = new Phrases();
   const changed = changes.reduce((sum, change) => sum + change.count, 0);
   return [
     ...changes.flatMap(({ kind, request, recorded, proposed, count: times, decisionIds }) => [
       `${kind}: ${say.caller(request.caller)}`,
-      `  ${say.asked(request)}${times > 1 ? `, and ${times - 1} more like it` : ""}`,
+      `  ${say.asked({ ...request, time: undefined })}${times > 1 ? `, and ${times - 1} more like it` : ""}`,
       `  ${say.decision(recorded)} → ${say.decision(proposed)}`,
       `  decisions ${say.list(decisionIds.slice(0, 3))}${decisionIds.length > 3 ? ", …" : ""}\n`,
     ]),
     ...voidApprovals.map(
-      ({ decisionId, user = "its giver", role }) =>
-        `approval ${say.code(decisionId)} would be void: ${say.code(user)} would not hold ${say.code(role)}`,
+      ({ decisionId, user = "its giver", role, rules }) =>
+        `approval ${say.code(decisionId)} would be void: ${say.code(user)} ${rules ? `would be denied by ${say.list(rules)}` : `would not hold ${say.code(role)}`}`,
     ),
     ...unusedRules.map(({ place, text }) => `unused: ${place}  ${text}`),
+    ...(uncertain > 0
+      ? [
+          `${count(uncertain, "answer")} cannot be replayed: the policy asks about a claim or held data that was not recorded.`,
+        ]
+      : []),
     `Of ${count(replayed, "answer")} in ${count(records, "record")}, ${changed} would change. ${count(unusedRules.length, "rule")} matched none.`,
   ].join("\n");
 }

@@ -1,9 +1,13 @@
 /** Formats the result of `warden policy diff` as text or Markdown. */
+
 import { groupBy } from "../../core/get-or-add.js";
 import type { ChangeKind } from "../access/change.js";
+import type { ApprovingChange } from "../approver-access.js";
 import type { PolicyDiff, WitnessedChange } from "../diff.js";
+import type { LiveWork, TaskCount } from "../live-work.js";
+import type { TrustChange } from "../trust.js";
 import { codeSpan } from "./markup.js";
-import { Phrases } from "./phrases.js";
+import { count, Phrases } from "./phrases.js";
 
 /** A line, and how deep it is nested. Headings are at 0. */
 type Line = readonly [depth: number, text: string];
@@ -30,7 +34,37 @@ function changeLines({ witness, ...change }: WitnessedChange, say: Phrases): Lin
   ];
 }
 
-function linesOf({ changes, approvers, groupsClaims }: PolicyDiff, say: Phrases): Line[] {
+function settingLine({ setting, before, after, widens }: TrustChange, say: Phrases): Line {
+  const values = (list: readonly string[]): string => say.list(list) || "not set";
+  return [1, `${say.code(setting)}: ${values(before)} → ${values(after)} (${widens ? "may widen" : "narrows"} access)`];
+}
+
+function liveWorkLines({ tasks, parked, requests, results, unknown }: LiveWork, say: Phrases): Line[] {
+  const effects: [TaskCount, noun: string, effect: string][] = [
+    [parked.freed, "parked task", "would no longer wait for proofs"],
+    [parked.changed, "parked task", "would need other proofs"],
+    [parked.rejected, "parked task", "would be rejected"],
+    [requests.opened, "approval request", "would open"],
+    [requests.closed, "open request", "would close"],
+    [results.opened, "stored result", "would open to its owner"],
+    [results.closed, "stored result", "would close to its owner"],
+    [unknown, "task", "cannot be judged from what is stored"],
+  ];
+  const lines = effects
+    .filter(([found]) => found.count > 0)
+    .map(
+      ([found, noun, effect]): Line => [
+        1,
+        `${count(found.count, noun)} ${effect}, such as in task ${say.list(found.taskIds.slice(0, 1))}`,
+      ],
+    );
+  return lines.length > 0 ? lines : [[1, `None of the ${count(tasks, "task")} in the store is affected.`]];
+}
+
+function linesOf(diff: PolicyDiff, say: Phrases): Line[] {
+  const { changes, approvers, groupsClaims, settings = [], liveWork } = diff;
+  const requestsOf = (change: ApprovingChange): string =>
+    `${say.users(change)}, ${say.where(change)}: requests for ${say.subject(change)}`;
   const section = (heading: string, lines: Line[]): Line[] => (lines.length > 0 ? [[0, heading], ...lines] : []);
   const access = [...groupBy(changes, ({ kind }) => kind)].flatMap(([kind, ofKind]) => {
     const byCaller = groupBy(ofKind, (change) => `${say.users(change)}, ${say.where(change)}`);
@@ -52,7 +86,23 @@ function linesOf({ changes, approvers, groupsClaims }: PolicyDiff, say: Phrases)
     ...access,
     ...section("Who can newly approve, and so see the input of requests", approving("gained")),
     ...section("Who can no longer approve", approving("lost")),
+    ...section(
+      "Approvers who would see requests on data that they could not read",
+      diff.shown.map((change) => [1, requestsOf(change)]),
+    ),
+    ...section(
+      "What approvers may decide",
+      diff.approving.map((change) => [
+        1,
+        `${requestsOf(change)}: ${say.access(change.before)} → ${say.access(change.after)}`,
+      ]),
+    ),
     ...section("Tokens with no groups claim", claims),
+    ...section(
+      "Whom the server trusts",
+      settings.map((change) => settingLine(change, say)),
+    ),
+    ...section("Live work", liveWork ? liveWorkLines(liveWork, say) : []),
   ];
 }
 
