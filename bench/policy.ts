@@ -31,10 +31,15 @@ type Shape = (typeof shapes)[string];
 
 const range = (length: number): number[] => Array.from({ length }, (_, n) => n);
 
+/** A tenth of the rules have one of these conditions. Every request of the benchmark meets them. */
+const conditions = ["amount <= 10000", "amount <= 25000 and owner = user", "team = claim:team", "now < 2100-01-01"];
+const whenOf = (n: number): string =>
+  Math.floor(n / 10) % 10 === n % 10 ? `, ${conditions[Math.floor(n / 100) % conditions.length]}` : "";
+
 function filesOf(shape: Shape, rules: number, moreData: string[] = [], moreRoles: string[] = []): PolicyFiles {
   const data = range(rules - 2).map((n) => {
     const { user, folder } = shape(n);
-    return `p, acme, role:services, ${user}, ${folder}/*, read, ${levels[2 + (n % 7 === 0 ? 1 : 0)]}, allow, -`;
+    return `p, acme, role:services, ${user}, ${folder}/*, read, ${levels[2 + (n % 7 === 0 ? 1 : 0)]}, allow, -${whenOf(n)}`;
   });
   data.push("p, *, *, *, docs/*, read, confidential, deny, scope:confidential");
   data.push("p, *, *, role:contractors, docs/*, *, internal, deny, role:cleared");
@@ -63,8 +68,9 @@ function microsecondsPerDecision(policy: Policy, shape: Shape, rules: number, fr
       resource: `${shape(n).folder}/${at}`,
       action: "read",
       classification: at % 2 ? "public" : "confidential",
+      attributes: { amount: 1200, owner: user, team: "sales" },
     };
-    return [{ tenant: "acme", ...names, proofs: [], actors: [] }, target];
+    return [{ tenant: "acme", ...names, proofs: [], actors: [], claims: { team: "Sales" } }, target];
   });
   const rounds = range(15).map(() => {
     const start = process.cpuUsage();
@@ -89,6 +95,7 @@ async function milliseconds(work: () => Promise<unknown>): Promise<number> {
 const changes: Record<string, [data: string[], roles: string[]]> = {
   "one allow": [["p, acme, *, role:team-1, docs/*, *, restricted, allow, -"], []],
   "a deny on everything": [["p, *, *, *, *, *, public, deny, acr:mfa"], []],
+  "a threshold": [["p, *, *, *, docs/*, *, public, deny, acr:mfa, amount > 20000"], []],
   "a role link": [[], ["g, user:corp/kim, role:team-2, acme"]],
 };
 

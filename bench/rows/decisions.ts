@@ -30,9 +30,9 @@ const growth = ([small, large]: Pair): number => large.value / small.value;
 export async function decisions({ quick }: Rig, report: Report): Promise<void> {
   const [few, many] = [100, quick ? 1000 : 100_000];
   const pairs = await measurePairs({ decisions: [few, many], review: [] });
-  const work = `Uncached decision at ${figure(many)} rules`;
+  const work = `Uncached decision at ${figure(many)} rules, a tenth with conditions`;
   const measured = (by: (pair: Pair) => number): number[] => [by(worst(pairs, "decision, nothing cached", by))];
-  report.goal({ work, samples: measured(largeValue), unit: " µs", must: atMost(100, " µs"), aim: atMost(30, " µs") });
+  report.goal({ work, samples: measured(largeValue), unit: " µs", must: atMost(50, " µs"), aim: atMost(30, " µs") });
   report.goal({ work: `${work}, against ${few} rules`, samples: measured(growth), unit: "×", must: atMost(2, "×") });
 }
 
@@ -47,4 +47,7 @@ export async function review({ quick }: Rig, report: Report): Promise<void> {
     const [small, large] = worst(pairs, what, largeValue);
     report.timing(`Policy ${what} (${small.shape})`, timing(small), timing(large));
   }
+  const diffs = pairs.filter(([small]) => small.what.startsWith("diff")).map(largeValue);
+  const work = `Slowest policy diff at ${figure(rules * 10)} rules, a tenth with conditions`;
+  report.goal({ work, samples: [Math.max(...diffs)], unit: " ms", must: atMost(2000, " ms") });
 }

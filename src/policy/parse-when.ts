@@ -129,7 +129,8 @@ function isPlainWord(text: string): boolean {
 
 /** Writes a value as it would stand in a condition. */
 export function constantText(value: AttributeValue): string {
-  if (typeof value === "number")
+  // A condition has no form for an exponent, which `String` uses for very small numbers.
+  if (typeof value === "number" && String(value).includes("e"))
     return value.toLocaleString("en", { useGrouping: false, maximumSignificantDigits: 21 });
   return typeof value === "string" && !isPlainWord(value) ? quoted(value) : String(value);
 }

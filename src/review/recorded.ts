@@ -38,7 +38,7 @@ const outcome = z.enum(["allow", "needs", "deny"]);
 const optionalText = z.string().optional();
 const attributes = z.record(z.string(), z.unknown()).optional();
 const heldItem = z.object({ resource: z.string(), classification: z.string() });
-const target = heldItem.extend({ action: z.string(), attributes });
+const target = z.object({ resource: z.string(), action: z.string(), classification: z.string(), attributes });
 const recordSchema = z.looseObject({
   id: z.string(),
   time: z.string().refine((text) => !Number.isNaN(Date.parse(text)), "must be a time in ISO 8601"),

@@ -6,11 +6,15 @@
  * names that a deny or its exception mentions. So each batch holds some of the users plus those shared names, and it
  * needs only a few of the narrow resources.
  */
+import { getOrAdd, groupBy } from "../../core/get-or-add.js";
 import { any, isRole } from "../../policy/rule.js";
 import type { StepBudget } from "./budget.js";
 import { type Clause, sides, withOverlappingObject } from "./clauses.js";
 import type { Membership } from "./membership.js";
 import { partitionByPattern } from "./partitions.js";
+
+/** What a batch costs before it has any clauses, in the unit of `costOf`. */
+const batchOverhead = 200;
 
 /** The users that one batch covers. */
 export interface BatchUsers {
@@ -45,19 +49,35 @@ export function* batchesOf(
   const denies = clauses.filter(({ rule }) => rule.effect === "deny");
   const shared = namesIn(denies.flatMap(({ rule }) => (isRole(rule.unless) ? [rule.user, rule.unless] : [rule.user])));
   const everyone = [...new Set([...namesIn(clauses.map(({ rule }) => rule.user)), ...shared])];
+  // Index the allows by user, so that making a batch takes time only for its own clauses.
+  const isInEveryBatch = ({ rule }: Clause): boolean => rule.effect === "deny" || rule.user === any;
+  const common = clauses.filter(isInEveryBatch);
+  const allowsOf = new Map<string, Clause[][]>();
+  let repeated = 0;
+  for (const alike of groupBy(
+    clauses.filter((clause) => !isInEveryBatch(clause)),
+    ({ rule, side }) => side + rule.user,
+  ).values()) {
+    const { rule, side } = alike[0] as Clause;
+    const members = users.members(side, rule.user);
+    for (const member of members) getOrAdd(allowsOf, member, () => []).push(alike);
+    if (members.length > 1) repeated += alike.length + members.length;
+  }
   const batchOf = (own: ReadonlySet<string>): ChangeBatch => {
-    const visible = users.restrictTo((name) => own.has(name) || shared.has(name));
-    budget.spend(clauses.length + everyone.length);
+    const allows = [...new Set([...shared, ...own].flatMap((name) => allowsOf.get(name) ?? []))].flat();
+    budget.spend(common.length + allows.length + shared.size + repeated);
     return {
-      clauses: clauses.filter(
-        ({ rule, side }) => rule.effect === "deny" || rule.user === any || visible.members(side, rule.user).length > 0,
-      ),
-      batchUsers: { visible, reports: (name) => own.has(name) },
+      clauses: common.concat(allows),
+      batchUsers: {
+        visible: users.restrictTo((name) => own.has(name) || shared.has(name)),
+        reports: (name) => own.has(name),
+      },
     };
   };
 
   // Each batch repeats the shared work and divides the rest. The total is smallest at about this number of batches.
-  const count = Math.floor(Math.sqrt((16 * cost) / (costOf(batchOf(new Set()).clauses) + clauses.length)));
+  const perBatch = costOf(batchOf(new Set()).clauses) + shared.size + repeated + batchOverhead;
+  const count = Math.max(1, Math.floor(Math.sqrt((16 * cost) / perBatch)));
   const size = Math.ceil(everyone.length / count);
   if (count <= 4 && budget.batchUsersFrom > 0) return yield singleBatch;
   for (let start = 0; start < everyone.length; start += size) {

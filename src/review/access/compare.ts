@@ -33,6 +33,7 @@
  *   tenant-cache.ts        Reuses the result of a tenant that has equivalent rows.
  *   common-rules.ts        Checks only the added users, if a tenant's rows do nothing but allow more users.
  *   tenant-objects.ts      Otherwise, recomputes only the objects that the tenant's rows affect.
+ *   covered-allows.ts      Drops unchanged allows that a wider allow covers.
  *   irrelevant-allows.ts   Drops unchanged allows whose users cannot be affected.
  *   equivalent-names.ts    Keeps one representative of the names that all rules treat the same.
  *   per-workload.ts        Checks workloads one at a time, if there are many.
@@ -53,11 +54,13 @@
  *   baseline     The changes in a tenant that has no rules or role links of its own.
  *   witness      One concrete request that shows a change.
  */
+
 import { any, type GateName } from "../../policy/rule.js";
 import type { StepBudget } from "./budget.js";
 import type { AccessChange } from "./change.js";
 import { type Clause, clausesOf, type PolicyPair } from "./clauses.js";
 import { type AddedUsers, CommonRules } from "./common-rules.js";
+import { withoutCoveredAllows } from "./covered-allows.js";
 import { withoutIrrelevantAllows } from "./irrelevant-allows.js";
 import { matchingItems, mergePartitions, type PatternPartition, partitionByPattern } from "./partitions.js";
 import { type FoundRegion, regionsOf } from "./regions.js";
@@ -74,7 +77,7 @@ interface TenantChange extends FoundRegion {
 
 /** Returns every change in access at `gate`. Throws `Undecided` if `budget` runs out. */
 export function compareAccess(pair: PolicyPair, gate: GateName, budget: StepBudget): AccessChange[] {
-  const all = clausesOf(pair, gate);
+  const all = withoutCoveredAllows(clausesOf(pair, gate));
   if (all.length === 0) return [];
   const linkTenants = pair.flatMap(({ source }) => source.links.map(({ tenant }) => tenant));
   const partitions = partitionByPattern(all, ({ rule }) => rule.tenant, linkTenants);
