@@ -44,11 +44,12 @@ test("groups of different issuers, which no token has together, are not combined
   expect((await diff({ skills: allow }, base)).verdict).toBe("unchanged");
 });
 
-test("a new approver widens access, but asking for a new approval does not", async () => {
+test("a new approver widens access, and so does a new approval that shows them a skill's input", async () => {
   const asking = { ...legal, skills: `${legal.skills}p, acme, *, *, sign, deny, approval:board\n` };
   const base = { ...asking, roles: `${legal.roles}g, user:corp/ann, role:board, acme\n` };
   expect(await diff(base)).toMatchObject({
-    verdict: "narrowed",
+    verdict: "widened",
+    shown: [{ objects: { names: ["tasks/sign"] } }],
     approvers: [{ kind: "gained", names: ["user:corp/ann"] }],
   });
   expect(await diff({ roles: `${base.roles}g, group:corp/hr, role:board, *` }, base)).toMatchObject({

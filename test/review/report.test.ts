@@ -11,7 +11,7 @@ const markup = "<img/src=x/onerror=document.title=1></td><script>document.title=
 const rules = {
   ...legal,
   skills: `${legal.skills}p, acme, *, *, sign, deny, acr:mfa\np, acme, *, role:${markup}, ping, allow, -\n`,
-  data: `${legal.data}p, acme, role:sales-services, role:sales, playbook/*, read, internal, allow, -\n`,
+  data: `${legal.data}p, acme, role:sales-services, role:sales, playbook/*, read, internal, allow, -, a_rather_long_name_for_an_attribute_of_the_playbook > 10000\n`,
   roles: `${legal.roles}g, user:corp/${markup}, role:counsel, acme\n`,
 };
 const agent = `import { defineAgent, defineSkill } from "${pathToFileURL(projectRoot)}dist/index.js";
@@ -84,6 +84,13 @@ test("the report, in a browser, shows who may do what and keeps policy text as t
     .evaluateAll((cells) => cells.map((cell) => getComputedStyle(cell).backgroundColor));
   expect(new Set(colours).size).toBe(3);
 
+  for (const width of [1200, 800]) {
+    await page.setViewportSize({ width, height: 800 });
+    const hidden = await page
+      .locator(".scroll")
+      .evaluateAll((all) => all.map((each) => each.scrollWidth - each.clientWidth));
+    expect(Math.max(...hidden)).toBe(0);
+  }
   await page.setViewportSize({ width: 400, height: 800 });
   expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(400);
 });

@@ -7,11 +7,12 @@ import { type Finding, finding } from "./finding.js";
 
 type Row = Rule | RoleLink;
 
-/** A form that is equal for names that differ only in letter case, accents, separators or a plural. */
+/** A form that is equal for names that differ only in letter case, accents, separators or a group's plural. */
 export function looseForm(name: string): string {
   return foldText(name)
     .normalize("NFD")
-    .replace(/[\p{M}\s_.-]|s$/gu, "");
+    .replace(/[\p{M}\s_.-]/gu, "")
+    .replace(/^(group:.+)s$/, "$1");
 }
 
 /** Returns the names in a row, each with its kind. A denied resource is left out, since it holds for every spelling. */

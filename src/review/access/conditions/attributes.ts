@@ -73,15 +73,15 @@ export function attributeDimension(name: string, atoms: readonly Atom[], budget:
 
   const constants = constantsOf(comparisons);
   const types = new Set<string>(constants.map((value) => typeof value));
-  if (relations.length > 0) types.add("string");
-  // With several claims, some pairs may be comparable while others are not.
-  if (claims.length + Number(hasUser) > 1) types.add("number").add("boolean");
-  const values = [...(hasUser ? [someUser] : []), ...valuesAround(constants, types, claims.length + 1)];
+  // A claim may equal an attribute whose type no constant has.
+  if (relations.length > 0) types.add("string").add("number").add("boolean");
+  const named = valuesAround(constants, types, claims.length + 1);
   const users = hasUser ? [...new Set(constants.filter(isUserName))] : [];
-  budget.spend(10 * (users.length + 1) * values.length ** (names.length + claims.length));
+  budget.spend(10 * (users.length + 1) * (named.length + 1) ** (names.length + claims.length));
 
   const found = new Map<string, Found>();
   for (const user of [someUser, ...users]) {
+    const values = hasUser && user === someUser ? [someUser, ...named] : named;
     for (const claimed of assignments(claims, values)) {
       for (const attributes of assignments(names, values)) {
         const given = { caller: { user, claims: claimed }, attributes, time: 0, classifications: [] };
