@@ -17,9 +17,9 @@ export async function* storedTasks({ store, keys }: Pick<Config, "store" | "keys
     await checkStore(db, readKeys(keys).id);
     const tasks = new TaskReader(db);
     for (
-      let page = await tasks.page("", pageSize);
+      let page = await tasks.all("", pageSize);
       page.length > 0;
-      page = await tasks.page(page.at(-1)?.id ?? "", pageSize)
+      page = await tasks.all(page.at(-1)?.id ?? "", pageSize)
     ) {
       for (const { id, seq } of page) {
         const record = await foldPages({ store: { tasks } }, id, seq, accessDetail);

@@ -148,15 +148,15 @@ export class TaskReader {
   }
 
   /** A page of all tasks, direct replies included, in the order of their ids. */
-  all(after: string, limit: number): Promise<Pick<Tables["tasks"], "id" | "tenant" | "owner">[]> {
+  all(after: string, limit: number): Promise<OwnedPosition[]> {
     return read(
-      this.#db.selectFrom("tasks").select(["id", "tenant", "owner"]).where("id", ">", after).orderBy("id").limit(limit),
+      this.#db
+        .selectFrom("tasks")
+        .select(["id", "seq", "tenant", "owner"])
+        .where("id", ">", after)
+        .orderBy("id")
+        .limit(limit),
     );
-  }
-
-  /** A page of all tasks, in the order of their ids. */
-  page(after: string, size: number): Promise<Position[]> {
-    return read(this.#db.selectFrom("tasks").select(["id", "seq"]).where("id", ">", after).orderBy("id").limit(size));
   }
 
   async taskOfMessage(messageKey: string): Promise<string | undefined> {

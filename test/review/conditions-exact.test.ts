@@ -112,7 +112,7 @@ test.for([["amounts", "times"], ["owners"], ["claims"], ["holdings"]].map((names
         ]);
         if (change.when) ranges++;
       }
-      // A bare classification in a range is in the order of the policy whose rule names it, so both orders are kept apart.
+      // With two orders, a range does not always say in which one its classification is meant. Its witness was checked above.
       const bothAnswers = (request) => [decideRequest(before, request), decideRequest(after, request)];
       if (chain === world.levels || !names.includes("holdings"))
         holdAgainstBruteForce(changes, requests, bothAnswers, chain);

@@ -29,7 +29,12 @@ const kindWords: Partial<Record<AuditKind, string>> = {
   webhook: "lost a webhook",
 };
 
-const ruleWords = { allows: "Allows it", denies: "Stops it", lifted: "Is lifted by a proof or a role" };
+const ruleWords = {
+  allows: "Allows it",
+  denies: "Stops it",
+  lifted: "Is lifted by a proof or a role",
+  unmet: "Does not apply, as its condition is not met",
+};
 /** A record of a search over many resources can hold thousands of checks, and explaining one reads the whole policy. */
 const checksExplained = 20;
 
