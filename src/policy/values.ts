@@ -92,7 +92,10 @@ export type Column = keyof typeof checks;
 /** How the second and later bytes of a UTF-8 character look in Windows-1252. */
 const trailingByte = "[\\u0080-\\u00BF€‚ƒ„…†‡ˆ‰Š‹ŒŽ‘’“”•–—˜™š›œžŸ]";
 /** UTF-8 that was read as Windows-1252 or Mac Roman and saved again, which turns `ü` into `Ã¼` or `√º`. */
-const misdecoded = new RegExp(`[Â-ÅÎ-Ñ×-Ù]${trailingByte}|[à-ï]${trailingByte}{2}(?![a-z])|Ì[€ˆƒ§]|√[^\\0-\\x7F]`, "u");
+const misdecoded = new RegExp(
+  `[Â-ÅÎ-Ñ×-Ù]${trailingByte}|â€|[à-ï]${trailingByte}{2}(?![a-z])|Ì[€ˆƒ§]|√[^\\0-\\x7F]`,
+  "u",
+);
 
 /** Returns an error message if text has characters that its author cannot see, or did not write. */
 export function characterError(value: string): ErrorMessage {

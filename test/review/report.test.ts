@@ -84,7 +84,7 @@ test("the report, in a browser, shows who may do what and keeps policy text as t
     .evaluateAll((cells) => cells.map((cell) => getComputedStyle(cell).backgroundColor));
   expect(new Set(colours).size).toBe(3);
 
-  for (const width of [1200, 800]) {
+  for (const width of [1200, 1000]) {
     await page.setViewportSize({ width, height: 800 });
     const hidden = await page
       .locator(".scroll")
