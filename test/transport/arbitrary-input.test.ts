@@ -115,7 +115,7 @@ test("gRPC answers arbitrary bytes", async () => {
   const call = rawGrpc();
   const methods = Object.values({ ...A2AServiceService, ...ApprovalServiceService });
   const flipped = fc
-    .tuple(fc.constantFrom(...jsonOperations), fc.nat(), fc.nat(255))
+    .tuple(fc.constantFrom(...jsonOperations.filter(({ name }) => name in A2AServiceService)), fc.nat(), fc.nat(255))
     .map(([{ name, readRequest }, at, byte]) => {
       const { path, requestSerialize } = A2AServiceService[name];
       const bytes = requestSerialize(readRequest(valid()) as any);
