@@ -3,6 +3,7 @@ import { LRUCache } from "lru-cache";
 import { unauthenticated } from "../core/errors.js";
 import { claimsToBeCa } from "./der.js";
 import { type ForwardingHeader, headerReaders, type NamedCaller } from "./forwarded-headers.js";
+import { altNames } from "./names.js";
 import { type Peer, sidecar } from "./peer.js";
 import { expiryOf } from "./pem-file.js";
 
@@ -40,6 +41,16 @@ export class Forwarding {
 
   isProxy(peer: Peer): boolean {
     return peer === sidecar || this.#proxies.has(peer.workload);
+  }
+
+  /**
+   * Throws UNAUTHENTICATED for a proxy that is listed by another name on its certificate than its workload. It would
+   * pass for an ordinary caller, and all of its requests would run as the proxy.
+   */
+  refuseMislisted({ certificate, workload }: Peer): void {
+    const names = altNames(certificate?.subjectAltName, "DNS");
+    if (workload && names.some((name) => this.#proxies.has(`workload:${name.toLowerCase()}`)))
+      throw unauthenticated(`identity.forwardedBy must list this proxy as ${workload.slice("workload:".length)}`);
   }
 
   /** Returns the caller that the proxy names, as the same object for the same header. Throws UNAUTHENTICATED. */

@@ -76,8 +76,7 @@ export class Identity {
     headers?: RequestHeaders,
   ): Session | Promise<Session> {
     this.requireSidecar(connected);
-    const peer =
-      connected && this.#forwarding?.isProxy(connected) ? this.#forwarding.callerBehind(connected, headers) : connected;
+    const peer = connected && this.#clientOf(connected, headers);
     if (this.requires !== "token") {
       if (!peer) throw unauthenticated("A current client certificate from a trusted CA is required");
       if (!peer.workload) {
@@ -127,6 +126,12 @@ export class Identity {
     this.tls.close();
     this.#lapses.close();
     await this.#tokens.close();
+  }
+
+  #clientOf(peer: Peer, headers: RequestHeaders | undefined): Client {
+    if (this.#forwarding?.isProxy(peer)) return this.#forwarding.callerBehind(peer, headers);
+    this.#forwarding?.refuseMislisted(peer);
+    return peer;
   }
 
   #admit(presented: Client | undefined, token: AccessToken | undefined): Session {

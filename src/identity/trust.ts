@@ -77,12 +77,15 @@ export class Trust {
   /**
    * Like `objection`, for a certificate that a proxy has verified and forwarded. The proxy may trust CAs that this server
    * does not know. Its word is enough for those, unless that would get round a trust domain or a revocation list.
+   * Where the roots speak for different names, an unknown CA may be an intermediate of any of them, so it never is.
    */
   objectionToForwarded(peer: CertifiedPeer, now: number): string | undefined {
     const objection = this.objection(peer, now);
     if (this.#validities.get(peer) !== unknownCa) return objection;
-    const isGeneral = this.domains.rootsFor(nameOf(peer.workload ?? "")) === this.domains.general;
-    if (isGeneral && this.lists.length === 0) return undefined;
+    const { count, general } = this.domains;
+    const isGeneral = this.domains.rootsFor(nameOf(peer.workload ?? "")) === general;
+    const separatesRoots = count + Math.min(general.length, 1) > 1;
+    if (isGeneral && !separatesRoots && this.lists.length === 0) return undefined;
     return "The forwarded certificate leads to none of the server's client CAs, or an intermediate is missing";
   }
 

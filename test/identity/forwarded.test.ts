@@ -6,6 +6,7 @@ import { request } from "node:http";
 import { connect as connectH2 } from "node:http2";
 import { connect as connectTcp } from "node:net";
 import { text } from "node:stream/consumers";
+import { connect as connectTls } from "node:tls";
 import { Client, credentials } from "@grpc/grpc-js";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { runDoctor } from "../../src/doctor/doctor.js";
@@ -105,14 +106,44 @@ test("client-cert is exactly one certificate, and cannot be the console's", asyn
   await expect(nameFor(":AAAA:")).rejects.toThrow(/no readable certificate/);
 });
 
-test("a forwarded certificate keeps to its trust domain, and outside them the proxy's word counts", async () => {
+test("a forwarded certificate keeps to its trust domain", async () => {
   const [partner, stranger] = await Promise.all([createPki("Partner"), createPki("Stranger")]);
   const clientCa = { "acme.test": "ca.pem", "partner.test": "partner.pem" };
   const { nameFor } = await behindGateway({ tls: { clientCa }, files: { "partner.pem": partner.ca } });
   await expect(nameFor(certOf(await partner.workload(id("sales"))))).rejects.toThrow(/may not speak for/);
   await expect(nameFor(certOf(await stranger.workload(id("sales"))))).rejects.toThrow(/leads to none/);
+  await expect(nameFor(certOf(await stranger.workload("spiffe://other.test/a")))).rejects.toThrow(/leads to none/);
+});
+
+test("a partner's CA cannot issue our names through an intermediate that the proxy leaves out", async () => {
+  const partner = await createPki("Partner", { names: [{ type: "url", value: "spiffe://partner.test" }] });
+  const hidden = await createPki("Hidden", { parent: partner.authority });
+  const files = { "both.pem": pki.ca + partner.ca };
+  const { nameFor } = await behindGateway({ header: "client-cert", tls: { clientCa: "both.pem" }, files });
+  expect(await nameFor(rfc9440(sales))).toBe(`workload:${id("sales")}`);
+  await expect(nameFor(rfc9440(await hidden.workload(id("sales"))))).rejects.toThrow(/leads to none/);
+});
+
+test("with one trust domain, the proxy's word counts for names outside it", async () => {
+  const stranger = await createPki("Stranger");
+  const { nameFor } = await behindGateway({ tls: { clientCa: { "acme.test": "ca.pem" } } });
+  await expect(nameFor(certOf(await stranger.workload(id("sales"))))).rejects.toThrow(/leads to none/);
   expect(await nameFor(certOf(await stranger.workload("spiffe://other.test/a")))).toBe(
     "workload:spiffe://other.test/a",
+  );
+});
+
+test.each([
+  ["a URI", { type: "url", value: id("edge") }, id("edge")],
+  ["another DNS name", { type: "dns", value: "edge.acme.test" }, "edge.acme.test"],
+] as const)("a proxy that is listed by a name that comes after %s never runs as itself", async (_name, first, name) => {
+  const identity = { require: "certificate", tenant: "acme", forwardedBy: ["gateway.acme.test"] };
+  const gate = await openIdentity(pki, { identity });
+  const names = [first, { type: "dns", value: "Gateway.acme.test" } as const];
+  const { cert } = await pki.issue({ commonName: "gateway", names, uses: ["clientAuth"] });
+  const peer = certifiedPeer(new X509Certificate(cert), []);
+  expect(() => gate.identity.authenticate(peer, undefined, { header: () => fromIstio })).toThrow(
+    `identity.forwardedBy must list this proxy as ${name}`,
   );
 });
 
@@ -157,6 +188,27 @@ test.each(bindings)(
       .toMatchObject({ kind: "identity", outcome: "deny", ...both });
   },
 );
+
+/** An HTTP/1.1 request in which a caller's forged header comes first, and the proxy's own after very many others. */
+async function sendPadded(socket, header: string, forged: string) {
+  const lines = [
+    "GET /tasks HTTP/1.1",
+    "host: localhost",
+    "connection: close",
+    "a2a-version: 1.0",
+    `authorization: Bearer ${await provider.token()}`,
+    `${header}: ${forged}`,
+    ...Array(2100).fill("a:"),
+    `${header}: unreadable`,
+  ];
+  socket.write(`${lines.join("\r\n")}\r\n\r\n`);
+  return text(socket);
+}
+
+test("a flood of headers does not hide the one that the proxy appends", async () => {
+  const socket = connectTls({ ...gateway, host: "localhost", port: Number(new URL(server.https).port) });
+  expect(await sendPadded(socket, xfcc, `URI=${id("admin")}`)).toMatch(/^HTTP\/1.1 401 .*is not a list/s);
+});
 
 describe("through a real nginx", () => {
   const manual = readFileSync(`${projectRoot}docs/proxies.md`, "utf8").split("```nginx")[1].split("```")[0];
@@ -242,6 +294,11 @@ describe("behind a sidecar", async () => {
       expect(await send("127.0.0.6", { "l5d-client-id": twice })).toMatch(/^401 .*must name a workload/);
     expect(await send("127.0.0.1", {}, "/readyz")).toBe("200 ok");
     expect(await send("127.0.0.1", {}, "/.well-known/agent-card.json")).toContain(`"http://127.0.0.1:${port}/jsonrpc"`);
+  });
+
+  test("a flood of headers does not hide the one that the sidecar appends", async () => {
+    const socket = connectTcp({ host: "127.0.0.1", port, localAddress: "127.0.0.6" });
+    expect(await sendPadded(socket, "l5d-client-id", "admin.test")).toMatch(/^HTTP\/1.1 401 .*must name a workload/s);
   });
 
   test("h2 shares the port, and each request on one connection names its own caller", async () => {

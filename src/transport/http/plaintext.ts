@@ -19,6 +19,7 @@ export function createPlaintextServer(
 ): Server {
   const http1 = http1Limits(limits);
   const server = createServer(http1, listener as unknown as RequestListener);
+  server.maxHeadersCount = http1.maxHeadersCount;
   server.on("request", cutUnreadBodies(limits) as unknown as RequestListener);
   const h2 = createH2Server(h2Limits(limits), listener)
     .on("stream", countResets)

@@ -22,7 +22,9 @@ export function h2Limits(limits: Limits): ServerOptions {
   };
 }
 
-export function http1Limits({ requestSeconds }: Limits): Http1Options & { headersTimeout: number } {
+export function http1Limits({
+  requestSeconds,
+}: Limits): Http1Options & { headersTimeout: number; maxHeadersCount: number } {
   const requestMs = Math.ceil(requestSeconds * 1000);
   return {
     headersTimeout: requestMs,
@@ -31,6 +33,9 @@ export function http1Limits({ requestSeconds }: Limits): Http1Options & { header
     connectionsCheckingInterval: 1000,
     // `HttpConnections` closes idle connections. Node 24 would do so after 6 s.
     keepAliveTimeout: 0,
+    // Node would silently drop the headers past its usual count, and so the one in which a proxy names its caller. Their
+    // total size is still limited.
+    maxHeadersCount: 0,
   };
 }
 
