@@ -23,13 +23,17 @@ const requestCancels = `with expired as (delete from cancel_notices where not ${
 const poll = `select extract(epoch from pg_postmaster_start_time())::text as started, array(
   select distinct task_id from cancel_notices join tasks on id = task_id collate "C" where worker = $1 and ${isRecent}) as cancels`;
 
-/** A channel belongs to the whole database, so each schema has its own. */
-const channelOf = ({ link }: Session): string =>
-  `warden_${createHash("sha256").update(String(link.schema)).digest("hex").slice(0, 16)}`;
+/**
+ * Every user of a database may listen and send on any channel, and a notice can cancel a task. So the channel's name
+ * depends on the id of the store's keys, which only those who may read the store can know.
+ */
+const channelOf = ({ link }: Session, keysId: string): string =>
+  `warden_${createHash("sha256").update(`${keysId} ${link.schema}`).digest("hex").slice(0, 32)}`;
 
 export async function openNotices(
   newSession: () => Session,
   worker: string,
+  keysId: string,
   listener: ReplicaListener,
 ): Promise<{ notify(notice: ReplicaNotice): void; close(): Promise<void> }> {
   let session: Session | undefined;
@@ -57,7 +61,7 @@ export async function openNotices(
   async function listen(fresh: Session): Promise<void> {
     const { rows } = await fresh.query<{ pid: number }>("select pg_backend_pid() as pid");
     fresh.link.client.on("notification", ({ processId, payload = "" }) => processId !== rows[0]?.pid && hear(payload));
-    await fresh.query(`listen ${channelOf(fresh)}`);
+    await fresh.query(`listen ${channelOf(fresh, keysId)}`);
   }
 
   function hear(payload: string): void {
@@ -85,7 +89,7 @@ export async function openNotices(
     if (!sender || payloads.length === 0) return;
     // The review below makes up for a notice that is lost.
     await Promise.all([
-      sender.query(sendNotices, [channelOf(sender), payloads]),
+      sender.query(sendNotices, [channelOf(sender, keysId), payloads]),
       // The caller asks again if this loses a race with another replica's clean-up.
       cancels.length > 0 && sender.query(requestCancels, [cancels]).catch(() => {}),
     ]).catch(() => sender.destroy());

@@ -33,7 +33,8 @@ export async function joinReplicas({
   log,
 }: ReplicaParts): Promise<Replica> {
   const worker = newId();
-  const notices = await openNotices(() => watchdog.createSession(), worker, listener);
+  const keys = await db.selectFrom("meta").select("value").where("name", "=", "keys").executeTakeFirstOrThrow();
+  const notices = await openNotices(() => watchdog.createSession(), worker, keys.value, listener);
   const workerData: LeaseSettings = { url, worker, blockedSeconds };
   // An error in the thread is left unhandled: a replica that cannot keep its lease should end.
   const thread = new Worker(packageFile("dist/store/postgres/lease-thread.js"), { workerData, execArgv: [] });

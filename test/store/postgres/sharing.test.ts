@@ -1,7 +1,9 @@
 /** A store shares its database with other agents, and its pooler with other programs, and disturbs neither. */
 import pg from "pg";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { openKeys } from "../../../src/store/keys.js";
 import { stateOf } from "../../support/caller.js";
+import { folder } from "../../support/folder.js";
 import { hasPgBouncer, startPgBouncer } from "../../support/pgbouncer.js";
 import { hasPostgres, query, usePostgres } from "../../support/postgres.js";
 import { startProxy } from "../../support/proxy.js";
@@ -72,6 +74,26 @@ describe.skipIf(!hasPostgres).each(routes)("connected by %s", (route) => {
       await expect.poll(() => [...heard].sort()).toEqual(["b", "cancel"]);
     }
   });
+});
+
+test.skipIf(!hasPostgres)("a user without a store's keys cannot find its channel, and so cancels nothing", async () => {
+  const url = await postgres.database();
+  await query(url, "create user neighbour password 'secret'");
+  // The neighbour learns how channels are named from a store of its own, in a schema of the same name elsewhere.
+  const elsewhere = await postgres.database();
+  await openStore(inSchema(elsewhere, "legal"), { withKeys: openKeys(folder()) });
+  const listening = "select query from pg_stat_activity where datname = current_database() and query like 'listen %'";
+  const guess = (await query(elsewhere, listening))[0].query.split(" ")[1];
+
+  const [runner, replica] = [await openStore(inSchema(url, "legal")), await openStore(inSchema(url, "legal"))];
+  const cancelled: string[] = [];
+  runner.onCancelRequest((taskId) => cancelled.push(taskId));
+  const asNeighbour = Object.assign(new URL(url), { username: "neighbour", password: "secret" }).href;
+  expect(await query(asNeighbour, listening)).toEqual([]);
+  await query(asNeighbour, "select pg_notify($1, 'cancel forged')", [guess]);
+  replica.replica.notify({ kind: "cancel", taskId: "real" });
+  await expect.poll(() => cancelled).toContain("real");
+  expect(cancelled).toEqual(["real"]);
 });
 
 describe.skipIf(!hasPgBouncer)("through PgBouncer", () => {
