@@ -79,7 +79,7 @@ function hostsOf(parameters: Parameters): Host[] {
 
 function sslModeOf(parameters: Parameters): SslMode {
   const usesSystem = parameters.sslrootcert === "system";
-  const mode = usesSystem && !parameters.sslmode ? "verify-full" : oneOf(parameters, "sslmode", sslModes);
+  const mode = usesSystem && parameters.sslmode === undefined ? "verify-full" : oneOf(parameters, "sslmode", sslModes);
   // Anyone can get a certificate from a public CA, so only the name in it proves anything.
   if (usesSystem && mode !== "verify-full") throw invalidAddress("sslrootcert=system needs sslmode=verify-full");
   const isDirect = oneOf(parameters, "sslnegotiation", ["postgres", "direct"]) === "direct";

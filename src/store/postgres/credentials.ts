@@ -1,4 +1,5 @@
 /** The files that an address names or implies. They are read for each connection, so a rotated one needs no restart. */
+import { X509Certificate } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { isIP } from "node:net";
 import { homedir } from "node:os";
@@ -49,12 +50,25 @@ function systemRoots(): string[] {
   return [...(bundle ? [] : rootCertificates), ...files.map((file) => readFileSync(file, "utf8"))];
 }
 
-/** Unlike Node, libpq also finds an IP address among the DNS names, and in the common name if no address is listed. */
+/**
+ * Unlike Node, libpq also finds an IP address among the DNS names, and in the common name if no address is listed. It
+ * takes no wildcard that is only part of a label, as in `db*.acme.test`.
+ */
 function checkName(name: string, certificate: PeerCertificate): Error | undefined {
   const listed = certificate.subjectaltname?.split(", ") ?? [];
   const byCommonName = certificate.subject?.CN === name && !listed.some((each) => each.startsWith("IP Address:"));
   if (isIP(name) && (listed.includes(`DNS:${name}`) || byCommonName)) return undefined;
-  return checkServerIdentity(name, certificate);
+  const mismatch = checkServerIdentity(name, certificate);
+  if (mismatch || isIP(name) || new X509Certificate(certificate.raw).checkHost(name, { partialWildcards: false }))
+    return mismatch;
+  return new Error(`The host ${name} does not match the names on the database's certificate`);
+}
+
+function revocationLists(address: Address): string[] {
+  const text = readNamed(address, "sslcrl", "root.crl");
+  const lists = text?.match(/-----BEGIN X509 CRL-----[^-]+-----END X509 CRL-----/g) ?? [];
+  if (text && lists.length === 0) throw new Error("The file of sslcrl holds no revocation list");
+  return lists;
 }
 
 /** As in libpq, a CA that is present is checked in every mode, and the host's name only by `verify-full`. */
@@ -66,7 +80,7 @@ export function tlsOptions(address: Address, { name }: Host): ConnectionOptions 
   const cert = readNamed(address, "sslcert", "postgresql.crt");
   return {
     ca,
-    crl: readNamed(address, "sslcrl", "root.crl")?.match(/-----BEGIN X509 CRL-----[^-]+-----END X509 CRL-----/g) ?? [],
+    crl: revocationLists(address),
     cert,
     key: cert && readNamed(address, "sslkey", "postgresql.key"),
     passphrase: parameters.sslpassword,

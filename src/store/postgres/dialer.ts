@@ -63,9 +63,14 @@ async function greet(client: pg.Client, address: Address): Promise<Peer> {
   return (results as unknown as pg.QueryResult<Peer>[])[2]?.rows[0] as Peer;
 }
 
+const unbound = "channel_binding=require is set, and the server does not log in with channel binding";
+
 /** Returns the function that throws unless the server has offered, or with `done` completed, a bound SCRAM login. */
 function watchChannelBinding({ connection }: pg.Client, encrypted: boolean): (done: boolean) => void {
   let [offered, completed] = [false, false];
+  // An impostor can offer binding and then ask for the password itself, and pg would send it.
+  for (const request of ["authenticationCleartextPassword", "authenticationMD5Password"])
+    connection.prependListener(request, () => connection.stream.destroy(new Error(unbound)));
   connection.on("authenticationSASL", ({ mechanisms }) => {
     offered = encrypted && mechanisms.includes("SCRAM-SHA-256-PLUS");
   });
@@ -73,8 +78,7 @@ function watchChannelBinding({ connection }: pg.Client, encrypted: boolean): (do
     completed = true;
   });
   return (done) => {
-    if (!offered || (done && !completed))
-      throw new Error("channel_binding=require is set, and the server does not log in with channel binding");
+    if (!offered || (done && !completed)) throw new Error(unbound);
   };
 }
 
@@ -159,14 +163,14 @@ export class Dialer {
       enableChannelBinding: needsBinding,
       query_timeout: queryMs,
       password: () => {
-        if (needsBinding) requireBinding(false);
+        requireBinding?.(false);
         return passwordFor(address, host);
       },
     }).on("error", () => {});
     // Unless they are replaced here, pg fills these in from the environment, and sends them at login.
     const { connectionParameters } = client as pg.Client & { connectionParameters: pg.ClientConfig };
     Object.assign(connectionParameters, { options: address.options, application_name: undefined });
-    const requireBinding = watchChannelBinding(client, encrypted);
+    const requireBinding = needsBinding ? watchChannelBinding(client, encrypted) : undefined;
 
     let hasAnswered = false;
     let interruption: Error | undefined;
@@ -183,7 +187,7 @@ export class Dialer {
         hasAnswered = true;
       });
       await connecting;
-      if (needsBinding) requireBinding(true);
+      requireBinding?.(true);
       hasAnswered = false;
       return { ...(await greet(client, address)), client, host, encrypted };
     } catch (error) {

@@ -57,6 +57,9 @@ const unsupported: Readonly<Record<string, string | undefined>> = {
   replication: undefined,
 };
 
+/** libpq refuses an empty value for these, where the default would check less than a value that went missing. */
+const neverEmpty = ["sslmode", "channel_binding"];
+
 export type Parameters = { readonly [Name in keyof typeof variables]?: string };
 
 export const invalidAddress = (why: string): Error => new Error(`The PostgreSQL address is not valid: ${why}`);
@@ -101,8 +104,10 @@ export function parametersOf(url: string, environment: NodeJS.ProcessEnv): Param
     ...Object.entries(leading).filter(([, value]) => value !== ""),
     ...query.split("&").filter(Boolean).map(queryParameter),
   ]);
-  const lookUp = (name: string, variable: string | undefined): string | undefined =>
-    (given.get(name) ?? (variable && environment[variable])) || undefined;
+  const lookUp = (name: string, variable: string | undefined): string | undefined => {
+    const value = given.get(name) ?? (variable && environment[variable]);
+    return neverEmpty.includes(name) ? value : value || undefined;
+  };
   for (const [name, variable] of Object.entries(unsupported)) {
     if (lookUp(name, variable)) throw invalidAddress(`${given.has(name) ? name : variable} is not supported`);
   }

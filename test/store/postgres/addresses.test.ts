@@ -1,7 +1,10 @@
 /** An address means what it means to psql. Each case states its outcome, and the installed psql must agree too. */
 import { execFile, execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { chmodSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
+import { TLSSocket } from "node:tls";
 import { promisify } from "node:util";
 import { afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { parseAddress } from "../../../src/store/postgres/address.js";
@@ -92,12 +95,16 @@ describe.skipIf(!hasPostgres)("as in psql", () => {
       [`sslmode=prefer&sslrootcert=${other.caFile}`]: "plain",
       "sslmode=verify-full&sslrootcert=/absent.pem": /file of sslrootcert.*ENOENT/,
       "sslmode=no-verify": /sslmode must be one of/,
+      "sslmode=": /sslmode must be one of/,
+      "channel_binding=": /channel_binding must be one of/,
+      [`sslmode=verify-ca&sslrootcert=${ours.caFile}&sslcrl=${ours.caFile}`]: /sslcrl holds no revocation list/,
     };
     for (const [parameters, outcome] of Object.entries(cases)) await check(`${url}?${parameters}`, outcome);
     await check(`${as("secure:secret")}?sslmode=allow`, "tls secure");
     await check(as("open:secret"), "plain open");
     await check(`${as("secure:secret")}?sslmode=disable`, /pg_hba.conf rejects/);
     await check(url, "plain", { env: { PGSSLMODE: "disable" } });
+    await check(url, /sslmode must be one of/, { env: { PGSSLMODE: "" } });
     await check(`${url}?sslmode=require`, "tls", { env: { PGSSLMODE: "disable" } });
     await check(`${url}?sslmode=verify-full`, "tls", { env: { HOME: folder({ ".postgresql/root.crt": ours.ca }) } });
     const crl = join(folder({ "root.crl": await ours.crl([ours.server]) }), "root.crl");
@@ -121,6 +128,15 @@ describe.skipIf(!hasPostgres)("as in psql", () => {
     await check(`${at(`db.acme.test:${port}`)}?hostaddr=127.0.0.1&${verified}-full`, "tls");
     await postgres.useCertificate(await ours.issue({ commonName: "127.0.0.1", uses: ["serverAuth"] }));
     await check(`${url}?${verified}-full`, "tls");
+  });
+
+  test("a wildcard stands only for a whole label", async () => {
+    const named = `${at(`db1.acme.test:${port}`)}?hostaddr=127.0.0.1&sslrootcert=${ours.caFile}&sslmode=verify-full`;
+    for (const [value, outcome] of Object.entries({ "*.acme.test": "tls", "db*.acme.test": /does not match/ })) {
+      const names = [{ type: "dns", value } as const];
+      await postgres.useCertificate(await ours.issue({ commonName: "db", names, uses: ["serverAuth"] }));
+      await check(named, outcome);
+    }
   });
 
   test("logins", async () => {
@@ -192,6 +208,35 @@ describe.skipIf(!hasPostgres)("as in psql", () => {
     expect([await entriesOf(store, before.id), await entriesOf(store, after.id)]).toEqual([["a"], ["b"]]);
   }, 120_000);
 });
+
+test.each([
+  ["in the clear", [3]],
+  ["as an MD5 hash", [5, 1234]],
+])(
+  "channel_binding=require keeps the password from an impostor that offers binding, then asks for it %s",
+  async (_name, ask) => {
+    const int32s = (...values: number[]) => Buffer.from(new Int32Array(values).buffer).swap32();
+    const authentication = (body: Buffer) => Buffer.concat([Buffer.from("R"), int32s(body.length + 4), body]);
+    const received: Buffer[] = [];
+    const impostor = createServer(async (plain) => {
+      await once(plain, "data");
+      plain.write("S");
+      const socket = new TLSSocket(plain, { isServer: true, ...other.server }).on("error", () => {});
+      await once(socket, "data");
+      socket.write(authentication(Buffer.concat([int32s(10), Buffer.from("SCRAM-SHA-256-PLUS\0\0")])));
+      await once(socket, "data");
+      socket.on("data", (answer) => received.push(answer) && socket.destroy()).write(authentication(int32s(...ask)));
+    });
+    await once(impostor.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void impostor.close());
+    vi.stubEnv("HOME", emptyHome);
+    const url = `postgres://warden:${password}@127.0.0.1:${(impostor.address() as AddressInfo).port}/agents`;
+    const { message } = await connect(`${url}?sslmode=require&channel_binding=require`).catch((error) => error);
+    await once(impostor.close(), "close");
+    expect(received.map(String)).toEqual([]);
+    expect(message).toMatch(/does not log in with channel binding/);
+  },
+);
 
 test("IPv6 addresses, sockets and the environment", () => {
   expect(parseAddress("postgres://[::1]:6432,db,%2Frun%2Fpg/x", {}).hosts).toEqual([
