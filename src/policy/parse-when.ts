@@ -124,7 +124,7 @@ const unquoted = (word: string): string => (/^['"]/.test(word) ? word.slice(1, -
 const quoted = (text: string): string => (text.includes("'") ? `"${text}"` : `'${text}'`);
 
 function isPlainWord(text: string): boolean {
-  return plainWord.test(text) && !keywords.includes(text.toLowerCase()) && !/^claims?[:.]/i.test(text);
+  return plainWord.test(text) && !keywords.includes(foldText(text)) && !/^claims?[:.]|\.$/.test(foldText(text));
 }
 
 /** Writes a value as it would stand in a condition. */

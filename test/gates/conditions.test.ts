@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { artifactOf, collect, message, stateOf, statusData } from "../support/caller.js";
 import { moveDate } from "../support/clock.js";
+import { startReceiver } from "../support/receiver.js";
 import { createWorld, policy } from "../support/site.js";
 import { agentOf, latches, skill } from "../support/skills.js";
 
@@ -36,13 +37,25 @@ const order = (action: string) => ({
 const held = latches();
 const done: string[] = [];
 const world = await createWorld();
-const site = world.site({ data, skills: `${policy.skills}p, *, *, user:corp/tess, *, deny, -, now >= ${tomorrow}\n` });
+const receiver = await startReceiver();
+const site = world.site({
+  config: { push: { allow: [receiver.origin] }, limits: { claimsSeconds: 200_000 } },
+  data,
+  skills: `${policy.skills}p, *, *, user:corp/tess, *, deny, -, now >= ${tomorrow}\n`,
+});
 const server = await site.serve(
   agentOf(
     skill("place", (_, task) => task.artifact("text", "placed"), order("place")),
     skill("view", (_, task) => task.artifact("text", "seen"), order("read")),
     skill("ask", (_, task) => task.ask("more", { prompt: "More?" }), order("place")),
-    skill("wait", () => held.wait("date"), order("place")),
+    skill(
+      "wait",
+      async (_, task) => {
+        await held.wait("date");
+        await task.artifact("text", "too late");
+      },
+      order("place"),
+    ),
     skill("together", () => {}, { targets: targetsOf }),
     skill("filter", async (text, task) => {
       const allowed = await task.permitted(targetsOf(text));
@@ -162,7 +175,7 @@ test("targets that are asked for together count, and so do earlier turns", async
   });
 });
 
-test("when a date passes, open streams end, results close, parked tasks are rejected and a ban begins", async () => {
+test("when a date passes, open streams end, results and webhooks close, parked tasks are rejected and a ban begins", async () => {
   const [ivy, tess] = await Promise.all([
     server.as("ivy", { groups: ["interns"], seconds: 200_000 }),
     server.as("tess", { seconds: 200_000 }),
@@ -171,12 +184,16 @@ test("when a date passes, open streams end, results close, parked tasks are reje
   const stream = ivy.stream(message("wait", { amount: 1 }));
   await stream.next();
   await tess.list();
+  const configuration = { returnImmediately: true, taskPushNotificationConfig: { url: `${receiver.origin}/ivy` } };
+  await ivy.request({ message: message("wait", { amount: 1 }), configuration });
   moveDate(86_400_000);
   await expect(collect(stream)).rejects.toMatchObject(denied);
   expect((await ivy.get(finished.id)).metadata).toEqual({ withheld: true });
   expect(stateOf(await ivy.answer(parked, "yes"))).toBe("REJECTED");
   await expect(tess.list()).rejects.toMatchObject(denied);
   held.open("date");
+  await expect.poll(() => receiver.story("/ivy")).toContain("COMPLETED");
+  expect(receiver.story("/ivy")).not.toContain("too late");
 });
 
 test("a claim that was not kept with a task asks for a fresh token", async () => {

@@ -25,6 +25,8 @@ test.each([
   ["amount > 99999999999999999999", "too large"],
   ["code = 007", "if it is text"],
   ["owner = User", "unclear value"],
+  ["owner = user.", "unclear value"],
+  ["owner = ｕｓｅｒ", "unclear value"],
   ["team = sales*", "no patterns"],
   ["team = 'sales", "not closed"],
   ["a = 1 or b = 2", "write two rules"],

@@ -17,7 +17,7 @@ article { border: 1px solid var(--line); border-radius: 6px; padding: 1rem 1.25r
 .scroll { overflow-x: auto; }
 table { border-collapse: collapse; width: 100%; margin: .5rem 0; }
 th, td { border: 1px solid var(--line); padding: .35rem .6rem; text-align: left; vertical-align: top; }
-@media (min-width: 40rem) { td { min-width: 3rem; } td code, th code { overflow-wrap: anywhere; } }
+@media (min-width: 40rem) { td { min-width: 3rem; } td code { overflow-wrap: anywhere; } }
 th { background: var(--panel); }
 .allow { background: var(--allow); }
 .needs { background: var(--needs); }
