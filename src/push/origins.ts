@@ -24,9 +24,14 @@ export const pushSchema = z.strictObject({
 
 export type PushSettings = z.infer<typeof pushSchema>;
 
+/** A URL's host may hold signs such as `;`, and a proxy could take what comes before one for the whole name. */
+const plainHost = /^[\w-]+(\.[\w-]+)*\.?(:\d+)?$/;
+
 export function isAllowed({ allow }: PushSettings, { protocol, host }: URL): boolean {
   const under = `${protocol}//${wildcard}`;
   return allow.some((entry) =>
-    entry.startsWith(under) ? host.endsWith(`.${entry.slice(under.length)}`) : entry === `${protocol}//${host}`,
+    entry.startsWith(under)
+      ? plainHost.test(host) && host.endsWith(`.${entry.slice(under.length)}`)
+      : entry === `${protocol}//${host}`,
   );
 }

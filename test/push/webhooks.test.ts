@@ -411,6 +411,8 @@ describe("push.allow", () => {
     ["https://hooks.acme.test.other.test/", false],
     ["https://apps.acme.test/", false],
     ["https://myapps.acme.test/", false],
+    ["https://other.test;.apps.acme.test/", false],
+    ["https://.apps.acme.test/", false],
     ["https://a.apps.acme.test:8443/", false],
     ["http://a.apps.acme.test/", false],
   ])("%s: %s", (url, allowed) => expect(isAllowed(settings, new URL(url))).toBe(allowed));
