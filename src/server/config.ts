@@ -94,6 +94,8 @@ const pathIn = (folder: string): PathSchema =>
   z
     .string()
     .min(1)
+    // Errors quote a path, and this one would be a private key.
+    .refine((text) => !text.includes("-----BEGIN "), "must be the path of a file, not its content")
     .transform((text) => resolve(folder, text));
 
 /** Paths are resolved against `folder`. */

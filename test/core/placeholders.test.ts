@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { readYaml } from "../../src/core/yaml-file.js";
-import { readStoreConfig } from "../../src/server/config.js";
+import { readConfig, readStoreConfig } from "../../src/server/config.js";
 import { folder } from "../support/folder.js";
 
 function read(value: string, files = {}) {
@@ -34,4 +34,12 @@ test("a file that cannot be used is named, with the line that asks for it", () =
 test("an auditor needs only the files that the store's address uses", () => {
   const path = folder({ url: "postgres://db\n", "warden.yaml": 'store: ${file:url}\ncalls: { x: "${file:lost}" }' });
   expect(readStoreConfig(join(path, "warden.yaml")).store).toMatchObject({ url: "postgres://db" });
+});
+
+test("a private key that is given in place of its path is not quoted", () => {
+  const key = "-----BEGIN PRIVATE KEY-----\ns3cret\n-----END PRIVATE KEY-----\n";
+  const path = folder({ key, "warden.yaml": 'tls: { cert: a.pem, key: "${file:key}" }' });
+  const read = () => readConfig(join(path, "warden.yaml"));
+  expect(read).toThrow("tls.key: must be the path of a file, not its content");
+  expect(read).not.toThrow("s3cret");
 });

@@ -8,7 +8,7 @@ import { connect as connectTcp } from "node:net";
 import { text } from "node:stream/consumers";
 import { connect as connectTls } from "node:tls";
 import { Client, credentials } from "@grpc/grpc-js";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { runDoctor } from "../../src/doctor/doctor.js";
 import { certifiedPeer } from "../../src/identity/peer.js";
 import { readConfig } from "../../src/server/config.js";
@@ -309,6 +309,20 @@ describe("behind a sidecar", async () => {
       const headers = { ":method": "POST", ":path": "/message:send", ...usual, "l5d-client-id": name };
       expect(await text(session.request(headers).end(body()))).toContain(`"workload:${name}"`);
     }
+  });
+
+  test("a gRPC header that is not ASCII is dropped without being printed", async () => {
+    const printed = vi.spyOn(console, "error").mockImplementation(() => {});
+    const session = connectH2(`http://${meshed.grpc}`);
+    onTestFinished(() => {
+      printed.mockRestore();
+      session.destroy();
+    });
+    const call = { ":method": "POST", ":path": "/lf.a2a.v1.A2AService/ListTasks", "content-type": "application/grpc" };
+    const sent = session.request({ ...call, authorization: `Bearer ${token}\u00a0` });
+    const [answer] = await once(sent.end(Buffer.alloc(5)).resume(), "response");
+    expect(answer["grpc-status"]).toBe("16");
+    expect(printed.mock.calls).toEqual([]);
   });
 
   test("a connection that ends before it has shown its protocol is dropped", async () => {

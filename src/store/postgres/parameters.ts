@@ -83,13 +83,15 @@ function hostsAndPorts(list: string): { host: string; port: string } {
   return { host: pairs.map(({ host }) => host).join(), port: pairs.map(({ port }) => port).join() };
 }
 
-function queryParameter(pair: string): [name: string, value: string] {
+function queryParameter(pair: string, index: number, pairs: readonly string[]): [name: string, value: string] {
   const [, encodedName, encodedValue] = /^([^=]*)=(.*)$/s.exec(pair) ?? [];
   if (encodedName === undefined) throw invalidAddress("a parameter is not name=value");
   const [name, value] = [decode(encodedName), decode(encodedValue)];
   if (name === "ssl" && value === "true") return ["sslmode", "require"];
   if (Object.hasOwn(variables, name) || Object.hasOwn(unsupported, name) || ignored.includes(name))
     return [name, value];
+  if (/^(ssl)?password=/.test(pairs[index - 1] ?? ""))
+    throw invalidAddress("the parameter after the password is unknown. Write an & in a password as %26");
   const hint = /schema|search_path/i.test(name) ? ". Name a schema with options=-csearch_path%3D<name>" : "";
   throw invalidAddress(`PostgreSQL has no parameter ${/^\w+$/.test(name) ? `"${name}"` : "of such a name"}${hint}`);
 }

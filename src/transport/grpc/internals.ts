@@ -5,6 +5,7 @@
  */
 import { constants, type ServerHttp2Stream } from "node:http2";
 import { type Server, ServerCredentials, type ServerInterceptingCallInterface } from "@grpc/grpc-js";
+import { getLogger, setLogger } from "@grpc/grpc-js/build/src/logging.js";
 import type { Limits } from "../../core/limits.js";
 import type { Identity } from "../../identity/identity.js";
 import type { Peer } from "../../identity/peer.js";
@@ -13,6 +14,22 @@ import { countResets, resetLimits } from "../stream-resets.js";
 
 /** How long a connection may be silent before the server checks that its client is still there. */
 export const keepaliveMs = 60_000;
+
+let filteringLogger: Partial<Console> | undefined;
+
+/**
+ * grpc-js drops a header that is not plain ASCII, and prints it. It could hold a token, and anyone who can connect could
+ * write to the log in this way. Its other messages still go to the logger that it had.
+ */
+export function keepHeadersOutOfLog(): void {
+  const logger = getLogger();
+  if (logger === filteringLogger) return;
+  const error = (message: unknown, ...rest: unknown[]): void => {
+    if (!String(message).startsWith("Failed to add metadata entry")) logger.error?.(message, ...rest);
+  };
+  filteringLogger = { error, info: logger.info?.bind(logger), debug: logger.debug?.bind(logger) };
+  setLogger(filteringLogger);
+}
 
 class ReloadingCredentials extends ServerCredentials {
   constructor({ tls, requires }: Identity, limits: Limits) {

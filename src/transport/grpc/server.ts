@@ -20,6 +20,7 @@ import {
   grpcCredentials,
   grpcPeer,
   keepaliveMs,
+  keepHeadersOutOfLog,
   plaintextCredentials,
   protectFromResets,
   retireIfOld,
@@ -82,6 +83,7 @@ export async function listenGrpc(
   identity: Identity,
   limits: Limits,
 ): Promise<GrpcListener> {
+  keepHeadersOutOfLog();
   const handlers = new Map<string, (exchange: GrpcExchange) => void>();
   const takeOver: ServerInterceptor = ({ path }, call) => {
     dropOverflowedDeadline(call);

@@ -171,6 +171,7 @@ describe.skipIf(!hasPostgres)("as in psql", () => {
     await check(url, "plain My Schema", { env: { PGOPTIONS: '--search-path="My\\ Schema"' } });
     await check(`${url}?options=-cno_such_setting%3D1`, /no_such_setting/);
     await check(`${url}?schema=legal`, /no parameter "schema".*search_path/);
+    await check(`${url}?password=a&${password.replace("-", "")}=b`, /parameter after the password is unknown/);
     await check(`${url}?sslmode`, /not name=value/);
     await check(as("odd:100%"), /percent sign/);
     await check(at("127.0.0.1:99999"), /port must be/);
