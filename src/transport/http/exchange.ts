@@ -89,7 +89,7 @@ export class HttpExchange {
       for await (const piece of pieces) {
         if (this.#closed) return;
         if (!response.headersSent) this.begin(status, headers);
-        if (response.write(piece)) continue;
+        if (piece.length === 0 || response.write(piece)) continue;
         this.#cancelStall = patientTimeout(this.#port.limits.stallSeconds * 1000, () => response.destroy());
         await new Promise<void>((resolve) => {
           wake = resolve;
@@ -129,7 +129,9 @@ export class HttpExchange {
   end(body: string | Buffer = ""): void {
     if (this.#closed) return;
     this.#cancelStall = patientTimeout(this.#port.limits.stallSeconds * 1000, () => this.#response.destroy());
-    this.#response.end(body);
+    // On h2, an empty write makes Node free the writes queued before it too early, and send freed memory in their place.
+    if (body.length > 0) this.#response.end(body);
+    else this.#response.end();
   }
 
   send(status: number, headers: OutgoingHttpHeaders, body: string | Buffer): void {

@@ -14,6 +14,7 @@ const chunks = 300;
 const agent = agentOf(
   skill("ask", (_text, task) => task.ask("more", { prompt: "More?" })),
   skill("ponder", undefined, { reply: (text) => held.wait(text).then(() => "at last") }),
+  skill("brief", (_text, task) => task.artifact("brief", "short")),
   skill("large", (_text, task) => task.artifact("large", "x".repeat(8_000_000))),
   skill("flood", (_text, task) =>
     task.artifact(
@@ -40,6 +41,13 @@ describe.each(protocols)("over %s", (protocol) => {
   }
   const completed = (who) =>
     expect.poll(async () => (await who.list({ status: "TASK_STATE_COMPLETED" })).totalSize).toBe(1);
+
+  test("events that are written together with the end of the stream arrive intact", async () => {
+    const { whole } = await begin(roomy, "/message:stream", { message: message("brief") });
+    const { text } = await whole();
+    expect(text).toMatch(/^((data: .*|: keep-alive)\n\n)+$/);
+    expect(eventsIn(text).at(-1).statusUpdate.status.state).toBe("TASK_STATE_COMPLETED");
+  });
 
   test("a reader who falls behind gets every event, in order", async () => {
     const { who, whole } = await begin(roomy, "/message:stream", { message: message("flood") });
