@@ -251,7 +251,9 @@ export class AgentClient {
     options?: Omit<TransferOptions, "token">,
   ): Promise<ReceivedFile[]> {
     const parts = artifacts.flatMap((artifact) => artifact.parts);
-    return receivedFiles(this.#connection.files, parts, (file, filename) => this.#download(file, filename, options));
+    return receivedFiles(this.#connection.files, parts, this.#withToken(options), (file, filename) =>
+      this.#download(file, filename, options),
+    );
   }
 
   /** Closes the connections and stops watching the certificate files. It cancels no task. */

@@ -48,7 +48,7 @@ export const limitsSchema = z.strictObject({
   fileBytes: limit(1024 * mebibyte, "One file that is uploaded, or that a task writes"),
   unusedFileBytes: limit(4096 * mebibyte, "The uploads of one caller that no message uses yet"),
   unusedFiles: limit(1000, "The number of such uploads"),
-  storedFileBytes: positiveNumber.optional().describe("All files of one caller and their tasks; by default no limit"),
+  storedFileBytes: limit(20 * 1024 * mebibyte, "All files of one caller and their tasks"),
   streamBufferBytes: limit(8 * mebibyte, "What may wait for one slow reader"),
   stallSeconds: timer(30, "How long a reader has to take one answer or event"),
   targetsSeconds: timer(10, "A skill's `targets`, or the agent's `route`"),

@@ -11,6 +11,14 @@ export interface StoredFile {
   readonly size: number;
 }
 
+const token = "[\\w!#$%&'+.^`|~-]+";
+const wellFormedType = new RegExp(`^${token}/${token}(\\s*;[\\x20-\\x7e]*)?$`);
+
+/** Whether the text is a media type that can be the `Content-Type` of a file. */
+export function isMediaType(text: string): boolean {
+  return text.length <= 256 && wellFormedType.test(text);
+}
+
 /** Returns the id in a URL that has the form of a stored file's, whichever server it points to. */
 export function fileIdIn(url: string): string | undefined {
   return /^https?:\/\/[^?#]+\/files\/([\da-f-]{36})$/.exec(url)?.[1];

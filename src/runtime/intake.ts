@@ -35,7 +35,14 @@ import { traceparentOf } from "../telemetry/home.js";
 import { budgetRefusal, hasBudget } from "./capacity/budgets.js";
 import { findSkill, type Host } from "./host.js";
 import type { AdvanceResult, Runtime } from "./runtime.js";
-import { findUploads, holdFile, mayNameUploads, type Uploads, withEarlierUploads } from "./uploads.js";
+import {
+  findUploads,
+  holdFile,
+  mayNameUploads,
+  refuseWithheldUploads,
+  type Uploads,
+  withEarlierUploads,
+} from "./uploads.js";
 
 export interface Submission {
   readonly session: Session;
@@ -89,6 +96,7 @@ async function createTask(runtime: Runtime, submission: Submission, key: string)
     await runtime.capacity.checkParked(session.caller.tenant, session.owner);
   const overBudget = hasBudget(host.limits) && (await budgetRefusal(host, session.caller.tenant, session.owner));
   if (overBudget) throw overBudget;
+  if (submission.uploads) await refuseWithheldUploads(host, session.caller, submission.uploads);
 
   const log = new TaskLog(host, new TaskRecord(newId()), context, session.owner);
   log.addEntry({

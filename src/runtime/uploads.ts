@@ -1,13 +1,17 @@
 /** Finds the uploads that a message names, and makes them a part of its task. */
+import type { Caller } from "../core/caller.js";
 import { clock } from "../core/clock.js";
 import { invalidField } from "../core/errors.js";
+import { accessTo } from "../gates/access.js";
 import type { Message, Part } from "../gen/lf/a2a/v1/a2a.js";
 import { fileIdIn, urlOf } from "../protocol/files.js";
 import type { WholeFile } from "../store/files/file-table.js";
 import type { Files } from "../store/files/files.js";
 import { heldFile } from "../task/attachments.js";
+import { loadTask, shownDetail } from "../task/loader.js";
 import type { TaskLog } from "../task/log.js";
 import type { TaskRecord } from "../task/record.js";
+import type { Host } from "./host.js";
 
 /** The uploads of a message, by the index of the part that names each. */
 export type Uploads = ReadonlyMap<number, WholeFile>;
@@ -47,6 +51,28 @@ export async function findUploads(
     return { ...part, content: { $case: "url", value: file.url }, mediaType: part.mediaType || file.media_type };
   });
   return { message: { ...message, parts }, uploads };
+}
+
+async function mayStillRead(host: Host, caller: Caller, fileId: string): Promise<boolean> {
+  for (const taskId of await host.store.files.table.tasksOf(fileId)) {
+    const record = await loadTask(host, taskId, shownDetail({ artifacts: false }));
+    if (record && accessTo(host.policies.current, caller, record).sees === "all") return true;
+  }
+  return false;
+}
+
+/** Refuses an upload that is a part of tasks whose content the caller may not read, because a new task would reopen it. */
+export async function refuseWithheldUploads(host: Host, caller: Caller, uploads: Uploads): Promise<void> {
+  const checked = new Set<string>();
+  for (const [index, { id, expires_at }] of uploads) {
+    if (expires_at !== null || checked.has(id)) continue;
+    checked.add(id);
+    if (!(await mayStillRead(host, caller, id)))
+      throw invalidField(
+        `message.parts[${index}].url`,
+        "is a file of a task whose content is withheld from this caller",
+      );
+  }
 }
 
 /** Makes a file a part of the task, with the task's next commit. `from` is its URL at the agent that it was copied from. */

@@ -4,12 +4,13 @@ import { isId } from "../core/id.js";
 import { type AuditFacts, aboutTask, auditRecord } from "../gates/audit.js";
 import { type DownloadVerdict, judgeDownload, mayUpload } from "../gates/files.js";
 import type { Part } from "../gen/lf/a2a/v1/a2a.js";
-import { type StoredFile, urlOf } from "../protocol/files.js";
+import type { Policy } from "../policy/policy.js";
+import { fileIdIn, type StoredFile, urlOf } from "../protocol/files.js";
 import { isFile, mediaType } from "../protocol/parts.js";
 import type { WholeFile } from "../store/files/file-table.js";
 import type { NewFile } from "../store/files/files.js";
 import type { ByteRange } from "../store/files/shelf.js";
-import { inlineFileAt } from "../task/attachments.js";
+import { heldFile, sentFileAt } from "../task/attachments.js";
 import { sha256 } from "../task/fingerprint.js";
 import { loadTask, shownDetail } from "../task/loader.js";
 import type { TaskRecord } from "../task/record.js";
@@ -31,8 +32,6 @@ export interface Download {
 }
 
 const downloadBytes = 1024 * 1024;
-/** Of the tasks that share one upload, this many are asked whether the caller may read it. */
-const maxTasksOfFile = 20;
 
 function audit(
   host: AccessHost,
@@ -54,13 +53,36 @@ function reported(host: AccessHost, error: unknown): unknown {
   return error;
 }
 
-export async function uploadFile(host: AccessHost, call: Call, upload: Upload): Promise<StoredFile> {
-  const { files } = host.store;
+/** Yields the pieces, but first lets `decide` throw whenever the policy is no longer the one that last `decided`. */
+async function* whileAllowed(
+  host: AccessHost,
+  pieces: AsyncIterable<Uint8Array>,
+  decided: Policy,
+  decide: () => Promise<unknown>,
+): AsyncGenerator<Uint8Array> {
+  let policy = decided;
+  for await (const piece of pieces) {
+    if (policy !== host.policies.current) {
+      policy = host.policies.current;
+      await decide();
+    }
+    yield piece;
+  }
+}
+
+async function authorizeUpload(host: AccessHost, call: Call): Promise<void> {
   await refuseIfBanned(host, call, "upload");
   if (!mayUpload(host.policies.current, call.caller, host.agent))
     throw permissionDenied(await audit(host, call, "upload", false, { reason: "the caller may use no skill" }));
+}
+
+export async function uploadFile(host: AccessHost, call: Call, upload: Upload): Promise<StoredFile> {
+  const { files } = host.store;
+  const decide = (): Promise<void> => authorizeUpload(host, call);
+  const content = whileAllowed(host, upload.content, host.policies.current, decide);
+  await decide();
   call.memory.take(Math.min(upload.size ?? Infinity, files.uploadBytes));
-  const file = await files.write({ ...upload, owner: call.session.owner }, host.limits).catch((error) => {
+  const file = await files.write({ ...upload, content, owner: call.session.owner }, host.limits).catch((error) => {
     throw reported(host, error);
   });
   await audit(host, call, "upload", true, { fileId: file.id });
@@ -71,24 +93,31 @@ export async function uploadFile(host: AccessHost, call: Call, upload: Upload): 
 interface Holder {
   readonly record: TaskRecord;
   readonly part: Part;
+  /** Undefined for a file that came inline. */
+  readonly file: WholeFile | undefined;
   readonly isContent: boolean;
 }
 
-async function* holdersOf(host: AccessHost, id: string, file: WholeFile | undefined): AsyncGenerator<Holder> {
-  const inline = inlineFileAt(id);
-  const taskIds = file ? await host.store.files.table.tasksOf(id, maxTasksOfFile) : inline ? [inline.taskId] : [];
-  for (const taskId of taskIds) {
-    const record = await loadTask(host, taskId, shownDetail({ artifacts: file?.uploaded === 0 }));
-    const sent = record?.history[0]?.parts ?? [];
-    if (record && file) {
-      const written = [...record.artifacts.byName.values()].flatMap(({ artifact }) => artifact.parts);
-      const shown = [...sent, ...written].find((part) => urlOf(part) === file.url);
-      const part = shown ?? { content: { $case: "url", value: file.url }, filename: "", mediaType: "" };
-      yield { record, part, isContent: shown !== undefined };
-    }
-    const part = inline && sent.filter(isFile)[inline.index];
-    if (record && part?.content?.$case === "raw") yield { record, part, isContent: true };
+async function* holdersOf(host: AccessHost, file: WholeFile): AsyncGenerator<Holder> {
+  for (const taskId of await host.store.files.table.tasksOf(file.id)) {
+    const record = await loadTask(host, taskId, shownDetail({ artifacts: file.uploaded === 0 }));
+    if (!record) continue;
+    const written = [...record.artifacts.byName.values()].flatMap(({ artifact }) => artifact.parts);
+    const shown = [...(record.history[0]?.parts ?? []), ...written].find((part) => urlOf(part) === file.url);
+    const part = shown ?? { content: { $case: "url", value: file.url }, filename: "", mediaType: "" };
+    yield { record, part, file, isContent: shown !== undefined };
   }
+}
+
+/** Yields the task that an approval's `downloadPath` names, if it has that file. */
+async function* holderAtPath(host: AccessHost, id: string): AsyncGenerator<Holder> {
+  const at = sentFileAt(id);
+  const record = at && (await loadTask(host, at.taskId, shownDetail({ artifacts: false })));
+  const part = at && record?.history[0]?.parts.filter(isFile)[at.index];
+  if (!record || !part) return;
+  const held = heldFile(record, part);
+  const file = held && (await host.store.files.find(fileIdIn(held.url) ?? ""));
+  if (file || part.content?.$case === "raw") yield { record, part, file, isContent: true };
 }
 
 function downloadOf(host: AccessHost, part: Part | undefined, file: WholeFile | undefined): Download {
@@ -106,20 +135,21 @@ function downloadOf(host: AccessHost, part: Part | undefined, file: WholeFile | 
 }
 
 /** Makes a download stop when the caller's credentials lapse, or when `decide` refuses under a new policy. */
-function watched(host: AccessHost, call: Call, download: Download, decide: () => Promise<unknown>): Download {
-  let policy = host.policies.current;
+function watched(
+  host: AccessHost,
+  call: Call,
+  download: Download,
+  decided: Policy,
+  decide: () => Promise<unknown>,
+): Download {
   async function* read(range?: ByteRange): AsyncGenerator<Uint8Array> {
     let lapse: Error | undefined;
     const stopWatching = call.session.watch((error) => {
       lapse = error;
     });
     try {
-      for await (const piece of download.read(range)) {
+      for await (const piece of whileAllowed(host, download.read(range), decided, decide)) {
         if (lapse) throw lapse;
-        if (policy !== host.policies.current) {
-          policy = host.policies.current;
-          await decide();
-        }
         yield piece;
       }
     } catch (error) {
@@ -138,7 +168,7 @@ async function authorizeDownload(host: AccessHost, call: Call, id: string): Prom
   if (file?.uploaded && file.expires_at !== null && file.owner === call.session.owner)
     return downloadOf(host, undefined, file);
   let best: (DownloadVerdict & Holder) | undefined;
-  for await (const holder of holdersOf(host, id, file)) {
+  for await (const holder of file ? holdersOf(host, file) : holderAtPath(host, id)) {
     const verdict = judgeDownload(host.policies.current, call.caller, holder.record, holder);
     if (!best || verdict.allowed || (verdict.knows && !best.knows)) best = { ...verdict, ...holder };
     if (best.allowed) break;
@@ -146,13 +176,13 @@ async function authorizeDownload(host: AccessHost, call: Call, id: string): Prom
   if (best?.knows) call.span.aboutTask(best.record);
   const facts = {
     ...(best && aboutTask(best.record)),
-    fileId: isId(id) || inlineFileAt(id) ? id : undefined,
+    fileId: best?.file?.id ?? (isId(id) || sentFileAt(id) ? id : undefined),
     checks: best?.checks,
     approvalId: best?.request?.id,
   };
   if (best?.allowed) {
     if (!best.owns) await audit(host, call, "read", true, facts);
-    return downloadOf(host, best.part, file);
+    return downloadOf(host, best.part, best.file);
   }
   const reason = best?.knows ? "the content is withheld" : "the caller has no such file";
   const decisionId = await audit(host, call, "read", false, { ...facts, reason });
@@ -166,7 +196,8 @@ async function authorizeDownload(host: AccessHost, call: Call, id: string): Prom
  */
 export async function downloadFile(host: AccessHost, call: Call, id: string): Promise<Download> {
   const decide = (): Promise<Download> => authorizeDownload(host, call, id);
+  const policy = host.policies.current;
   const download = await decide();
   call.memory.take(Math.min(download.size, downloadBytes));
-  return watched(host, call, download, decide);
+  return watched(host, call, download, policy, decide);
 }

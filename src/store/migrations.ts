@@ -62,7 +62,7 @@ const migrations: readonly ((types: Driver["types"]) => string[])[] = [
        slot integer not null, n bigint not null, primary key (day, tenant, owner, slot)) ${clustered}`,
     `create table files (id ${key} primary key, url text not null, owner ${key} not null, uploaded integer not null,
        media_type text not null, size bigint not null, sha256 text, place text not null, expires_at bigint)`,
-    "create index files_by_owner on files (owner, expires_at)",
+    "create index files_by_owner on files (owner, expires_at, size)",
     "create index files_by_expiry on files (expires_at) where expires_at is not null",
     `create table task_files (task_id ${key} not null, file_id ${key} not null, primary key (task_id, file_id)) ${clustered}`,
     "create index task_files_by_file on task_files (file_id, task_id)",

@@ -46,16 +46,19 @@ export function describeFiles(record: TaskRecord, message: Message): Omit<ShownF
   });
 }
 
-/** The first message's files, each with the path at which an approver downloads it. */
+/**
+ * The first message's files, each with the path at which an approver downloads it. The path names the task, because any
+ * number of other tasks may hold the same upload.
+ */
 export function filesForApprover(record: TaskRecord): ShownFile[] {
-  return describeFiles(record, record.firstMessage).map((file, index) => {
-    const id = file.url === "" ? `${record.id}.${index}` : fileIdIn(file.url);
-    return { ...file, downloadPath: file.sha256 === "" ? "" : `${filesPath}/${id}` };
-  });
+  return describeFiles(record, record.firstMessage).map((file, index) => ({
+    ...file,
+    downloadPath: file.sha256 === "" ? "" : `${filesPath}/${record.id}.${index}`,
+  }));
 }
 
-/** Reads the id that `filesForApprover` gives to a file that came inline. */
-export function inlineFileAt(id: string): { taskId: string; index: number } | undefined {
+/** Reads the id that `filesForApprover` gives to a file. */
+export function sentFileAt(id: string): { taskId: string; index: number } | undefined {
   const [, taskId, index] = /^([\da-f-]{36})\.(\d{1,4})$/.exec(id) ?? [];
   return taskId ? { taskId, index: Number(index) } : undefined;
 }

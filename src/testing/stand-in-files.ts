@@ -22,6 +22,10 @@ export class StandInFiles extends FileService {
     return offer;
   }
 
+  override async serves(url: string): Promise<boolean> {
+    return this.#kept.has(url);
+  }
+
   override async upload(_offer: FilesOffer, source: FileSource): Promise<StoredFile> {
     const pieces: Uint8Array[] = [];
     for await (const piece of source.open()) pieces.push(piece);

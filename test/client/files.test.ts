@@ -9,7 +9,7 @@ import { buffer } from "node:stream/consumers";
 import { afterAll, expect, onTestFinished, test } from "vitest";
 import { stringify } from "yaml";
 import { connect, Undelivered } from "../../src/client/index.js";
-import { artifactOf, stateOf } from "../support/caller.js";
+import { artifactOf, stateOf, statusText } from "../support/caller.js";
 import { createChainWorld } from "../support/chain.js";
 import { warden } from "../support/command.js";
 import { anyFile, copy, filesAt, partOf, scan, sha256 } from "../support/files.js";
@@ -34,7 +34,8 @@ const agent = agentOf(
     anyFile,
   ),
 );
-const server = await world.site({ config: { ...address.config, limits: { fileBytes: 3_000_000 } } }).serve(agent);
+const site = world.site({ config: { ...address.config, limits: { fileBytes: 3_000_000 } } });
+const server = await site.serve(agent);
 const { ca, cert, key, certFile, keyFile } = await world.certificateOf("sales");
 const named = { filename: "scan.pdf", mediaType: "application/pdf" };
 const home = folder();
@@ -142,14 +143,34 @@ test("content with another digest is refused in both directions, and is not save
 
 test("credentials go to no other address: not an artifact's, not a redirect's, and not one that a card names", async () => {
   const elsewhere = `${mock.url}/other/files/${fileId}`;
-  const pointing = await mockClient(() => {}, { fileUrl: elsewhere });
+  const paths: string[] = [];
+  const unknown = (request, response) => paths.push(request.url) && response.writeHead(404).end();
+  const pointing = await mockClient(unknown, { fileUrl: elsewhere });
   expect(await pointing.call("a", "")).toMatchObject({ files: [], artifacts: { a: elsewhere } });
+  expect(paths).toEqual([`/files/${fileId}`]);
   const filesUrl = `${mock.url.replace("localhost", "127.0.0.2")}/files`;
   const naming = await mockClient(() => {}, { filesUrl, fileUrl: `${filesUrl}/${fileId}` });
   expect([(await naming.call("a", "", { files: [{ path }] })).files, mock.requests]).toEqual([[], []]);
   const redirecting = await mockClient((_request, response) => response.writeHead(302, { location: elsewhere }).end());
   await expect(buffer((await redirecting.call("a", "")).files[0].stream())).rejects.toThrow("HTTP 302");
   expect(mock.requests).toEqual(["GET"]);
+});
+
+test("a file that was stored under an earlier address is fetched from the present one", async () => {
+  const kept = { store: `sqlite:${join(folder(), "warden.db")}`, keys: join(folder(), "keys") };
+  const earlier = await world.site({ config: { ...kept, publish: { https: "gone.invalid:443" } } }).serve(agent);
+  const { id } = await (await earlier.as("sam")).send("copy", [{ raw: btoa("abc") }]);
+  await earlier.close();
+  const moved = await world.fixedAddress();
+  await world.site({ config: { ...kept, ...moved.config } }).serve(agent);
+  const legal = await client(moved.url);
+  const [file] = await legal.files(await legal.get(id));
+  expect([new URL(file.url).hostname, String(await buffer(file.stream()))]).toEqual(["gone.invalid", "abc"]);
+});
+
+test.each(["text/€", "multipart/form-data"])("a large file of the type %s is uploaded", async (mediaType) => {
+  const { artifacts } = await (await client()).call("copy", "", { files: [{ path, mediaType }] });
+  expect(artifacts.seen).toMatchObject({ mediaType, read: sha256(scan) });
 });
 
 test("the command uploads a file, an approver saves it, and the result is saved beside what is there", async () => {
@@ -206,4 +227,11 @@ test("a guard passes a large file on, and serves the result behind its own gates
   expect(new URL(partOf(task).url).port).toBe(new URL(front.https).port);
   expect((await files.download(partOf(task).url)).sha256).toBe(sha256(scan));
   expect((await filesAt(front, await front.as("eve")).download(partOf(task).url)).status).toBe(404);
+
+  // The agent takes the guard for the uploader of what the guard sent it.
+  const { fileId: sent } = (await site.audit()).findLast(({ kind }) => kind === "upload");
+  for (const host of [address.url, "https://elsewhere.invalid"]) {
+    const reused = await sam.send("copy", [{ text: "a" }, { url: `${host}/files/${sent}`, ...named }]);
+    expect([stateOf(reused), statusText(reused)]).toEqual(["FAILED", expect.stringContaining("is not passed on")]);
+  }
 });

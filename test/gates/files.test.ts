@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { buffer } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { artifactOf, stateOf } from "../support/caller.js";
-import { anyFile, copy, filesAt, partOf, scan, sha256 } from "../support/files.js";
+import { anyFile, copy, fileRows, filesAt, partOf, scan, sha256 } from "../support/files.js";
 import { reasonIn } from "../support/http.js";
 import { counsel, createWorld, policy } from "../support/site.js";
 import { agentOf, skill } from "../support/skills.js";
@@ -31,12 +31,13 @@ const sam = await server.as("sam");
 const filesOf = async (user: string, claims = {}) => filesAt(server, await server.as(user, claims));
 const upload = async (bytes: Uint8Array | string = scan) => (await filesAt(server, sam).upload(bytes)).json;
 
-async function deny(resource: string) {
+async function rewrite(name: "data" | "skills", text: string) {
   const reloads = () => server.logs.filter(({ policyHash, ports }) => policyHash && !ports).length;
   const before = reloads();
-  site.writePolicy("data", `${policy.data}p, acme, *, *, ${resource}, read, public, deny, -\n`);
+  site.writePolicy(name, text);
   await expect.poll(reloads).toBeGreaterThan(before);
 }
+const deny = (resource: string) => rewrite("data", `${policy.data}p, acme, *, *, ${resource}, read, public, deny, -\n`);
 
 test("only a caller who may use some skill uploads", async () => {
   expect((await filesAt(server, { tls: sam.tls }).upload("a")).status).toBe(401);
@@ -114,6 +115,37 @@ test("a download takes the proofs that making the file took", async () => {
     "PERMISSION_DENIED",
     "scope:docs.confidential",
   ]);
+});
+
+test("a new message does not reopen an upload that is withheld", async () => {
+  const scoped = await server.as("sam", { scope: "docs.confidential" });
+  const { url } = await upload("abc");
+  const fields = { messageId: randomUUID() };
+  const task = await scoped.send("plans", [{ url }], fields);
+  await expect(sam.send("copy", [{ url }])).rejects.toMatchObject({ message: expect.stringContaining("is withheld") });
+  expect((await filesAt(server, sam).download(url)).status).toBe(403);
+  expect((await sam.send("plans", [{ url }], fields)).id).toBe(task.id);
+  expect(stateOf(await scoped.send("copy", [{ url }]))).toBe("COMPLETED");
+});
+
+test("later tasks that name an upload do not hide it from an approver", async () => {
+  const cleo = await server.as("cleo", counsel);
+  const { url } = await upload("abc");
+  const task = await sam.send("signed-off", [{ url }]);
+  await Promise.all(Array.from({ length: 21 }, () => sam.send("links", [{ url }])));
+  const { attachments } = (await cleo.approvals()).find(({ taskId }) => taskId === task.id);
+  expect((await filesAt(server, cleo).download(attachments[0].downloadPath)).sha256).toBe(sha256("abc"));
+});
+
+test("a ban cuts off an upload that is under way", async () => {
+  const count = async () => (await fileRows(`sqlite:${site.path}/data/warden.db`)).files;
+  const before = await count();
+  const { out, whole } = (await filesOf("bob")).begin();
+  out.write("a");
+  await expect.poll(count).toBe(before + 1);
+  await rewrite("skills", `${skills}p, *, *, user:corp/bob, *, deny, -\n`);
+  out.end("b");
+  expect([(await whole()).status, await count()]).toEqual([403, before]);
 });
 
 test("an approver sees and downloads the files of an open request, and no others", async () => {

@@ -23,15 +23,8 @@ export function download(id: string, flags: OutcomeFlags): Promise<void> {
     for await (const approval of listApprovals(connection, options)) {
       if (approval.id !== id) continue;
       if (approval.needs.length > 0) throw new Error(`The request takes a token with ${approval.needs.join(" and ")}.`);
-      const address = (await connection.files.offer())?.url;
       const files = filesShownBy(approval).map(({ filename, url, downloadPath, sha256, size }) => {
-        const stored = {
-          url: `${address}/${String(downloadPath ?? url)
-            .split("/")
-            .at(-1)}`,
-          sha256,
-          size,
-        };
+        const stored = { url: String(downloadPath ?? url), sha256, size };
         return { name: safeName(String(filename)), download: downloadOf(connected, stored, String(filename)) };
       });
       if (files.length === 0) warn("The request has no files.");

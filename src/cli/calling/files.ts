@@ -47,13 +47,13 @@ export function downloadOf(
   return () => connection.files.download(file, filename, { ...options, onProgress: showProgress });
 }
 
-/** Returns the artifacts' files that are kept at the agent's own address. Any other URL is never fetched. */
+/** Returns the artifacts' files that this agent keeps. Any other URL is never fetched. */
 export async function storedFilesOf(connected: Connected, artifacts: readonly Artifact[]): Promise<FileToSave[]> {
   const files: FileToSave[] = [];
   for (const artifact of artifacts) {
     for (const part of artifact.parts) {
       const stored = storedFileIn(part);
-      if (!stored || !(await connected.connection.files.serves(stored.url))) continue;
+      if (!stored || !(await connected.connection.files.serves(stored.url, connected.options))) continue;
       const name = nameFor(artifact, part.filename, part.mediaType);
       files.push({ name, download: downloadOf(connected, stored, name) });
     }

@@ -4,7 +4,8 @@ import type { Readable } from "node:stream";
 import type { Dispatcher } from "undici";
 import { z } from "zod";
 import { WardenError } from "../../core/errors.js";
-import type { StoredFile } from "../../protocol/files.js";
+import { fileIdIn, isMediaType, type StoredFile } from "../../protocol/files.js";
+import { mediaType } from "../../protocol/parts.js";
 import { hasReason, invalidResponse } from "../call-error.js";
 import type { CallOptions } from "../connection.js";
 import { bodyText, connectionError, type HttpResponse, httpDispatcher } from "../http.js";
@@ -84,14 +85,30 @@ export class FileService {
     return withRetries(this.#parts.tries, { signal }, () => this.#parts.offer(signal));
   }
 
-  /** Whether the URL is that of a file at this agent's own address. */
-  async serves(url: string, signal?: AbortSignal): Promise<boolean> {
-    const offer = await this.offer(signal);
-    return (
-      offer !== undefined &&
-      url.startsWith(`${offer.url}/`) &&
-      /^[\da-f-]{36}(\.\d+)?$/.test(url.slice(offer.url.length + 1))
-    );
+  /**
+   * Whether the URL names a file of this agent. A file keeps the address that the agent had when it was stored, so for
+   * another address the agent is asked, at its present one, whether it has a file with that id.
+   */
+  async serves(url: string, options: CallOptions): Promise<boolean> {
+    const id = fileIdIn(url);
+    const offer = id && (await this.offer(options.signal));
+    if (!offer) return false;
+    const own = `${offer.url}/${id}`;
+    return url === own || withRetries(this.#parts.tries, options, () => this.#exists(new URL(own), options));
+  }
+
+  async #exists(url: URL, options: CallOptions): Promise<boolean> {
+    const dispatcher = httpDispatcher(this.#parts.tls());
+    try {
+      // A 403 says that the file is there, but is withheld from these credentials.
+      const { statusCode } = await this.#request(dispatcher, url, { method: "HEAD", headers: {} }, options, [403, 404]);
+      return statusCode !== 404;
+    } catch (error) {
+      options.signal?.throwIfAborted();
+      throw connectionError(url, error);
+    } finally {
+      await dispatcher.destroy();
+    }
   }
 
   /** Uploads a file, and checks that the agent has got what was read. */
@@ -101,7 +118,7 @@ export class FileService {
   }
 
   async #uploadOnce(url: URL, source: FileSource, options: TransferOptions): Promise<StoredFile> {
-    const { filename, mediaType, size } = source;
+    const { filename, size } = source;
     const hash = createHash("sha256");
     let bytes = 0;
     let sourceError: unknown;
@@ -120,7 +137,10 @@ export class FileService {
         throw error;
       }
     }
-    const headers = { "content-type": mediaType, ...(size !== undefined && { "content-length": String(size) }) };
+    // The message's part carries the real type, so one that an upload cannot have is not lost.
+    const isUsable = isMediaType(source.mediaType) && !/^multipart\//i.test(source.mediaType);
+    const type = isUsable ? source.mediaType : mediaType.bytes;
+    const headers = { "content-type": type, ...(size !== undefined && { "content-length": String(size) }) };
     const dispatcher = httpDispatcher(this.#parts.tls());
     try {
       // undici takes any async iterable, although its types name only streams.
@@ -139,11 +159,14 @@ export class FileService {
 
   /**
    * Yields a file's bytes. After a break it goes on where it stopped. The last piece is held back until the digest has
-   * been checked, so a reader never gets the whole of a wrong file.
+   * been checked, so a reader never gets the whole of a wrong file. Of the file's URL, or of an approval's
+   * `downloadPath`, only the last segment is used: the request goes to the agent's own address.
    */
   async *download(file: StoredFile, filename: string, options: TransferOptions): AsyncGenerator<Uint8Array> {
-    if (!(await this.serves(file.url, options.signal)))
-      throw invalidResponse(`The file "${filename}" is not at the agent's own address, so it is not fetched`);
+    const id = /\/([\da-f-]{36}(\.\d+)?)$/.exec(file.url)?.[1];
+    const offer = await this.offer(options.signal);
+    if (!id || !offer)
+      throw invalidResponse(`The file "${filename}" is not one that the agent keeps, so it is not fetched`);
     const { size } = file;
     const hash = createHash("sha256");
     const isRight = (): boolean => bytes === size && hash.copy().digest("hex") === file.sha256;
@@ -152,7 +175,7 @@ export class FileService {
     let bytes = 0;
     while (bytes < size) {
       try {
-        for await (const piece of this.#piecesFrom(new URL(file.url), bytes, options)) {
+        for await (const piece of this.#piecesFrom(new URL(`${offer.url}/${id}`), bytes, options)) {
           tries.succeeded();
           bytes += piece.length;
           hash.update(piece);
@@ -188,18 +211,19 @@ export class FileService {
     }
   }
 
-  /** It follows no redirect, and throws unless the answer is a success. */
+  /** It follows no redirect, and throws unless the answer is a success or has an `expected` status. */
   async #request(
     dispatcher: Dispatcher,
     { origin, pathname: path }: URL,
     request: { method: string; headers: Record<string, string>; body?: Readable },
     options: CallOptions,
+    expected: readonly number[] = [],
   ): Promise<HttpResponse> {
     const { timeoutMs } = this.#parts;
     const headers = { ...(await this.#parts.headers(options)), ...request.headers };
     const limits = { signal: options.signal, headersTimeout: timeoutMs, bodyTimeout: timeoutMs };
     const response = await dispatcher.request({ ...request, origin, path, headers, ...limits });
-    if (response.statusCode < 300) return response;
+    if (response.statusCode < 300 || expected.includes(response.statusCode)) return response;
     if (response.statusCode === 401 && typeof options.token === "object")
       options.token.forget?.(headers.authorization?.slice("Bearer ".length) ?? "");
     throw await refusalOf(response);

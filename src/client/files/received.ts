@@ -6,6 +6,7 @@ import { newId } from "../../core/id.js";
 import type { Part } from "../../gen/lf/a2a/v1/a2a.js";
 import { type Attachment, attachment } from "../../protocol/attachment.js";
 import { type StoredFile, storedFileIn } from "../../protocol/files.js";
+import type { CallOptions } from "../connection.js";
 import type { FileService } from "./file-service.js";
 
 /**
@@ -43,16 +44,17 @@ export async function saveWhole(path: string, content: () => AsyncIterable<Uint8
   }
 }
 
-/** Returns the files at the agent's own address that the parts name. Other URLs are never fetched. */
+/** Returns the files of this agent that the parts name. Other URLs are never fetched. */
 export async function receivedFiles(
   service: FileService,
   parts: readonly Part[],
+  options: CallOptions,
   download: Downloader,
 ): Promise<ReceivedFile[]> {
   const found: ReceivedFile[] = [];
   for (const part of parts) {
     const stored = storedFileIn(part);
-    if (!stored || !(await service.serves(stored.url))) continue;
+    if (!stored || !(await service.serves(stored.url, options))) continue;
     const open = (): AsyncIterable<Uint8Array> => download(stored, part.filename);
     const save = (path: string): Promise<void> => saveWhole(path, open);
     found.push(Object.defineProperty(attachment(part, stored, open), "save", { value: save }) as ReceivedFile);

@@ -7,7 +7,7 @@ import type { CallOptions } from "../../client/connection.js";
 import { bytesSource, type Outgoing, withFiles } from "../../client/files/attach.js";
 import type { TaskEvent } from "../../client/task-fold.js";
 import type { Artifact, Message, Part } from "../../gen/lf/a2a/v1/a2a.js";
-import { pointingAt, type StoredFile, storedFileIn } from "../../protocol/files.js";
+import { pointingAt, type StoredFile, storedFileIn, urlOf } from "../../protocol/files.js";
 import { isFile, mediaTypeOf } from "../../protocol/parts.js";
 import { contentOfFile, heldFile } from "../../task/attachments.js";
 import { storeFile } from "../run/file-writer.js";
@@ -30,6 +30,7 @@ export class CallFiles {
     const { control, journal, limits } = this.#parts.run;
     const files = message.parts.filter(isFile).map((part) => this.#outgoing(part));
     if (files.length === 0) return message;
+    await this.#refuseCalleesFiles(message);
     const beforeInlining = (bytes: number): void => {
       if (bytes > limits.recordBytes) {
         const problem = `The agent ${this.#callee.entry.name} takes no uploads, and the files are too large to send inline`;
@@ -63,6 +64,21 @@ export class CallFiles {
     return copied;
   }
 
+  /**
+   * The callee takes this server for the uploader of all that it has sent there, for whichever task. So a URL that names
+   * one of the callee's files would get that file past the gates of the task that it came from.
+   */
+  async #refuseCalleesFiles({ parts }: Message): Promise<void> {
+    const { control, record } = this.#parts.run;
+    const { connection, entry } = this.#callee;
+    for (const url of new Set(parts.flatMap((part) => (heldFile(record, part) ? [] : (urlOf(part) ?? []))))) {
+      if (await connection.files.serves(url, this.#options()))
+        throw control.fail(
+          `A URL that names a file at the agent ${entry.name} is not passed on. Send the file itself.`,
+        );
+    }
+  }
+
   #outgoing(part: Part): Outgoing {
     const { record, store } = this.#parts.run;
     const { filename, mediaType, content } = part;
@@ -74,9 +90,11 @@ export class CallFiles {
   async #copy(name: string, part: Part, theirs: StoredFile): Promise<Part> {
     const { run, steps } = this.#parts;
     const { files } = this.#callee.connection;
-    const earlier = [...(run.record.files?.values() ?? [])].find(({ from }) => from === theirs.url);
+    const earlier = [...(run.record.files?.values() ?? [])].find(
+      ({ from, sha256 }) => from === theirs.url && sha256 === theirs.sha256,
+    );
     if (earlier) return pointingAt(part, earlier);
-    if (!(await files.serves(theirs.url, run.control.signal))) return part;
+    if (!(await files.serves(theirs.url, this.#options()))) return part;
     const content = Readable.from(files.download(theirs, part.filename, this.#options()), { objectMode: false });
     const file = { name, mediaType: mediaTypeOf(part), size: theirs.size, from: theirs.url, content };
     return pointingAt(part, await storeFile(run, steps.frame, file));

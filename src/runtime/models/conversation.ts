@@ -29,7 +29,11 @@ export async function userTurn(
   let room = task === run.record ? maxUploadBytes : run.limits.conversationBytes;
   for (const file of attachmentsOf(run.store.files, task)) {
     const isRead = !file.bytes && file.size !== undefined && file.size <= room;
-    if (isRead) room -= file.size;
+    if (isRead) {
+      room -= file.size;
+      run.journal.checkMemory(file.size);
+      run.journal.loadedBytes += file.size;
+    }
     files.push(isRead ? { ...file, stream: file.stream, bytes: await buffer(file.stream()) } : file);
   }
   return { role: "user", text: asModelText(input), files };

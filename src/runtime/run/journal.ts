@@ -11,7 +11,7 @@ import { type RunWriter, retryMs } from "./writer.js";
 const maxUncommitted = { events: 512, bytes: 256 * 1024 };
 
 export class Journal {
-  /** The size of what the run has loaded beside its record: step results to replay, and other tasks. */
+  /** The size of what the run has loaded beside its record: step results to replay, other tasks, and uploads. */
   loadedBytes: number;
   /** How many progress reports the skill has made in this run, outside steps. */
   progressReports = 0;

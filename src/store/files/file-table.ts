@@ -17,6 +17,7 @@ export type FileRow = Tables["files"];
 export type WholeFile = FileRow & { readonly sha256: string };
 
 const deleted = 0;
+const maxTasksOfFile = 20;
 
 export class FileTable {
   readonly #db: Kysely<Tables>;
@@ -32,9 +33,9 @@ export class FileTable {
   }
 
   /** The latest tasks that hold a file. Only an upload that several messages name has more than one. */
-  async tasksOf(id: string, limit: number): Promise<string[]> {
+  async tasksOf(id: string): Promise<string[]> {
     const links = this.#db.selectFrom("task_files").select("task_id").where("file_id", "=", id);
-    return (await read(links.orderBy("task_id", "desc").limit(limit))).map(({ task_id }) => task_id);
+    return (await read(links.orderBy("task_id", "desc").limit(maxTasksOfFile))).map(({ task_id }) => task_id);
   }
 
   /** Counts an owner's uploads that no task holds, or all of the owner's files. */

@@ -13,7 +13,7 @@ import { newId } from "../../core/id.js";
 import { Lanes } from "../../core/lanes.js";
 import type { Query } from "../driver.js";
 import type { FileRow, FileTable, WholeFile } from "./file-table.js";
-import { checkFileSize, type FileLimits, roomFor } from "./quota.js";
+import { checkFileSize, type FileLimits, Quota } from "./quota.js";
 import type { ByteRange } from "./shelf.js";
 import type { Shelves } from "./shelves.js";
 
@@ -46,6 +46,7 @@ const lastWritesMs = 5000;
 export class Files {
   readonly table: FileTable;
   readonly #parts: FilesParts;
+  readonly #quota: Quota;
   /** One owner's files take their quota one at a time, so that those of a burst that fit are accepted. */
   readonly #quotaTurns = new Lanes(1);
   readonly #writes = new Set<Promise<unknown>>();
@@ -58,6 +59,7 @@ export class Files {
   constructor(parts: FilesParts) {
     this.#parts = parts;
     this.table = parts.table;
+    this.#quota = new Quota(parts.table);
   }
 
   /** Sets `address`. No file is written until the server knows it. */
@@ -130,7 +132,7 @@ export class Files {
     return this.#quotaTurns.run(file.owner, async () => {
       await commit([...first, table.update(file.id, { size: file.size })]);
       try {
-        return Math.min(file.size, await roomFor(table, file, needed, limits));
+        return await this.#quota.take(file, needed, limits);
       } catch (error) {
         // The owner's next file must not count this one.
         await commit([table.expire(file.id, Number.MAX_SAFE_INTEGER)]);

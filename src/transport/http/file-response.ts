@@ -1,18 +1,13 @@
 /** Sends a file over HTTP: always as an attachment, and in part if the request has a `Range`. */
 import type { OutgoingHttpHeaders } from "node:http2";
+import { isMediaType } from "../../protocol/files.js";
 import { mediaType } from "../../protocol/parts.js";
 import type { ByteRange, Download } from "../../service/files.js";
 import { MalformedRequest } from "../malformed-request.js";
 import type { HttpExchange } from "./exchange.js";
 
-const token = "[\\w!#$%&'+.^`|~-]+";
-const wellFormedType = new RegExp(`^${token}/${token}(\\s*;[\\x20-\\x7e]*)?$`);
 /** With these types, another site's page could load the file as its own script or style. */
 const executableType = /script|^text\/css|wasm/i;
-
-export function isMediaType(text: string): boolean {
-  return text.length <= 256 && wellFormedType.test(text);
-}
 
 /** RFC 6266: a plain name for old clients, and the real one in UTF-8. */
 export function contentDisposition(filename: string): string {

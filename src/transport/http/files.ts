@@ -1,13 +1,13 @@
 /** `POST /files` and `GET /files/{id}`. This only translates; `service/files.ts` makes every decision. */
 import { invalidField, WardenError } from "../../core/errors.js";
-import { filesPath } from "../../protocol/files.js";
+import { filesPath, isMediaType } from "../../protocol/files.js";
 import { mediaType } from "../../protocol/parts.js";
 import { downloadFile, type Upload, uploadFile } from "../../service/files.js";
 import type { Gateway } from "../../service/gateway.js";
 import { MalformedRequest } from "../malformed-request.js";
 import { restError } from "./errors.js";
 import type { HttpExchange } from "./exchange.js";
-import { isMediaType, sendFile } from "./file-response.js";
+import { sendFile } from "./file-response.js";
 
 export function isFilesPath(path: string): boolean {
   // `/files/tasks` and the like belong to REST, for a tenant that is named "files".

@@ -98,6 +98,14 @@ test("quotas hold for uploads that come at once, and using an upload frees its s
   expect(small.map(limitIn).sort()).toEqual([...Array(5).fill("200"), "429 unusedFiles"]);
 });
 
+test("small files fill a caller's quota exactly", async () => {
+  const small = await world.site({ config: { limits: { storedFileBytes: 1000 } } }).serve(agent);
+  const files = filesAt(small, await small.as("sam"));
+  const answers: string[] = [];
+  for (const size of [1, 4, 4, 4, 980, 4, 4, 3, 1]) answers.push(limitIn(await files.upload("a".repeat(size))));
+  expect(answers).toEqual([...Array(6).fill("200"), "429 storedFileBytes", "200", "429 storedFileBytes"]);
+});
+
 test("a task that writes too large a file fails with the limit's name", async () => {
   const task = await sam.send("huge");
   expect([stateOf(task), statusText(task)]).toEqual(["FAILED", expect.stringContaining("limits.fileBytes")]);
