@@ -101,7 +101,9 @@ export function toApproveAgain(
   record: TaskRecord,
   declared: readonly Target[],
 ): { skill: boolean; targets: Target[] } {
-  const all = [...declared, ...record.approvals.flatMap(({ targets }) => targets)].map(plainTarget);
+  // A retry has none of the failed task's approvals, but its grants still say what was approved.
+  const inherited = record.opened.retry ? [...record.grants].filter(({ proofs }) => proofs.some(isApproval)) : [];
+  const all = [...declared, ...inherited, ...record.approvals.flatMap(({ targets }) => targets)].map(plainTarget);
   const distinct = new Map(all.map((target) => [targetKey(target), target]));
   const heldFor = heldWhenAsked(record, all);
   const needsApproval = ({ needs }: Decision): boolean => needs.some(isApproval);

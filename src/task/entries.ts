@@ -225,6 +225,8 @@ export type Entry =
   | { readonly kind: "whole"; readonly names: readonly string[] }
   /** A placeholder for an event that a failover lost, so that its number is not reused. */
   | { readonly kind: "lost" }
+  /** A failover lost every trace of a step that had begun and is not repeatable, and perhaps of earlier ones. */
+  | { readonly kind: "lostStep"; readonly name: string }
   /** The skill has taken the answer to this question. */
   | { readonly kind: "answered"; readonly name: string }
   | { readonly kind: "approved"; readonly approval: Approved };

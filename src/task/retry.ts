@@ -46,6 +46,8 @@ export function planRetry(failed: TaskRecord, events: readonly LogEvent[], redo:
   const { steps } = failed;
   const threw = new Set<string>();
   for (const entry of events.flatMap((event) => (event.$case === "entry" ? [entryOf(event)] : []))) {
+    if (entry.kind === "lostStep")
+      throw refuse("The store lost a part of the task's log in a failover, so it is not known which steps ran");
     if (entry.kind === "step") threw.delete(entry.name);
     if (entry.kind === "stepped" && "error" in entry.result) threw.add(entry.name);
   }

@@ -10,6 +10,7 @@ const onlyForRuns: ReadonlySet<Entry["kind"]> = new Set([
   "taken",
   "released",
   "lost",
+  "lostStep",
   "overlap",
   "judged",
 ]);

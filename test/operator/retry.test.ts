@@ -62,6 +62,12 @@ const agent = agentOf(
       if (isFirst) await new Promise(() => {});
     }),
   ),
+  skill("relay", async (input, task) => {
+    const leave = () => task.authorize({ resource: "payments/a", action: "pay", classification: "public" });
+    await task.step("leave", leave, { repeatable: true });
+    await step(task, input, "mail", { flaky: true, repeatable: true });
+    await task.call("down", { agent: "legal", skill: "ask", input });
+  }),
   skill("delegate", async (input, task) => {
     const { artifacts } = await task.call("down", { agent: "legal", skill: "flaky", input });
     await task.artifact("text", artifacts.text);
@@ -207,6 +213,22 @@ describe("a retry", () => {
       expect.objectContaining({ text: expect.stringContaining('an answer to "memo"') }),
     );
     expect(JSON.stringify(inspection)).not.toContain("canary");
+  });
+
+  test("passes no answer to another agent unapproved, although the first approval was inside a finished step", async () => {
+    const { url, config } = await world.fixedAddress();
+    await world.site({ config }).serve(agentOf(skill("ask", (_input, task) => task.ask("iban", { prompt: "To?" }))));
+    const site = world.caller({ legal: { url, audience: "legal" } });
+    const server = await site.serve(agent);
+    const [sam, cleo] = [await server.as("sam"), await server.as("cleo", counsel)];
+    const task = await sam.send("relay", "relay");
+    await cleo.approve(statusData(task).approvals[0].id);
+    const { id } = await retry(site, await settled(sam, task.id, "FAILED"));
+    const asked = await sam.answer(await settled(sam, id, "AUTH_REQUIRED"));
+    const answered = await sam.answer(asked, "another account");
+    expect([stateOf(asked), stateOf(answered)]).toEqual(["INPUT_REQUIRED", "AUTH_REQUIRED"]);
+    await cleo.approve(statusData(answered).approvals[0].id);
+    await settled(sam, id);
   });
 
   test("starts a call that failed at its agent again only with --redo", async () => {

@@ -63,6 +63,7 @@ export class LostWrites {
     // A webhook's receiver has seen these numbers, and would ignore new events that had them.
     for (let seq = record.seq; seq < reached.seq; seq++) log.addEntry({ kind: "lost" });
     if (lostStep !== undefined) {
+      log.addEntry({ kind: "lostStep", name: lostStep });
       const cause = `The store lost its record of the step "${lostStep}", which had begun and is not repeatable`;
       failTask(log, cause);
     }

@@ -123,6 +123,10 @@ describe.skipIf(!hasPostgres)("on PostgreSQL", { timeout: 120_000 }, () => {
     await promoted;
     site.cue("pay");
     expect(statusText(await waitUntilSettled(sam, task, 60_000))).toContain('lost its record of the step "work"');
+    const retried = await warden(["tasks", "retry", task.id, "--config", site.configFile], {
+      env: { STORE: links[0].url },
+    });
+    expect(retried).toMatchObject({ code: 1, stderr: expect.stringContaining("not known which steps ran") });
     expect(site.effects("pay")).toHaveLength(1);
   });
 
