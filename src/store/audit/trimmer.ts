@@ -6,7 +6,7 @@ import type { Tables } from "../schema.js";
 import { chainStart } from "./chain.js";
 import { type AuditRow, Chains } from "./chains.js";
 import { sealOf } from "./checkpoint.js";
-import { problemWith } from "./verify.js";
+import { problemBeforeStart, problemWith } from "./verify.js";
 
 export interface Trim {
   /** How many records the queries delete. */
@@ -39,7 +39,8 @@ export class AuditTrimmer {
     let head = chainStart(chain);
     let last: AuditRow | undefined;
     let records = 0;
-    let problem: string | undefined;
+    let problem = await problemBeforeStart(this.chains, chain);
+    if (problem) return { records, problem, queries: [] };
     for await (const row of this.chains.from(chain, 0, recordsAtOnce)) {
       problem = problemWith(this.#key, head, row);
       if (problem) break;

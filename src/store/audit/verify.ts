@@ -26,6 +26,13 @@ export function problemWith(key: KeyObject, before: ChainHead, row: AuditRow | C
   return id === row.id && taskId === row.task_id ? undefined : `record ${row.seq} was filed under another id`;
 }
 
+/** No link covers a record that lies before the start of its chain, and listing would still show it. */
+export async function problemBeforeStart(chains: Chains, chain: number): Promise<string | undefined> {
+  const start = (await chains.checkpoint(chain))?.seq ?? 0;
+  const [first] = await chains.page(chain, Number.MIN_SAFE_INTEGER, 1);
+  return first && first.seq <= start ? `record ${first.seq} lies before the chain's start` : undefined;
+}
+
 /** Checks every link, and that each head in `kept` is still in its chain. */
 export async function verifyChains(chains: Chains, key: KeyObject, kept: readonly ChainHead[]): Promise<Verification> {
   const heads: ChainHead[] = [];
@@ -49,10 +56,8 @@ export async function verifyChains(chains: Chains, key: KeyObject, kept: readonl
       head = { chain, seq: row.seq, mac: row.mac };
     }
     heads.push(head);
-    // No link covers a record that lies before the start of its chain, and listing would still show it.
-    const start = (await chains.checkpoint(chain))?.seq ?? 0;
-    const [first] = await chains.page(chain, Number.MIN_SAFE_INTEGER, 1);
-    if (first && first.seq <= start) problems.push(`chain ${chain}: record ${first.seq} lies before the chain's start`);
+    const stray = await problemBeforeStart(chains, chain);
+    if (stray) problems.push(`chain ${chain}: ${stray}`);
   }
   for (const { chain, seq } of unseen)
     problems.push(`chain ${chain}: the kept head, record ${seq}, is gone: the tail was cut`);

@@ -177,12 +177,13 @@ describe.each(storeKinds)("on %s", (kind) => {
     expect((await reader.verify()).problems[0]).toContain(words);
   });
 
-  test("a record that is slipped in behind the checkpoint is found", async () => {
+  test.each([0, 1, 2])("a record %i that is slipped in behind the checkpoint is found, and kept", async (seq) => {
     const { store, reader, sql, trim } = await open();
-    await store.commit({ audit: [record(9), record(9), record()] });
+    await store.commit({ audit: [record(9), record(9), record(3)] });
     await trim(5);
-    await sql("insert into audit select chain, 1, id, task_id, body, mac from audit");
-    expect((await reader.verify()).problems).toContainEqual(expect.stringContaining("record 1"));
+    await sql(`insert into audit select chain, ${seq}, id, task_id, body, mac from audit`);
+    expect(await trim(1)).toMatchObject({ records: 0, problem: expect.stringContaining(`record ${seq}`) });
+    expect((await reader.verify()).problems).toContainEqual(expect.stringContaining(`record ${seq}`));
   });
 });
 
