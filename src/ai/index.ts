@@ -54,7 +54,8 @@ export async function forTask<Tools extends Record<string, RuledTool> = Record<n
     typeof model === "string" ? (globalThis.AI_SDK_DEFAULT_PROVIDER ?? gateway).languageModel(model) : model;
   return {
     model: durableModel(loop, resolved as unknown as SdkModel, gated) as unknown as LoopSettings<Tools>["model"],
-    tools: Object.fromEntries(gated) as Tools,
+    // With a prototype, the SDK would take a call of `constructor` for a tool that ends the loop.
+    tools: Object.setPrototypeOf(Object.fromEntries(gated), null) as Tools,
     messages: await toMessages(await loop.messages(), tools ?? {}),
     abortSignal: loop.signal,
     onError: ({ error }) => void loop.fail("The call of the language model failed", error),

@@ -3,7 +3,7 @@
  * and uses only what versions 2, 3 and 4 have in common.
  */
 import { AsyncResource } from "node:async_hooks";
-import type { GatedTool, ModelAnswer, ModelLoop, ModelRequest, Said } from "../skill/model-loop.js";
+import type { AskModel, GatedTool, ModelAnswer, ModelLoop, ModelRequest, Said } from "../skill/model-loop.js";
 import { asModelText } from "../skill/model-text.js";
 import { hiddenTools } from "../tools/definition.js";
 
@@ -28,7 +28,7 @@ interface Generated extends Ending {
 }
 
 interface CallOptions {
-  readonly prompt: readonly unknown[];
+  readonly prompt: ModelRequest["prompt"];
   readonly tools?: readonly { readonly name: string }[];
   readonly toolChoice?: { readonly type: string; readonly toolName?: string };
   readonly abortSignal?: AbortSignal;
@@ -99,11 +99,13 @@ async function readStream(
   stream: ReadableStream<Part>,
   show: (part: Part) => void,
   held: Part[],
+  heard: (piece: string) => void,
 ): Promise<ModelAnswer<Part[]>> {
   const parts: Part[] = [];
   for await (const part of stream) {
     if (part.type === "error") throw part.error;
     parts.push(part);
+    if (typeof part.delta === "string") heard(part.delta);
     if (held.length > 0 || part.type === "tool-call" || part.type === "finish") held.push(part);
     else show(part);
   }
@@ -119,6 +121,7 @@ export function durableModel(loop: ModelLoop, model: SdkModel, tools: ReadonlyMa
     provider: model.provider.split(".", 1)[0] ?? "",
     model: model.modelId,
     lastMessage: asModelText(prompt.at(-1)),
+    prompt,
     signal: abortSignal,
   });
 
@@ -167,11 +170,11 @@ export function durableModel(loop: ModelLoop, model: SdkModel, tools: ReadonlyMa
       const held: Part[] = [];
       let isLive = false;
       return new Promise((resolve, reject) => {
-        const ask = async (signal: AbortSignal): Promise<ModelAnswer<Part[]>> => {
+        const ask: AskModel<Part[]> = async (signal, heard) => {
           const live = await model.doStream(await optionsFor(options, signal));
           isLive = true;
           resolve({ stream });
-          return readStream(live.stream, show, held);
+          return readStream(live.stream, show, held, heard);
         };
         loop
           .callModel(requestOf(options), ask)

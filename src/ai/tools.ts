@@ -42,7 +42,12 @@ export function gatedTool(loop: ModelLoop, name: string, tool: RuledTool): Ruled
   if (!execute && tool.type === "provider")
     throw loop.fail(`The tool "${name}" runs at the model's provider, where the policy cannot judge its calls`);
   // The SDK ends the loop at a tool that has no `execute`, and leaves the call to the skill.
-  if (!execute) return tool;
+  if (!execute) {
+    if (Array.isArray(rule.targets) && rule.targets.length === 0) return tool;
+    throw loop.fail(
+      `The tool "${name}" has no \`execute\`, so no gate would judge its calls; its \`targets\` must be []`,
+    );
+  }
   const gated: Execute = async (input, options) => {
     const call = { id: options.toolCallId, name, input, signal: options.abortSignal };
     const { output } = await loop.callTool(call, rule, async (step) => ({

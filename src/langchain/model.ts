@@ -4,7 +4,7 @@
  */
 import type { BaseChatModel } from "@langchain/core/language_models/chat_models";
 import { AIMessage, type BaseMessage } from "@langchain/core/messages";
-import { RunnableBinding, type RunnableConfig, RunnableLambda } from "@langchain/core/runnables";
+import { mergeConfigs, RunnableBinding, type RunnableConfig, RunnableLambda } from "@langchain/core/runnables";
 import type { ModelAnswer, ModelLoop } from "../skill/model-loop.js";
 
 /** What is recorded of the model's message. */
@@ -72,10 +72,17 @@ export async function durableModel(loop: ModelLoop, given: object, agentTools: r
     return RunnableLambda.from(async (messages: BaseMessage[], config?: RunnableConfig) => {
       const last = messages.at(-1) as BaseMessage & { tool_call_id?: string };
       const lastMessage = `${last?.type} ${last?.tool_call_id} ${last?.text}`;
-      const request = { provider, model: name ?? model._llmType(), lastMessage, signal: config?.signal };
-      const recorded = await loop.callModel(request, async (signal) =>
-        answerOf(await bound.invoke(messages, { ...config, signal }), formatTools),
-      );
+      const request = {
+        provider,
+        model: name ?? model._llmType(),
+        lastMessage,
+        prompt: messages,
+        signal: config?.signal,
+      };
+      const recorded = await loop.callModel(request, async (signal, heard) => {
+        const listening = mergeConfigs(config, { callbacks: [{ handleLLMNewToken: heard }] });
+        return answerOf(await bound.invoke(messages, { ...listening, signal }), formatTools);
+      });
       return messageOf(recorded, formatTools);
     }) as never;
   };

@@ -46,6 +46,9 @@ function inStep(tool: StructuredToolInterface, step: ToolStep): StructuredToolIn
   return new Proxy(tool, { get: (target, key) => (key === "invoke" ? invoke : Reflect.get(target, key)) });
 }
 
+/** LangChain takes arguments of this form for a call, and runs the tool on their `args`, which the gate has not judged. */
+const looksLikeCall = (args: unknown): boolean => Object(args).type === "tool_call";
+
 export async function callTool(
   loop: ModelLoop,
   request: ToolCallRequest,
@@ -68,6 +71,7 @@ export async function callTool(
   try {
     // The gate and the approver get the value that the tool will get, with the schema's defaults and transforms.
     const input = isInteropZodSchema(tool.schema) ? await interopParseAsync(tool.schema, args) : args;
+    if ([args, input].some(looksLikeCall)) throw new TypeError('The arguments must not have the type "tool_call"');
     const { output, isError, extra } = await loop.callTool(
       { id, name, input, signal: request.runtime.signal },
       rule,

@@ -77,6 +77,8 @@ export interface ModelRequest {
   readonly model: string;
   /** The prompt's last message, as text. It tells apart the calls of branches that share one loop. */
   readonly lastMessage: string;
+  /** The prompt's messages. They are only measured, for a call that is cut short. */
+  readonly prompt: readonly { readonly content: unknown }[];
   /** The framework's own signal, such as that of a time-out. */
   readonly signal?: AbortSignal;
 }
@@ -88,6 +90,12 @@ export interface ModelAnswer<Response> {
   readonly usage: Partial<TokenCounts>;
   readonly finishReason?: string;
 }
+
+/** Calls the model. It passes each piece of a streamed answer to `heard`, so that a call that is cut short can be counted. */
+export type AskModel<Response> = (
+  signal: AbortSignal,
+  heard: (piece: string) => void,
+) => Promise<ModelAnswer<Response>>;
 
 export interface LoopOptions {
   /**
@@ -107,10 +115,7 @@ export interface ModelLoop {
   /** False if the caller is denied the tool whatever its arguments. It grants nothing and is not audited. */
   offers(tool: GatedTool): Promise<boolean>;
   /** Runs `ask` as a repeatable step, or replays its answer. */
-  callModel<Response>(
-    request: ModelRequest,
-    ask: (signal: AbortSignal) => Promise<ModelAnswer<Response>>,
-  ): Promise<Response>;
+  callModel<Response>(request: ModelRequest, ask: AskModel<Response>): Promise<Response>;
   /** Passes gate 3 and runs `use` as a step, or replays its result. A denial is thrown as the tool's error. */
   callTool<Extra>(
     call: ToolCall & { readonly signal?: AbortSignal },

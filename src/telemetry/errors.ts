@@ -16,6 +16,10 @@ const maxCauses = 3;
 const quotations = new Map<unknown, RegExp>([
   // The called agent's message may contain its answer or repeat the request.
   ["CallError", /: .*/s],
+  // The AI SDK quotes a prompt, an answer or a tool's arguments that it cannot read.
+  ...["TypeValidation", "JSONParse", "InvalidToolInput", "ToolCallRepair", "InvalidResponseData"].map(
+    (name) => [`AI_${name}Error`, /: .*/s] as const,
+  ),
   // V8 quotes the text around a JSON syntax error.
   ["SyntaxError", /^(?:Unexpected token |").*(?= is not valid JSON$)/s],
 ]);

@@ -1,4 +1,5 @@
 /** An MCP server's tools. Only those for which the author has written a rule are used. */
+import { looseName } from "../core/field-name.js";
 import type { JsonObject } from "../core/json.js";
 import { manifest } from "../core/manifest.js";
 import type { ToolRule } from "../skill/model-loop.js";
@@ -79,6 +80,17 @@ function outputOf({ content = [], structuredContent, isError }: McpResult): unkn
   return structuredContent ?? text;
 }
 
+/** Many servers read `Order` as `order`, so they would act on a value that `targets` has not seen. */
+function checkSpellings(input: object, { properties }: JsonObject): void {
+  const declared = Object.keys(properties ?? {});
+  const fields = new Map(declared.map((field) => [looseName(field), field]));
+  for (const key of Object.keys(input).filter((each) => !declared.includes(each))) {
+    const field = fields.get(looseName(key));
+    if (field !== undefined) throw new TypeError(`The argument "${key}" is another spelling of "${field}"`);
+    fields.set(looseName(key), key);
+  }
+}
+
 export async function defineMcpTools(
   task: Task,
   server: McpServer,
@@ -100,6 +112,7 @@ export async function defineMcpTools(
       targets: rule.targets,
       repeatable: rule.repeatable,
       async run(input, { signal, idempotencyKey }): Promise<unknown> {
+        checkSpellings(input, definition.inputSchema);
         const request = { name, arguments: input, _meta: { idempotencyKey } };
         const value = outputOf(await withClient(server, (client) => client.callTool(request, undefined, { signal })));
         return rule.result ? rule.result(value, task) : value;

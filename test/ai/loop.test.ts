@@ -91,6 +91,32 @@ describe.each(cases)("$method of version $version", ({ version, method }) => {
     expect(placed).toEqual([]);
   });
 
+  test("a call of a name that every object has is a call of an unknown tool", async () => {
+    const { sam } = await start([[{ tool: "constructor" }, { tool: "__proto__" }], report]);
+    expect((await sam.send("chat", "Buy")).artifacts.answer).toMatch(/tool 'constructor'.*tool '__proto__'/);
+  });
+
+  test("calls that share an id keep their own results, also beside one that was invalid", async () => {
+    const scripted = scriptedModel([[{ tool: "order", input: {} }, order("paper")], order("ink"), "Done."]);
+    const renamed = (part) => (part.toolCallId ? { ...part, toolCallId: "call" } : part);
+    const model = {
+      ...scripted,
+      doGenerate: (given) => scripted.doGenerate(given).then((all) => ({ ...all, content: all.content.map(renamed) })),
+      async doStream(given) {
+        const rename = new TransformStream({ transform: (part, out) => out.enqueue(renamed(part)) });
+        return { stream: (await scripted.doStream(given)).stream.pipeThrough(rename) };
+      },
+    };
+    const inputSchema = z.object({ item: z.string(), count: z.number().default(1) });
+    const { sam } = await start(model, { rule: { inputSchema } });
+    for (const text of ["Buy", "Again"]) await sam.send("chat", text, { contextId: "talk" });
+    const shown = scripted.requests[3].prompt.filter(({ role }) => role === "tool");
+    expect(shown.map(({ content }) => content.map(({ output }) => output.value))).toEqual([
+      ["The tool did not run.", "placed paper"],
+      ["placed ink"],
+    ]);
+  });
+
   test("a tool that the caller can never use is not offered, and offering one grants nothing", async () => {
     const fixed = (target) => ({ inputSchema: z.object({}), execute: () => "read", targets: () => [target] });
     const more = async () => ({ pay: fixed(doc("hr/pay")), plan: fixed(doc("plan", "confidential")) });
@@ -104,6 +130,7 @@ describe.each(cases)("$method of version $version", ({ version, method }) => {
   test.each([
     [{ targets: undefined }, 'The tool "order" has no `targets`'],
     [{ needsApproval: true }, "in the policy instead"],
+    [{ execute: undefined }, "no gate would judge its calls"],
     [{ type: "provider", execute: undefined }, "runs at the model's provider"],
   ])("a tool with %j fails the task before the model is called", async (rule, words) => {
     const { sam, model } = await start(["Hello"], { rule });

@@ -39,6 +39,12 @@ test("only a tool with a rule is offered or run, behind the gate and with an ide
   expect(calls).toEqual([{ item: "gold", idempotencyKey: expect.stringMatching(/:tool%201\.1$/) }]);
 });
 
+test("a second spelling of an argument, which `targets` would not see, is not sent", async () => {
+  const { sam, model, calls } = await start([{ tool: "order", input: { item: "paper", Item: "salary" } }, "Sorry."]);
+  await sam.send("chat", "Buy");
+  expect([calls, model.requests[1].results]).toEqual([[], ['The argument "Item" is another spelling of "item"']]);
+});
+
 test("an error of the tool is shown to the model as one", async () => {
   const { sam, model } = await start([order("broken"), "Sorry."]);
   await sam.send("chat", "Buy");

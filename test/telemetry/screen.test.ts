@@ -1,11 +1,14 @@
 /** What someone at a terminal sees: the waterfall and the log. */
 
+import { generateText, Output } from "ai";
 import { expect, test, vi } from "vitest";
+import { z } from "zod";
 import { formatError, loggedError } from "../../src/telemetry/errors.js";
 import { openLog } from "../../src/telemetry/log.js";
 import { readable } from "../../src/telemetry/readable-log.js";
 import { startTelemetry } from "../../src/telemetry/start.js";
 import { Waterfalls } from "../../src/telemetry/waterfall.js";
+import { scriptedModel } from "../../src/testing/index.js";
 import { collect, message } from "../support/caller.js";
 import { moveDate } from "../support/clock.js";
 import { warden } from "../support/command.js";
@@ -141,3 +144,18 @@ test.each(["secret", "[object secret]", '{"a": secret}', `[${'"secret",\n'.repea
     expect(words).not.toContain("secret");
   },
 );
+
+test.each([
+  ["an answer that is not JSON", "secret", []],
+  ["an answer that breaks its schema", '{ "count": "secret" }', []],
+  ["a prompt that is not valid", "{}", [{ role: "nobody" }]],
+])("%s is not quoted in the log", async (_what, answer, more: any[]) => {
+  const error = await generateText({
+    model: scriptedModel([answer]),
+    messages: [{ role: "user", content: "secret" }, ...more],
+    output: Output.object({ schema: z.object({ count: z.number() }) }),
+  }).catch((thrown) => thrown);
+  const words = formatError(loggedError(error));
+  expect(words).toMatch(/caused by AI_\w+: [\w ]+ failed…/);
+  expect(words).not.toContain("secret");
+});

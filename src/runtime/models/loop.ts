@@ -4,6 +4,7 @@ import type { Target } from "../../core/decision.js";
 import { digest } from "../../core/id.js";
 import { isDenied } from "../../gates/during-run.js";
 import type {
+  AskModel,
   GatedTool,
   ModelAnswer,
   ModelLoop,
@@ -16,7 +17,7 @@ import type {
 import { Interrupted, isInterruption } from "../../skill/scope.js";
 import type { StepContext, Task } from "../../skill/task.js";
 import { plainTarget } from "../../task/grants.js";
-import { budgetRefusal, hasBudget } from "../capacity/budgets.js";
+import { budgetRefusal, countApart, estimateTokens, hasBudget } from "../capacity/budgets.js";
 import { callTarget } from "../delegation/calls.js";
 import { earlierTurns, userTurn } from "./conversation.js";
 import { ModelSteps, type RecordedAnswer } from "./model-steps.js";
@@ -72,10 +73,7 @@ export class Loop implements ModelLoop {
       : control.fail(summary, error);
   }
 
-  callModel<Response>(
-    request: ModelRequest,
-    ask: (signal: AbortSignal) => Promise<ModelAnswer<Response>>,
-  ): Promise<Response> {
+  callModel<Response>(request: ModelRequest, ask: AskModel<Response>): Promise<Response> {
     return this.#inScope(() => this.#callModel(request, ask));
   }
 
@@ -124,10 +122,7 @@ export class Loop implements ModelLoop {
     }
   }
 
-  async #callModel<Response>(
-    call: ModelRequest,
-    ask: (signal: AbortSignal) => Promise<ModelAnswer<Response>>,
-  ): Promise<Response> {
+  async #callModel<Response>(call: ModelRequest, ask: AskModel<Response>): Promise<Response> {
     const { run, steps } = this.#parts;
     const request = digest(call.lastMessage);
     const name = this.#names.forModel(request);
@@ -135,10 +130,12 @@ export class Loop implements ModelLoop {
     if (!isReplay && hasBudget(run.limits)) await this.#checkBudget();
     let failure: unknown;
     const work = async ({ signal }: StepContext): Promise<RecordedAnswer<Response>> => {
-      const answer = await this.#withSignals(signal, call.signal, ask).catch((error) => {
-        failure = error;
-        throw error;
-      });
+      const answer = await this.#withSignals(signal, call.signal, (both) => this.#ask(call, ask, both)).catch(
+        (error) => {
+          failure = error;
+          throw error;
+        },
+      );
       this.#count(call.model, answer);
       return { response: answer.response, said: answer.said, shared: this.#isShared };
     };
@@ -154,6 +151,25 @@ export class Loop implements ModelLoop {
         return this.#callModel(call, ask);
       // The framework needs the provider's own error, to decide whether to retry.
       throw failure ?? error;
+    }
+  }
+
+  /** A call that is cut short reports no usage. It still counts, or a caller could cancel just before each answer ends. */
+  async #ask<Response>(
+    call: ModelRequest,
+    ask: AskModel<Response>,
+    signal: AbortSignal,
+  ): Promise<ModelAnswer<Response>> {
+    const { run } = this.#parts;
+    let characters = 0;
+    try {
+      return await ask(signal, (piece) => {
+        characters += piece.length;
+      });
+    } catch (error) {
+      if (hasBudget(run.limits) && (signal.aborted || characters > 0))
+        await countApart(run, run.log, estimateTokens(call.prompt, characters));
+      throw error;
     }
   }
 
@@ -175,6 +191,9 @@ export class Loop implements ModelLoop {
   #count(model: string, { usage, finishReason }: ModelAnswer<unknown>): void {
     const { run, steps } = this.#parts;
     if (finishReason) steps.frame?.span?.aboutAnswer(finishReason);
+    // The answer came after the run had ended, so the task's record takes no report.
+    if (run.control.isOver && hasBudget(run.limits))
+      void countApart(run, run.log, (usage.inputTokens ?? 0) + (usage.outputTokens ?? 0));
     if (usage.inputTokens !== undefined || usage.outputTokens !== undefined)
       this.#parts.usage.report({ model, ...usage });
     else if (hasBudget(run.limits))

@@ -27,6 +27,15 @@ export function toolStepName(modelStep: string, index: number): string {
   return modelStep.replace(/model (\d+)$/, `tool $1.${index + 1}`);
 }
 
+/** How much a call is like one that the model asked for. The tool's schema may have added, dropped or changed fields. */
+function likeness(asked: ToolCall, made: ToolCall): number {
+  if (asked.name !== made.name) return -1;
+  if (isDeepStrictEqual(asked.input, made.input)) return Infinity;
+  const given = Object(made.input);
+  const kept = Object.entries(Object(asked.input)).filter(([field]) => Object.hasOwn(given, field));
+  return kept.length + kept.filter(([field, value]) => isDeepStrictEqual(value, given[field])).length;
+}
+
 export class ModelSteps {
   readonly #prefix: string;
   /** The recorded model steps that this run has not used yet, in order, each with the digest of its request. */
@@ -36,7 +45,7 @@ export class ModelSteps {
   #isSequential = true;
   #count = 0;
   /** The tool calls that the model has asked for and the framework has not made yet, by their ids. */
-  readonly #asked = new Map<string, { readonly step: string; readonly input: unknown }[]>();
+  readonly #asked = new Map<string, (ToolCall & { readonly step: string })[]>();
   #unasked = 0;
 
   constructor({ steps }: TaskRecord, prefix: string) {
@@ -71,15 +80,16 @@ export class ModelSteps {
   }
 
   noteAnswer(modelStep: string, { calls }: Said): void {
-    for (const [index, { id, input }] of calls.entries())
-      getOrAdd(this.#asked, id, () => []).push({ step: toolStepName(modelStep, index), input });
+    // The latest answer comes first, because a call that the framework found invalid stays here for good.
+    for (const [index, call] of [...calls.entries()].reverse())
+      getOrAdd(this.#asked, call.id, () => []).unshift({ ...call, step: toolStepName(modelStep, index) });
   }
 
-  /** Returns the step for a tool call. Some models give several calls the same id, so the arguments count too. */
-  forTool({ id, input }: ToolCall): string {
-    const asked = this.#asked.get(id) ?? [];
-    const same = asked.findIndex((each) => isDeepStrictEqual(each.input, input));
-    const [found] = asked.splice(Math.max(same, 0), 1);
+  /** Returns the step for a tool call. Some models give several calls the same id, so the name and arguments count too. */
+  forTool(call: ToolCall): string {
+    const asked = this.#asked.get(call.id) ?? [];
+    const scores = asked.map((each) => likeness(each, call));
+    const [found] = asked.splice(scores.indexOf(Math.max(...scores)), 1);
     return found?.step ?? `${this.#prefix}tool 0.${++this.#unasked}`;
   }
 }

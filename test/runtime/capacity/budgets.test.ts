@@ -1,5 +1,6 @@
 /** The daily budgets of tokens, on two servers that share a store. */
-import { generateText, stepCountIs } from "ai";
+import { once } from "node:events";
+import { generateText, stepCountIs, streamText } from "ai";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { forTask } from "../../../src/ai/index.js";
@@ -53,4 +54,30 @@ test("a replay is not counted again, an answered call is replayed past the budge
   await expect(sam.send("chat", "Buy")).rejects.toMatchObject({ reason: "RESOURCE_EXHAUSTED" });
   moveDate(86_400_000);
   expect((await sam.send("chat", "Buy")).state).toBe("auth-required");
+});
+
+test.each(["is aborted", "still ends"])("a call that %s after a cancel is counted", async (end) => {
+  freeze();
+  const scripted = scriptedModel(["word ".repeat(100)], { usage: { inputTokens: 1, outputTokens: 100 } });
+  let isHeld = false;
+  async function doStream(options) {
+    async function transform(part, out) {
+      if (part.type === "finish") {
+        isHeld = true;
+        await once(options.abortSignal, "abort");
+        if (end === "is aborted") throw options.abortSignal.reason;
+      }
+      out.enqueue(part);
+    }
+    return { stream: (await scripted.doStream(options)).stream.pipeThrough(new TransformStream({ transform })) };
+  }
+  const run = async (text, task) => {
+    if (text !== "Write") return;
+    await task.artifact("answer", streamText(await forTask(task, { model: { ...scripted, doStream } })).textStream);
+  };
+  const { sam } = await startChat(run, { limits: { tokensPerDay: 100 } });
+  const task = await sam.send("chat", "Write", { wait: false });
+  await expect.poll(() => isHeld).toBe(true);
+  await sam.cancel(task);
+  await expect.poll(() => sam.send("chat", "More").catch(({ reason }) => reason)).toBe("RESOURCE_EXHAUSTED");
 });
