@@ -1,6 +1,7 @@
 /**
- * The tasks that an operator's command wants canceled. A run that streams commits so often that the command's own write
- * could conflict on every attempt, so the server that runs the task is asked to cancel it too.
+ * The tasks that a caller or an operator wants canceled, and that another process may be running. A run that streams
+ * commits so often that the asker's own write could conflict on every attempt, so each server reads these and cancels
+ * its own runs.
  */
 
 import type { Kysely } from "kysely";
@@ -15,10 +16,14 @@ export class CancelRequests {
     this.#db = db;
   }
 
-  /** The request stays until the task is deleted. */
+  /** The request stays until it is removed, or the task is deleted. */
   add(taskId: string): Query {
     const insert = this.#db.insertInto("cancel_requests").values({ task_id: taskId });
     return insert.onConflict((conflict) => conflict.doNothing()).compile();
+  }
+
+  remove(taskId: string): Query {
+    return this.#db.deleteFrom("cancel_requests").where("task_id", "=", taskId).compile();
   }
 
   async all(): Promise<string[]> {

@@ -52,7 +52,6 @@ const migrations: readonly ((types: Driver["types"]) => string[])[] = [
     `create table cancel_requests (task_id ${key} primary key)`,
     `create table audit_checkpoints (chain integer primary key, seq bigint not null, id text not null,
        mac text not null, seal text not null)`,
-    "create table cancel_notices (task_id text not null, requested_at bigint not null)",
     `create table sessions (id ${key} primary key, expires_at bigint not null) ${clustered}`,
     `create table owners (owner ${key} primary key, person ${key} not null) ${clustered}`,
     "create index owners_by_person on owners (person)",

@@ -56,7 +56,7 @@ export class Sweeper {
     await this.#each(await store.tasks.due(clock.now(), maxDue), (log) => this.#expire(log));
   }
 
-  /** Cancels the local runs that an operator's command has asked to. */
+  /** Cancels the local runs that another replica or an operator's command has asked to. */
   async #cancelRequested(): Promise<void> {
     const { runs, host } = this.#runtime;
     if (runs.values().length > 0)

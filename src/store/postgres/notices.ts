@@ -7,21 +7,15 @@ import { createHash } from "node:crypto";
 import { repeat } from "../../core/repeat.js";
 import type { ReplicaListener, ReplicaNotice } from "../driver.js";
 import type { Session } from "./session.js";
-import { databaseTime } from "./settings.js";
 
 const gatherMs = 10;
 const reviewMs = 2000;
 const pollMs = 200;
 /** A payload holds 8,000 bytes. */
 const noticesPerPayload = 150;
-const isRecent = `requested_at > ${databaseTime} - 60000`;
 
 const sendNotices = "select set_config('synchronous_commit', 'off', true), pg_notify($1, unnest($2::text[]))";
-/** A change to a task shows in its row, but a request to cancel it has to be written down for a replica that polls. */
-const requestCancels = `with expired as (delete from cancel_notices where not ${isRecent})
-  insert into cancel_notices (task_id, requested_at) select unnest($1::text[]), ${databaseTime}`;
-const poll = `select extract(epoch from pg_postmaster_start_time())::text as started, array(
-  select distinct task_id from cancel_notices join tasks on id = task_id collate "C" where worker = $1 and ${isRecent}) as cancels`;
+const poll = "select extract(epoch from pg_postmaster_start_time())::text as started";
 
 /**
  * Every user of a database may listen and send on any channel, and a notice can cancel a task. So the channel's name
@@ -32,7 +26,6 @@ const channelOf = ({ link }: Session, keysId: string): string =>
 
 export async function openNotices(
   newSession: () => Session,
-  worker: string,
   keysId: string,
   listener: ReplicaListener,
 ): Promise<{ notify(notice: ReplicaNotice): void; close(): Promise<void> }> {
@@ -41,7 +34,6 @@ export async function openNotices(
   let serverStarted: string | undefined;
   let hasReconnected = false;
   const unsent = new Set<string>();
-  const unsentCancels = new Set<string>();
 
   async function connect(): Promise<void> {
     const fresh = newSession();
@@ -71,28 +63,22 @@ export async function openNotices(
   }
 
   async function pollOnce(pooled: Session): Promise<void> {
-    const [{ started, cancels }] = (await pooled.query(poll, [worker])).rows;
+    const [{ started }] = (await pooled.query(poll)).rows;
     // A pooler keeps its clients connected while the database behind it restarts or fails over.
     if (started !== (serverStarted ?? started)) hasReconnected = true;
     serverStarted = started;
-    for (const taskId of cancels) listener.onNotice({ kind: "cancel", taskId });
   }
 
   async function send(): Promise<void> {
-    const [lines, cancels] = [[...unsent], [...unsentCancels]];
+    const lines = [...unsent];
     unsent.clear();
-    unsentCancels.clear();
     gathering = undefined;
     const payloads: string[] = [];
     while (lines.length > 0) payloads.push(lines.splice(0, noticesPerPayload).join());
     const sender = session;
     if (!sender || payloads.length === 0) return;
     // The review below makes up for a notice that is lost.
-    await Promise.all([
-      sender.query(sendNotices, [channelOf(sender, keysId), payloads]),
-      // The caller asks again if this loses a race with another replica's clean-up.
-      cancels.length > 0 && sender.query(requestCancels, [cancels]).catch(() => {}),
-    ]).catch(() => sender.destroy());
+    await sender.query(sendNotices, [channelOf(sender, keysId), payloads]).catch(() => sender.destroy());
   }
 
   async function keepConnected(): Promise<void> {
@@ -116,7 +102,6 @@ export async function openNotices(
   return {
     notify({ kind, taskId }: ReplicaNotice): void {
       unsent.add(`${kind} ${taskId}`);
-      if (kind === "cancel") unsentCancels.add(taskId);
       gathering ??= setTimeout(send, gatherMs);
     },
     async close(): Promise<void> {

@@ -34,7 +34,7 @@ export async function joinReplicas({
 }: ReplicaParts): Promise<Replica> {
   const worker = newId();
   const keys = await db.selectFrom("meta").select("value").where("name", "=", "keys").executeTakeFirstOrThrow();
-  const notices = await openNotices(() => watchdog.createSession(), worker, keys.value, listener);
+  const notices = await openNotices(() => watchdog.createSession(), keys.value, listener);
   const workerData: LeaseSettings = { url, worker, blockedSeconds };
   // An error in the thread is left unhandled: a replica that cannot keep its lease should end.
   const thread = new Worker(packageFile("dist/store/postgres/lease-thread.js"), { workerData, execArgv: [] });

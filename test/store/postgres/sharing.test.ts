@@ -1,7 +1,10 @@
 /** A store shares its database with other agents, and its pooler with other programs, and disturbs neither. */
+import { once } from "node:events";
 import pg from "pg";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { Conflict } from "../../../src/store/conflict.js";
 import { openKeys } from "../../../src/store/keys.js";
+import { Store } from "../../../src/store/store.js";
 import { stateOf } from "../../support/caller.js";
 import { folder } from "../../support/folder.js";
 import { hasPgBouncer, startPgBouncer } from "../../support/pgbouncer.js";
@@ -53,7 +56,7 @@ describe.skipIf(!hasPostgres).each(routes)("connected by %s", (route) => {
     expect(await query(direct, "select tablename from pg_tables where schemaname = 'public'")).toEqual([]);
   });
 
-  test("replicas start together on a new schema, follow each other's tasks and pass on a cancel", async () => {
+  test("replicas start together on a new schema, and follow each other's tasks", async () => {
     const { url, direct } = await databaseBy(route);
     const [runner, follower] = await Promise.all([url, direct].map((each) => openStore(inSchema(each, "legal"))));
     const [first, second] = [runner, follower].map(({ replica }) =>
@@ -66,13 +69,37 @@ describe.skipIf(!hasPostgres).each(routes)("connected by %s", (route) => {
       const heard = new Set<string>();
       await owner.commit(write);
       other.feed.follow(id, { seq: 1, writer: 1 }, { receive: ([event]) => heard.add(`${event.value}`), broken() {} });
-      owner.onCancelRequest((taskId) => taskId === id && heard.add("cancel"));
       await owner.commit(
         change(["b"], { id, follows: 1, state: working, stateBefore: working, worker: owner.replica.worker }),
       );
-      other.replica.notify({ kind: "cancel", taskId: id });
-      await expect.poll(() => [...heard].sort()).toEqual(["b", "cancel"]);
+      await expect.poll(() => [...heard]).toEqual(["b"]);
     }
+  });
+
+  test("a cancel reaches another replica's run although every write of its own fails, and leaves no request", async () => {
+    const { url, direct } = await databaseBy(route);
+    const site = world.site({ config: { store: url } });
+    let aborted: Promise<unknown> | undefined;
+    const agent = agentOf(
+      skill("wait", async (_text, task) => {
+        aborted = once(task.signal, "abort");
+        await aborted;
+      }),
+    );
+    const { id } = await (await (await site.serve(agent)).as("sam")).start("wait");
+    await expect.poll(() => aborted !== undefined).toBe(true);
+    const sam = await (await site.serve(agent)).as("sam");
+    const { commit } = Store.prototype;
+    let asker: Store | undefined;
+    const spy = vi.spyOn(Store.prototype, "commit").mockImplementation(async function (this: Store, write) {
+      if (write.audit?.some(({ kind }) => kind === "cancel")) asker ??= this;
+      if (this !== asker || !write.task) return commit.call(this, write);
+      await aborted;
+      throw new Conflict();
+    });
+    onTestFinished(() => spy.mockRestore());
+    expect(stateOf(await sam.cancel(id))).toBe("CANCELED");
+    expect(await query(direct, "select from cancel_requests")).toEqual([]);
   });
 });
 
