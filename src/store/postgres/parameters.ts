@@ -101,6 +101,9 @@ export function parametersOf(url: string, environment: NodeJS.ProcessEnv): Param
   const parts = /^postgres(?:ql)?:\/\/(?:([^:/]*)(?::([^/]*))?@)?([^/?]*)(?:\/([^?]*))?(?:\?(.*))?$/s.exec(url.trim());
   if (!parts) throw invalidAddress("it must begin with postgres://");
   const [, user, password, hosts = "", dbname, query = ""] = parts;
+  // libpq ends the login at the first slash. It would then take the rest of the password for the host and the database.
+  if (dbname?.includes("@"))
+    throw invalidAddress("it has an @ after a /. Percent-encode the password, with / as %2F and @ as %40");
   const leading = { ...hostsAndPorts(hosts), user: decode(user), password: decode(password), dbname: decode(dbname) };
   const given = new Map([
     ...Object.entries(leading).filter(([, value]) => value !== ""),

@@ -254,6 +254,15 @@ test("IPv6 addresses, sockets and the environment", () => {
   });
 });
 
+test.each(["p@ss/word", "1234/word", "/word"])("no part of the unencoded password %s is taken for a host", (secret) => {
+  expect(() => parseAddress(`postgres://sam:${secret}@db/x`, {})).toThrow("Percent-encode the password");
+  expect(parseAddress(`postgres://sam:${encodeURIComponent(secret)}@db/x%40y`, {})).toMatchObject({
+    hosts: [{ name: "db" }],
+    database: "x@y",
+    parameters: { password: secret },
+  });
+});
+
 test.each(["require_auth=scram-sha-256", "service=main", "gssencmode=require"])(
   "%s is refused, not ignored",
   (parameter) => {
