@@ -7,7 +7,10 @@ export const databaseFixes: Fixes = [
     /address is not valid|needs sslrootcert/,
     "Correct the address in `store`. It takes the parameters that psql takes.",
   ],
-  [/The file of ssl/, "Point that parameter at a PEM file which the server's user can read."],
+  [
+    /The file of ssl/,
+    "Point that parameter at a PEM file which the server's user can read. A relative path starts at the current folder.",
+  ],
   [/does not match certificate/, "Use a host name that the database's certificate has, or else sslmode=verify-ca."],
   [/certificate (has expired|is not yet valid|revoked)/, "Renew the database's certificate."],
   [
@@ -23,6 +26,14 @@ export const databaseFixes: Fixes = [
   ],
   [/pg_hba\.conf|SSL required/, "Set the sslmode that the database demands, or admit this machine in its pg_hba.conf."],
   [/startup parameter/, "The pooler refuses `options`. Keep only search_path there, and set the rest with ALTER ROLE."],
+  [
+    /server_login_retry|pgbouncer cannot connect/,
+    "The pooler answers, but cannot log in to the database behind it. The pooler's log says why.",
+  ],
+  [
+    /the login had begun/,
+    "The host and port answer. If they are a pooler's, check that it reaches the database and has a free connection.",
+  ],
   [/statement pooling/, "Set the pooler's pool_mode to transaction or session."],
   [
     /too many|no more connections|connection slots|query_wait_timeout/,

@@ -1,6 +1,6 @@
 import { fetchKeys } from "../identity/key-source.js";
 import type { IssuerSettings } from "../identity/settings.js";
-import { proxyFor } from "../network/proxy.js";
+import { howToUseProxy, proxyFor } from "../network/proxy.js";
 import type { Policy } from "../policy/policy.js";
 import { allRules, issuerOf } from "../policy/rule.js";
 import type { Config } from "../server/config.js";
@@ -9,12 +9,13 @@ import { type CheckResult, note, ok, problem, runCheck } from "./result.js";
 
 export function checkIssuer(name: string, settings: IssuerSettings): Promise<CheckResult[]> {
   const check = `issuers.${name}`;
+  const url = new URL(settings.jwksUrl ?? settings.url);
   const work = async (): Promise<CheckResult[]> => {
     const { issuer, keys } = await fetchKeys(settings, new AbortController().signal).catch((cause) => {
       throw new Error(`The keys of ${settings.url} cannot be fetched`, { cause });
     });
     const signing = keys.filter(({ use, kty }) => use !== "enc" && kty !== "oct");
-    const proxy = proxyFor(new URL(settings.jwksUrl ?? settings.url));
+    const proxy = proxyFor(url);
     const way = proxy ? ` through the proxy ${proxy.url.host}` : "";
     if (signing.length > 0) return [ok(check, `${issuer} answers${way}. Signing keys: ${signing.length}`)];
     return [
@@ -35,7 +36,7 @@ export function checkIssuer(name: string, settings: IssuerSettings): Promise<Che
       ],
       [
         /ENOTFOUND|EAI_AGAIN|ECONN|EHOSTUNREACH|timed? ?out/i,
-        `Check ${check}.url, and that this machine can reach it. If it needs a proxy, set HTTPS_PROXY.`,
+        `Check ${check}.url, and that this machine can reach it. If it needs a proxy, ${howToUseProxy(url)}.`,
       ],
     ],
   );

@@ -11,6 +11,7 @@ export const proxyFixes: Fixes = [
   [/HTTPS?_PROXY must be/, "Correct the variable, as in http://user:password@proxy.acme.test:3128."],
   [/the proxy .* status 407/, "Put the proxy's user name and password in HTTPS_PROXY."],
   [/the proxy .* status \d+/, "Have the proxy allow this host and port, or list the host in NO_PROXY."],
+  [/the proxy .*wrong version number/, "The proxy does not speak TLS itself, so begin HTTPS_PROXY with http://."],
   [/the proxy .*(certificate|altnames)/, "Name the CA of the proxy's own certificate in NODE_EXTRA_CA_CERTS."],
   [/the proxy /, "Check HTTPS_PROXY, and that this machine can reach the proxy."],
 ];

@@ -34,6 +34,17 @@ function covers(entry: string, url: URL): boolean {
   return domain !== "" && `.${url.hostname.replace(/\.$/, "")}`.endsWith(`.${domain}`);
 }
 
+function isExcepted(url: URL): boolean {
+  const exceptions = (variable("NO_PROXY") ?? "").toLowerCase().split(/[\s,]+/);
+  return exceptions.some((entry) => covers(entry, url));
+}
+
+/** Says what to change so that calls to this `https` URL, which now go directly, go through a proxy. */
+export function howToUseProxy(url: URL): string {
+  if (variable("HTTPS_PROXY") && isExcepted(url)) return `take ${url.hostname} out of NO_PROXY, which covers it`;
+  return variable("HTTP_PROXY") ? "set HTTPS_PROXY, since HTTP_PROXY is only for http:// addresses" : "set HTTPS_PROXY";
+}
+
 /** Returns the proxy for calls to this URL, or undefined if they go directly. Throws if the variable is not a URL. */
 export function proxyFor(url: URL): OutboundProxy | undefined {
   const isSecure = url.protocol === "https:";
@@ -41,8 +52,7 @@ export function proxyFor(url: URL): OutboundProxy | undefined {
   const text = variable(name);
   // Plain HTTP is allowed on loopback because it stays on this machine, so no proxy may see it.
   if (!text || (!isSecure && isLoopback(url))) return undefined;
-  const exceptions = (variable("NO_PROXY") ?? "").toLowerCase().split(/[\s,]+/);
-  if (exceptions.some((entry) => covers(entry, url))) return undefined;
+  if (isExcepted(url)) return undefined;
   const proxy = proxyIn(name, text);
   // A proxy on another machine would take a loopback address to mean itself.
   return isLoopback(url) && !isLoopback(proxy.url) ? undefined : proxy;

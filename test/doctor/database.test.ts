@@ -6,6 +6,7 @@ import { folder } from "../support/folder.js";
 import { hasPgBouncer, startPgBouncer } from "../support/pgbouncer.js";
 import { createPki } from "../support/pki.js";
 import { hasPostgres, password, query, usePostgres } from "../support/postgres.js";
+import { startProxy } from "../support/proxy.js";
 import { openStore } from "../support/store.js";
 
 const postgres = await usePostgres();
@@ -84,5 +85,13 @@ describe.skipIf(!hasPostgres)("doctor", () => {
     );
     expect(await report(`${url}?options=-cgeqo%3Doff`)).toMatch(/unsupported startup parameter.*→ The pooler refuses/);
     expect(await report(statements)).toMatch(/statement pooling.*→ Set the pooler's pool_mode/);
+  });
+
+  test.skipIf(!hasPgBouncer)("does not blame the address when the database behind a pooler is down", async () => {
+    const direct = new URL(await postgres.database());
+    const proxy = await startProxy(Number(direct.port));
+    const url = await startPgBouncer(Object.assign(direct, { port: proxy.port }).href, {});
+    await proxy.close();
+    await expect.poll(() => report(`${url}?connect_timeout=1`)).toMatch(/^finding: .*→ .*pooler.* the database/);
   });
 });

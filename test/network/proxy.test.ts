@@ -6,6 +6,8 @@ import { afterAll, afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { Undelivered } from "../../src/client/call-error.js";
 import { Connection } from "../../src/client/connection.js";
 import { runDoctor } from "../../src/doctor/doctor.js";
+import { checkIssuer } from "../../src/doctor/issuers.js";
+import type { IssuerSettings } from "../../src/identity/settings.js";
 import { tlsFetch } from "../../src/identity/tls-fetch.js";
 import { OutboundHttpsAgent } from "../../src/network/https-agent.js";
 import { proxyFor } from "../../src/network/proxy.js";
@@ -179,4 +181,16 @@ test("doctor tells a proxy's refusal from a fault of the issuer, the callee or t
   vi.stubEnv("HTTPS_PROXY", `http://${address}`);
   const fix = "Put the proxy's user name and password in HTTPS_PROXY.";
   expect(await outgoing()).toEqual(["issuers.corp", "push.allow", "registry.legal"].map((check) => `${check}: ${fix}`));
+  vi.stubEnv("HTTPS_PROXY", `https://${address}`);
+  expect(await outgoing()).toContainEqual(expect.stringMatching(/^issuers.corp: .*begin HTTPS_PROXY with http:/));
+});
+
+test("doctor says why an issuer that cannot be reached was not tried through the proxy", async () => {
+  const { address } = await useForwardProxy();
+  const settings = { url: `https://127.0.0.1:${await sparePort()}` } as IssuerSettings;
+  vi.stubEnv("NO_PROXY", "127.0.0.0/8");
+  expect((await checkIssuer("corp", settings))[0].fix).toContain("take 127.0.0.1 out of NO_PROXY");
+  vi.stubEnv("HTTPS_PROXY", "");
+  vi.stubEnv("HTTP_PROXY", `http://${address}`);
+  expect((await checkIssuer("corp", settings))[0].fix).toContain("HTTP_PROXY is only for http://");
 });

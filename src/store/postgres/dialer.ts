@@ -173,18 +173,20 @@ export class Dialer {
     const requireBinding = needsBinding ? watchChannelBinding(client, encrypted) : undefined;
 
     let hasAnswered = false;
+    let silence = `The database did not answer within ${connectMs / 1000} s`;
     let interruption: Error | undefined;
     const interrupt = (why: string): void => {
       interruption = new Error(why);
       client.connection.stream.destroy();
     };
     const abort = (): void => interrupt("The connection was given up before the database answered");
-    const timer = setTimeout(interrupt, connectMs, `The database did not answer within ${connectMs / 1000} s`);
+    const timer = setTimeout(() => interrupt(silence), connectMs);
     signal.addEventListener("abort", abort);
     try {
       const connecting = client.connect();
       client.connection.stream.once("data", () => {
         hasAnswered = true;
+        silence += ", though the login had begun";
       });
       await connecting;
       requireBinding?.(true);
