@@ -56,6 +56,9 @@ function readXfcc(value: string): NamedCaller {
     // Envoy writes `URI=` for a certificate that has none.
     return first || undefined;
   });
+  // nginx sends an empty `Cert` for a caller who has no certificate.
+  if (element.size === 1 && element.has("cert") && !cert)
+    throw unauthenticated("A client certificate is required, and the proxy forwarded none");
   const dnsNames = element.get("dns") ?? [];
   const workload = workloadNamed(uri ? [uri] : [], dnsNames);
   const thumbprint = hash && /^[\da-f]{64}$/i.test(hash) ? Buffer.from(hash, "hex").toString("base64url") : undefined;

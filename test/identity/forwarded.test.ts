@@ -15,6 +15,7 @@ import { readConfig } from "../../src/server/config.js";
 import { artifactOf, bindings, connect, message } from "../support/caller.js";
 import { moveDate } from "../support/clock.js";
 import { projectRoot } from "../support/command.js";
+import { filesAt } from "../support/files.js";
 import { openIdentity } from "../support/gate.js";
 import { hasNginx, startNginx } from "../support/nginx.js";
 import { createPki } from "../support/pki.js";
@@ -79,7 +80,7 @@ describe("x-forwarded-client-cert", () => {
     ["a DNS name that is not the certificate's", `DNS=admin.test;${certOf(sales)}`, /contradicts/],
     ["another certificate's hash", `${hashOf(billing)};${certOf(sales)}`, /contradicts/],
     ["another certificate's chain", `${certOf(sales)};${certOf(billing, "Chain")}`, /contradicts/],
-    ["what nginx sends for no certificate", 'Cert=""', /must name a workload/],
+    ["what nginx sends for no certificate", 'Cert=""', /client certificate is required/],
     ["a damaged certificate", 'Cert="%zz"', /no readable certificate/],
     ["a CA's certificate", certOf({ cert: pki.ca }), /must name a workload/],
   ])("refuses %s", async (_name, value, words) => {
@@ -232,6 +233,12 @@ describe("through a real nginx", () => {
       .replaceAll("gateway.pem", gateway.certFile)
       .replaceAll("gateway.key", gateway.keyFile);
     await startNginx(`server { ${listening(port)} ${block} }`, port);
+    const files = filesAt(
+      { https: `https://localhost:${port}` },
+      { tls: sales, token: await provider.token() },
+      "HTTP/1.1",
+    );
+    expect((await files.upload(Buffer.alloc(2_000_000))).status).toBe(200);
 
     for (const binding of bindings) {
       const task = await (await through(port, sales, binding, { boundTo: sales })).send("who");
