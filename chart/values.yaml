@@ -4,7 +4,8 @@ imagePullSecrets: []
 replicas: 2
 
 # The content of warden.yaml. It needs at least `issuers`. The chart adds `listen`, `publish`, `tls`, `policies`,
-# `store` and `keys`, and a key given here overrides the chart's. Give the paths of files in the image from /app.
+# `store` and `keys`, and a key given here overrides the chart's, but the ports in `listen` are fixed.
+# Give the paths of files in the image from /app.
 config:
   agent: /app/agent.ts
   limits:

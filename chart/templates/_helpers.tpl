@@ -10,11 +10,28 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 
 {{/* Not empty if a mesh ends TLS in the pod, so that the server listens without it. */}}
 {{- define "warden.hasSidecar" -}}
-{{ if eq (dig "identity" "forwardedBy" "" .Values.config | toString) "sidecar" }}true{{ end }}
+{{ if eq (dig "identity" "forwardedBy" "" .Values.config | toString | lower) "sidecar" }}true{{ end }}
+{{- end }}
+
+{{/* The console's port, or empty if there is no console. */}}
+{{- define "warden.consolePort" -}}
+{{- with .Values.config.console }}
+{{- $listen := toString .listen }}
+{{- if not (regexMatch `^(0\.0\.0\.0|\[::\]):[0-9]+$` $listen) }}
+{{- fail "config.console.listen must be 0.0.0.0:<port>, so that the Service reaches it" }}
+{{- end }}
+{{- regexFind "[0-9]+$" $listen }}
+{{- end }}
 {{- end }}
 
 {{/* warden.yaml: the chart's settings, with `config` laid over them. */}}
 {{- define "warden.config" -}}
+{{- range $name, $port := dict "grpc" "50051" "https" "8443" }}
+{{- $listen := dig "listen" $name "" $.Values.config | toString }}
+{{- if and $listen (not (has $listen (list (print "0.0.0.0:" $port) (print "[::]:" $port)))) }}
+{{- fail (printf "Leave config.listen.%s out: the probes and the Service need 0.0.0.0:%s" $name $port) }}
+{{- end }}
+{{- end }}
 {{- $host := printf "%s.%s.svc" .Release.Name .Release.Namespace }}
 {{- $own := dict
   "listen" (dict "grpc" "0.0.0.0:50051" "https" "0.0.0.0:8443")

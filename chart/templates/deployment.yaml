@@ -63,6 +63,9 @@ spec:
           ports:
             - { name: https, containerPort: 8443 }
             - { name: grpc, containerPort: 50051 }
+            {{- with include "warden.consolePort" . }}
+            - { name: console, containerPort: {{ . }} }
+            {{- end }}
           # The first start of a new release migrates the store before it listens.
           startupProbe:
             httpGet: { path: /healthz, port: https, scheme: {{ $scheme }} }

@@ -16,3 +16,6 @@ spec:
     - { name: https, port: 8443, targetPort: https, appProtocol: tls }
     - { name: grpc, port: 50051, targetPort: grpc, appProtocol: tls }
     {{- end }}
+    {{- with include "warden.consolePort" . }}
+    - { name: console, port: {{ . }}, targetPort: console, appProtocol: tls }
+    {{- end }}

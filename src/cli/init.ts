@@ -37,7 +37,7 @@ export function addInit(program: Command): void {
         lines.push(`  "test": "${scriptsOf(starter).test}"`, "");
       }
       for (const name of kept.filter((each) => each.endsWith("ignore")))
-        lines.push(`Your ${name} is unchanged. Add certs/, data/ and tls/: they hold keys.`, "");
+        lines.push(`Your ${name} is unchanged. Add certs/, data/, secrets/ and tls/: they hold keys.`, "");
       const enter = resolve(dir) === resolve() ? [] : [`  cd ${shellQuote(dir)}`];
       const next = [
         ...starter.beforeTest,

@@ -68,7 +68,7 @@ test("in an existing project it keeps package.json and .gitignore, and says what
   };
   const path = folder(files);
   expect((await warden(["init", "."], { cwd: path })).stdout).toMatch(
-    /package.json is unchanged[\s\S]*Add certs\/, data\/ and tls\//,
+    /package.json is unchanged[\s\S]*Add certs\/, data\/, secrets\/ and tls\//,
   );
   for (const [name, text] of Object.entries(files)) expect(readFileSync(join(path, name), "utf8")).toBe(text);
   expect(await typed("node --test", path)).toMatchObject({ code: 0, stdout: expect.stringContaining("pass 4") });

@@ -38,7 +38,8 @@ async function render(values: object) {
     objects.filter(({ kind }) => kind === "ConfigMap").map(({ metadata, data }) => [metadata.name, data]),
   );
   const { template } = objects.find(({ kind }) => kind === "Deployment").spec;
-  return { maps, template, pod: template.spec, config: parse(maps["notes-config"]["warden.yaml"]) };
+  const service = objects.find(({ kind }) => kind === "Service").spec;
+  return { maps, service, template, pod: template.spec, config: parse(maps["notes-config"]["warden.yaml"]) };
 }
 
 describe.skipIf(!hasHelm)("the chart", () => {
@@ -105,11 +106,17 @@ describe.skipIf(!hasHelm)("the chart", () => {
 
   test("behind a sidecar it needs no certificate, and probes without TLS", async () => {
     const { config, pod } = await render({
-      config: { identity: { forwardedBy: "sidecar" }, publish: { grpc: "a.test:443", https: "a.test:443" } },
+      config: { identity: { forwardedBy: "Sidecar" }, publish: { grpc: "a.test:443", https: "a.test:443" } },
       secrets: { ...least.secrets, tls: "" },
     });
     expect(config.tls).toBeUndefined();
     expect(pod.containers[0].readinessProbe.httpGet.scheme).toBe("HTTP");
+  });
+
+  test("the Service reaches the console", async () => {
+    const { pod, service } = await render({ config: { console: { listen: "0.0.0.0:9443" } } });
+    expect(pod.containers[0].ports).toContainEqual({ name: "console", containerPort: 9443 });
+    expect(service.ports).toContainEqual(expect.objectContaining({ port: 9443, targetPort: "console" }));
   });
 
   test("takes a CA for each trust domain in place of its own", async () => {
@@ -120,6 +127,10 @@ describe.skipIf(!hasHelm)("the chart", () => {
 
   test.each([
     [{ image: "" }, "Set image"],
+    [{ image: { repository: "notes" } }, /image.*string/],
+    [{ replicaCount: 5 }, "replicaCount"],
+    [{ config: { listen: { https: "127.0.0.1:8443" } } }, "Leave config.listen.https out"],
+    [{ config: { console: { listen: "127.0.0.1:9443" } } }, "config.console.listen must be"],
     [{ config: { identity: { forwardedBy: "sidecar" } } }, "Set config.publish"],
     [{ policy: { ...policy, data: "" } }, "Set policy.data"],
     [{ secrets: { ...least.secrets, keys: "" } }, "Set secrets.keys"],
