@@ -8,7 +8,15 @@ import { digestOf, type PolicyDigest } from "./digest.js";
 import { openEnforcer } from "./enforcer.js";
 import { Gate } from "./gate.js";
 import { RoleGraph } from "./roles.js";
-import { any, type GateName, isRole, type PolicySource, type Rule, rolePrefix } from "./rule.js";
+import {
+  any,
+  type GateName,
+  isRole,
+  namesWorkloadAndAction,
+  type PolicySource,
+  type Rule,
+  rolePrefix,
+} from "./rule.js";
 import type { RuleQuery } from "./rule-index.js";
 import { spellingError } from "./spellings.js";
 import { composed, hasValidNames, type Subject, subjectOf } from "./subject.js";
@@ -171,9 +179,7 @@ export class Policy {
 
   /** Whether a matching allow names both the workload and the action explicitly, rather than with `*`. */
   allowsByName(caller: Caller, target: Target, held?: Held): boolean {
-    return this.applying(caller, target, held).some(
-      ({ effect, workload, action }) => effect === "allow" && workload !== any && action !== any,
-    );
+    return this.applying(caller, target, held).some(namesWorkloadAndAction);
   }
 
   /** Whether the caller's user holds `role:<role>` in the caller's tenant, by name or through a group. */

@@ -108,3 +108,8 @@ export function reachesLevel(rule: Rule, level: number): boolean {
   if (rule.onlyLevel !== undefined) return level === rule.onlyLevel;
   return (rule.sense ?? rule.effect) === "allow" ? level <= rule.level : level >= rule.level;
 }
+
+/** Whether the rule is an allow that names both its workload and its action, rather than matching them with `*`. */
+export function namesWorkloadAndAction({ effect, workload, action }: Rule): boolean {
+  return effect === "allow" && workload !== any && action !== any;
+}

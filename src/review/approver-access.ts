@@ -56,17 +56,21 @@ function approverAllows(policy: Policy): Rule[] {
     }));
 }
 
+export function bansIn({ rules }: PolicySource): Rule[] {
+  return rules.skill.filter((rule) => isFinal(rule) && rule.object === any);
+}
+
 /** Returns the denies that stop an approver of a request at `gate`. */
-function approverDenies({ rules }: PolicySource, gate: GateName): Rule[] {
-  const bans = rules.skill.filter((rule) => isFinal(rule) && rule.object === any);
+function approverDenies(source: PolicySource, gate: GateName): Rule[] {
+  const bans = bansIn(source);
   if (gate === "skill") return bans;
   const stops = (rule: Rule): boolean =>
     (rule.effect === "deny" && isAbout(rule, approve) && !isApproval(rule.unless)) ||
     (isFinal(rule) && isAbout(rule, "read"));
-  return [...bans, ...rules.data.filter(stops)].map((rule) => ({ ...rule, gate, action: approve }));
+  return [...bans, ...source.rules.data.filter(stops)].map((rule) => ({ ...rule, gate, action: approve }));
 }
 
-function withRules({ roles, source }: PolicyPair[Side], rules: readonly Rule[]): PolicyPair[Side] {
+export function withRules({ roles, source }: PolicyPair[Side], rules: readonly Rule[]): PolicyPair[Side] {
   const at = (name: GateName): Rule[] => rules.filter(({ gate }) => gate === name);
   return { roles, source: { ...source, rules: { skill: at("skill"), data: at("data") } } };
 }
@@ -77,7 +81,7 @@ export function approverRules(policy: Policy, allows = approverAllows(policy)): 
   return withRules(policy, [...allows, ...gates.flatMap((gate) => approverDenies(policy.source, gate))]);
 }
 
-function compareAll(pair: PolicyPair, budget: StepBudget): ApprovingChange[] {
+export function compareAll(pair: PolicyPair, budget: StepBudget): ApprovingChange[] {
   const compared = forComparison(pair);
   return gateNames.flatMap((gate) => compareAccess(compared, gate, budget)).map(({ witness, ...change }) => change);
 }

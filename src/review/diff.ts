@@ -9,6 +9,7 @@ import { compareAccess } from "./access/compare.js";
 import { forComparison } from "./access/deny-spellings.js";
 import { type ApprovingChange, approvingChanges, newlyShown } from "./approver-access.js";
 import { type ApproverChange, approverChanges, withoutQuorum } from "./approvers.js";
+import { confirmingChanges } from "./confirmers.js";
 import type { LiveWork } from "./live-work.js";
 import { decideRequest, type ReviewRequest } from "./request.js";
 import { type TrustChange, type TrustSettings, trustChanges } from "./trust.js";
@@ -33,6 +34,8 @@ export interface PolicyDiff {
   readonly approvers: readonly ApproverChange[];
   /** How the denies that limit approvers change what they may decide. */
   readonly approving: readonly ApprovingChange[];
+  /** How it changes where a requester may confirm, and where an agent may pass on an approval. */
+  readonly confirming: readonly ApprovingChange[];
   /** The data that approvers could not read before, and would now see in requests. */
   readonly shown: readonly ApprovingChange[];
   readonly groupsClaims: readonly GroupsClaimChange[];
@@ -51,6 +54,7 @@ export function diffPolicies(before: Policy, after: Policy, options: DiffOptions
   let changes: WitnessedChange[] = [];
   let reason: string | undefined;
   let approving: ApprovingChange[] = [];
+  let confirming: ApprovingChange[] = [];
   let shown: ApprovingChange[] = [];
   const pair = forComparison([before, after]);
   try {
@@ -62,6 +66,7 @@ export function diffPolicies(before: Policy, after: Policy, options: DiffOptions
       changes = changes.concat(found);
     }
     approving = approvingChanges(before, after, budget).sort(inReadingOrder);
+    confirming = confirmingChanges(before, after, budget).sort(inReadingOrder);
     shown = newlyShown(before, after, changes, budget).sort(inReadingOrder);
   } catch (error) {
     if (!(error instanceof Undecided)) throw error;
@@ -81,7 +86,7 @@ export function diffPolicies(before: Policy, after: Policy, options: DiffOptions
     .map((issuer) => ({ issuer, required: after.deniesByGroupOf(issuer) }));
 
   const settings = options.settings && trustChanges(...options.settings, after.classifications);
-  const lists = { changes, approvers, approving, shown, groupsClaims, settings };
+  const lists = { changes, approvers, approving, confirming, shown, groupsClaims, settings };
   const hashes = { before: before.hash, after: after.hash };
   return { verdict: reason ? "undecided" : verdictOf(lists), reason, hashes, ...lists };
 }
@@ -107,17 +112,18 @@ function verdictOf({
   changes,
   approvers,
   approving,
+  confirming,
   shown,
   groupsClaims,
   settings = [],
 }: Omit<PolicyDiff, "verdict" | "hashes">): PolicyDiff["verdict"] {
   const widened =
-    [...changes, ...approving, ...shown].some(({ kind }) => widens(kind)) ||
+    [...changes, ...approving, ...confirming, ...shown].some(({ kind }) => widens(kind)) ||
     settings.some((change) => change.widens) ||
     approvers.some(({ kind, askedByBoth }) => kind === "gained" && askedByBoth) ||
     groupsClaims.some(({ required }) => !required);
   if (widened) return "widened";
-  return [changes, approvers, approving, groupsClaims, settings].some(({ length }) => length > 0)
+  return [changes, approvers, approving, confirming, groupsClaims, settings].some(({ length }) => length > 0)
     ? "narrowed"
     : "unchanged";
 }

@@ -46,6 +46,41 @@ test("a smaller quorum or a dropped limit on approvers widens, and the reverse n
   }
 });
 
+const mailRoom = {
+  ...shop,
+  skills: `${shop.skills}p, acme, *, *, purge, deny, confirmation\n`,
+  data: `p, acme, *, role:staff, mail/*, *, public, allow, -
+p, acme, *, role:staff, gifts/*, send, public, allow, -
+p, acme, *, *, mail/*, send, public, deny, approval:finance, size > 10
+p, acme, *, *, mail/*, send, public, deny, confirmation, holds mail/*
+p, acme, *, *, gifts/*, send, public, deny, confirmation
+`,
+};
+
+test.each([
+  [
+    "p, acme, workload:chat, role:staff, mail/*, confirm, public, allow, -",
+    /workload:chat.*confirm on mail.*denied → allowed/,
+  ],
+  [
+    "p, acme, workload:chat, role:staff, mail/*, approve, public, allow, -",
+    /workload:chat.*approve on mail.*denied → allowed/,
+  ],
+  ["p, acme, *, *, gifts/*, confirm, public, deny, acr:mfa", /workload:console.*confirm on gifts.*acr:mfa → allowed/],
+  [
+    "p, acme, *, *, tasks/purge, confirm, public, deny, -",
+    /workload:console.*confirm on tasks.purge.*denied → allowed/,
+  ],
+])("%s matters, though no other access changes", async (row, words) => {
+  const withRow = { ...mailRoom, data: `${mailRoom.data}${row}\n` };
+  const [narrow, wide] = row.includes("allow") ? [mailRoom, withRow] : [withRow, mailRoom];
+  const diff = await diffOf(narrow, wide);
+  expect([diff.verdict, diff.changes]).toEqual(["widened", []]);
+  expect(diffAsText(diff)).toMatch(words);
+  expect((await diffOf(wide, narrow)).verdict).toBe("narrowed");
+  expect(findingsOf(await policyOf(withRow))).toEqual(findingsOf(await policyOf(mailRoom)));
+});
+
 test("a new approval widens access if its approvers could not read the data", async () => {
   const base = { ...legal, data: legal.data.replace(/.*contracts\/hr.*\n/, "") };
   const asking = (role: string) =>

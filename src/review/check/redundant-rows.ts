@@ -13,6 +13,7 @@ import {
 } from "../../policy/rule.js";
 import { subjectOf } from "../../policy/subject.js";
 import { withoutDuplicateRows } from "../cited-rule.js";
+import { trustsWorkload } from "../confirmers.js";
 import { type Finding, finding } from "./finding.js";
 
 export function duplicates({ source }: Policy): Finding[] {
@@ -56,6 +57,7 @@ function shadowingRules(policy: Policy, rule: Rule, removed: ReadonlySet<Rule>):
   const shadows = (other: Rule): boolean =>
     other !== rule &&
     !removed.has(other) &&
+    (other.effect === "deny" || trustsWorkload(other) || !trustsWorkload(rule)) &&
     (other.when ?? []).every(({ text }) => rule.when?.some((own) => own.text === text)) &&
     ((other.effect === "deny" && other.unless === noProof) ||
       (other.effect === rule.effect && suffices(other.unless, rule.unless)));

@@ -1,4 +1,4 @@
-import { isApproval } from "../../core/decision.js";
+import { confirmation, isApproval } from "../../core/decision.js";
 import type { Policy } from "../../policy/policy.js";
 import { allRules, any, covers, type Rule, ruleFiles } from "../../policy/rule.js";
 import { overlapOf } from "../access/partitions.js";
@@ -14,7 +14,12 @@ const tasksPrefix = "tasks/";
  * precaution.
  */
 export function ineffectiveDenies({ source }: Policy, allows: AllowIndex): Finding[] {
-  const needApproval = source.rules.data.filter(({ unless }) => isApproval(unless));
+  const needApproval = [
+    ...source.rules.data.filter(({ unless }) => isApproval(unless)),
+    ...source.rules.skill
+      .filter(({ unless }) => unless === confirmation)
+      .map(({ object }) => ({ object: tasksPrefix + object, action: "read" })),
+  ];
   const isBan = ({ gate, object }: Rule): boolean => gate === "skill" && object === any;
   // An approver needs no allow, so a deny that can stop an approver has an effect even if it overlaps no allow.
   const stopsApprovers = ({ gate, action, object }: Rule): boolean =>

@@ -97,6 +97,13 @@ function linesOf(diff: PolicyDiff, say: Phrases): Line[] {
         `${requestsOf(change)}: ${say.access(change.before)} → ${say.access(change.after)}`,
       ]),
     ),
+    ...section(
+      "Where people may confirm, and where agents may pass on approvals",
+      diff.confirming.map((change) => [
+        1,
+        `${say.users(change)}, ${say.where(change)}: ${say.what(change)}: ${say.access(change.before)} → ${say.access(change.after)}`,
+      ]),
+    ),
     ...section("Tokens with no groups claim", claims),
     ...section(
       "Whom the server trusts",
