@@ -6,7 +6,6 @@ import type { Grant } from "../task/entries.js";
 import { grantOf, plainTarget, targetKey } from "../task/grants.js";
 import type { TaskLog } from "../task/log.js";
 import type { TaskRecord } from "../task/record.js";
-import type { Holding } from "../task/summary.js";
 import { type Access, accessTo, isCall, oversightTarget, proofsBeyondGrants, targetOf } from "./access.js";
 import type { Admission } from "./admission.js";
 import { voidsApproval } from "./approvers.js";
@@ -134,10 +133,8 @@ export function importTaskContent(
   if (other.skill !== skill) log.quote([oversightTarget(policy, other.skill, "read")]);
 
   if (access.owns) {
-    const held = (kind: Holding["how"]): Target[] =>
-      other.holdings.flatMap(({ how, target }) => (how === kind ? [target] : []));
-    log.receive(held("received"));
-    log.quote(held("asked"));
+    log.receive(other.targetsHeld("received"));
+    log.quote(other.targetsHeld("asked"));
     return {
       access,
       grants: Array.from(other.grants, (grant) => copyOf(grant, [...new Set([...owner.proofs, ...grant.proofs])])),

@@ -37,6 +37,8 @@ export interface StoredResult {
   /** The entry's number in the log. */
   readonly seq: number;
   readonly bytes: number;
+  /** How many holdings the task had when the step finished. */
+  readonly held: number;
   /** Absent for a large result, which stays in the store until a replay needs it. */
   readonly json?: string;
 }
@@ -175,7 +177,7 @@ export class TaskRecord extends TaskSummary {
 
   #finishStep(name: string, json: string): void {
     const isKept = json.length <= maxKeptResultBytes;
-    const result = { seq: this.seq, bytes: json.length, json: isKept ? json : undefined };
+    const result = { seq: this.seq, bytes: json.length, held: this.holdings.length, json: isKept ? json : undefined };
     if (!isKept) this.unloadedBytes += json.length;
     const started = this.steps.get(name) as StepRecord;
     this.steps.delete(name);

@@ -65,7 +65,7 @@ export class TaskSummary {
   /** Goes up whenever something changes that a reader's access depends on. */
   accessVersion = 0;
   usage = new UsageRecord();
-  #byKey: Map<string, Holding> | undefined;
+  #positions: Map<string, number> | undefined;
 
   constructor(id: string) {
     this.id = id;
@@ -84,16 +84,21 @@ export class TaskSummary {
   }
 
   has(holding: Holding): boolean {
-    return this.#find(holding) !== undefined;
+    return this.positionOf(holding) > 0;
+  }
+
+  targetsHeld(kind: Holding["how"]): Target[] {
+    return this.holdings.flatMap(({ how, target }) => (how === kind ? [target] : []));
   }
 
   grantedAt(target: Target): Holding["grantedAt"] {
-    return this.#find({ how: "granted", target })?.grantedAt;
+    return this.holdings[this.positionOf({ how: "granted", target }) - 1]?.grantedAt;
   }
 
-  #find(holding: Holding): Holding | undefined {
-    this.#byKey ??= new Map(this.holdings.map((each) => [holdingKey(each), each]));
-    return this.#byKey.get(holdingKey(holding));
+  /** Returns the holding's position in `holdings`, counted from 1, or 0 if the task does not have it. */
+  positionOf(holding: Holding): number {
+    this.#positions ??= new Map(this.holdings.map((each, at) => [holdingKey(each), at + 1]));
+    return this.#positions.get(holdingKey(holding)) ?? 0;
   }
 
   /**
@@ -167,7 +172,7 @@ export class TaskSummary {
       const holding: Holding = { how, target: plainTarget(target), grantedAt: target.copied && "elsewhere" };
       if (this.has(holding)) continue;
       this.holdings.push(holding);
-      this.#byKey?.set(holdingKey(holding), holding);
+      this.#positions?.set(holdingKey(holding), this.holdings.length);
       if (how === "granted" && !target.copied) granted.push(holding);
     }
     for (const holding of granted) holding.grantedAt = this.holdings.length;

@@ -67,7 +67,7 @@ export class Permissions {
     this.#steps = steps;
     this.#questions = questions;
     this.#output = output;
-    this.#judged = new JudgedRequests(run);
+    this.#judged = new JudgedRequests(run, steps);
   }
 
   async authorize(given: Target, { details }: { details?: unknown } = {}): Promise<Authorization> {
@@ -247,6 +247,7 @@ export class Permissions {
     const tasks = decided.filter(({ access }) => access.sees === "all");
     const checks = decided.flatMap(({ access }) => access.checks);
     const grants = decided.flatMap((each) => each.grants);
+    for (const { other } of tasks) this.#judged.noteGiven("received", other.targetsHeld("received"));
     if (!isAudited) return tasks;
     this.#recordDecision(
       tasks.length > 0 ? "allow" : "deny",
@@ -310,6 +311,7 @@ export class Permissions {
     recorder.close([{ checks }], outcome);
     log.audit(recorder.record("authorize", outcome, record.owner, { ...aboutTask(record), reason }));
     log.grant(grants);
+    this.#judged.noteGiven("granted", grants);
     return recorder.decisionId;
   }
 

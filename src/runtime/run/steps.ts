@@ -63,6 +63,8 @@ export class Steps {
   readonly #seen = new Set<string>();
   /** Undefined unless earlier runs have recorded steps. */
   readonly fit: ReplayCheck | undefined;
+  /** How many of the task's holdings may be in the recorded results that were handed to steps that run again. */
+  heldByNestedResults = 0;
   readonly #order: ReplayOrder;
   #prefix: string | undefined;
   /** The large results of earlier runs, by their numbers in the log. */
@@ -138,6 +140,7 @@ export class Steps {
     this.fit?.reached(name);
 
     if (recorded?.result) {
+      if (outer) this.heldByNestedResults = Math.max(this.heldByNestedResults, recorded.result.held);
       await this.#order.turnOf(name);
       return replayResult(this.#takeResult(recorded.result));
     }
