@@ -54,6 +54,17 @@ export class SealedCookies {
     for (let index = keep; index < count; index++) deleteCookie(context, this.#nameOf(name, index), this.#options);
   }
 
+  /** Deletes the oldest cookies whose names begin with `start`, until the rest take at most `bytes` of a request. */
+  keepLatest(context: Context, start: string, bytes: number): void {
+    let room = bytes;
+    // Browsers send their cookies oldest first.
+    for (const [name, value] of Object.entries(getCookie(context)).reverse()) {
+      if (!name.startsWith(this.#prefix + start)) continue;
+      room -= name.length + value.length;
+      if (room < 0) deleteCookie(context, name, this.#options);
+    }
+  }
+
   #nameOf(name: string, index: number): string {
     return `${this.#prefix}${name}.${index}`;
   }

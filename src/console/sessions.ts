@@ -20,6 +20,8 @@ export interface SignedIn {
 
 export interface BrowserSession extends SignedIn {
   readonly id: string;
+  /** The `personKey` of whoever signed in. */
+  readonly person: string;
   /** Every form sends this back, which a page on another site cannot do. */
   readonly formToken: string;
 }
@@ -39,11 +41,12 @@ export class Sessions {
   }
 
   /** Begins a session, and ends the one that this browser had. */
-  async begin(context: Context, signedIn: SignedIn, tokenExpiresAt: number): Promise<void> {
+  async begin(context: Context, signedIn: SignedIn, person: string, tokenExpiresAt: number): Promise<void> {
     const { sessions } = this.#store;
     const before = await this.#read(context);
-    // Forms in the browser's other tabs keep working after a step-up.
-    const session: BrowserSession = { ...signedIn, id: random(), formToken: before?.formToken ?? random() };
+    // Forms in the browser's other tabs keep working after a step-up, but none is sent in another person's name.
+    const formToken = before?.person === person ? before.formToken : random();
+    const session: BrowserSession = { ...signedIn, id: random(), person, formToken };
     const expiresAt = Math.floor(Math.min(tokenExpiresAt, clock.now() + this.#lifeMs));
     const ended = [sessions.removeExpired(clock.now()), ...(before ? [sessions.remove(before.id)] : [])];
     await this.#store.commit({ queries: [...ended, sessions.add(session.id, expiresAt)] });

@@ -10,6 +10,7 @@ import type { AuditKind } from "../core/audit-record.js";
 import type { Caller } from "../core/caller.js";
 import { errorKinds, WardenError } from "../core/errors.js";
 import { digest } from "../core/id.js";
+import { personKey } from "../core/owner.js";
 import { checkBan } from "../gates/access.js";
 import type { Host } from "../runtime/host.js";
 import type { Runtime } from "../runtime/runtime.js";
@@ -111,8 +112,8 @@ export class Site {
 
   /** Begins a session and goes on to `next`, if the token passes gate 1 and its user is not banned. */
   signIn(context: WebContext, signedIn: SignedIn, next: string | null | undefined): Promise<Response> {
-    return this.#admit(context, signedIn.token, "read", async ({ session }) => {
-      await this.sessions.begin(context, signedIn, session.bearer()?.expiresAt ?? 0);
+    return this.#admit(context, signedIn.token, "read", async ({ session, caller }) => {
+      await this.sessions.begin(context, signedIn, personKey(caller), session.bearer()?.expiresAt ?? 0);
       return context.redirect(localPath(next), 303);
     });
   }

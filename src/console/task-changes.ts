@@ -12,11 +12,31 @@ export function versionOf({ status, artifacts, history }: Task): string {
   return [status?.state, status?.timestamp?.getTime(), parts, history.length].join();
 }
 
-export async function streamChanges({ host, parts }: Site, { call, context, parameter }: Visit): Promise<Response> {
+export async function streamChanges(site: Site, { call, context, parameter }: Visit): Promise<Response> {
+  const { host, parts, sessions } = site;
   // One unread event says all that more of them would, so a slow reader needs no queue.
   const { readable, writable } = new TransformStream<Uint8Array>();
   const writer = writable.getWriter();
-  const send = (version: string): void => void writer.write(Buffer.from(`data: ${version}\n\n`)).catch(() => {});
+  let isOver = false;
+  // On Node 20, a write to a closed stream throws instead of rejecting.
+  const send = (version: string): void => {
+    if (!isOver) writer.write(Buffer.from(`data: ${version}\n\n`)).catch(() => {});
+  };
+  // The stream also ends when the reader loses access, so the page is always asked for once more.
+  const finish = (): void => {
+    send("changed");
+    isOver = true;
+    writer.close().catch(() => {});
+  };
+  let isChecking = false;
+  // The session may have ended on any replica since the stream began.
+  const sendIfSignedIn = async (): Promise<void> => {
+    isChecking = true;
+    const session = await sessions.find(context).catch(() => undefined);
+    isChecking = false;
+    if (session) send("changed");
+    else finish();
+  };
   let opened!: () => void;
   const hasOpened = new Promise<void>((resolve) => {
     opened = resolve;
@@ -24,7 +44,7 @@ export async function streamChanges({ host, parts }: Site, { call, context, para
   const sink: Sink = {
     write({ payload }): boolean {
       if (payload?.$case === "task") send(versionOf(payload.value));
-      else if ((writer.desiredSize ?? -Infinity) > -1) send("changed");
+      else if (!isChecking && (writer.desiredSize ?? -Infinity) > -1) void sendIfSignedIn();
       opened();
       return true;
     },
@@ -35,11 +55,6 @@ export async function streamChanges({ host, parts }: Site, { call, context, para
     // The task has ended since the page was shown.
     if (!(error instanceof WardenError && error.reason === "UNSUPPORTED_OPERATION")) throw error;
   });
-  // The stream also ends when the reader loses access, so the page is always asked for once more.
-  const finish = (): void => {
-    send("changed");
-    writer.close().catch(() => {});
-  };
   over.then(finish, finish);
   return context.body(readable, 200, { "content-type": "text/event-stream", "x-accel-buffering": "no" });
 }

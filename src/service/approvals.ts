@@ -140,7 +140,8 @@ export async function decideApproval(
     // Every other cause gets the same error, so that a caller cannot discover a request that they may not decide.
     throw new WardenError("NOT_FOUND", "There is no open approval request with this id that the caller may decide");
   };
-  if (!open) return refuse({ reason: "there is no such request" });
+  // The caller's tenant can read the record at the console, so it says nothing of another tenant's request.
+  if (open?.tenant !== caller.tenant) return refuse({ role: undefined, reason: "there is no such request" });
 
   return retryOnConflict(() =>
     runtime.change(open.task_id, context, async (log) => {

@@ -169,6 +169,8 @@ async function authorizeDownload(host: AccessHost, call: Call, id: string): Prom
     return downloadOf(host, undefined, file);
   let best: (DownloadVerdict & Holder) | undefined;
   for await (const holder of file ? holdersOf(host, file) : holderAtPath(host, id)) {
+    // Not even the audit record names another tenant's task, because the caller's tenant can read it at the console.
+    if (holder.record.owner.tenant !== call.caller.tenant) continue;
     const verdict = judgeDownload(host.policies.current, call.caller, holder.record, holder);
     if (!best || verdict.allowed || (verdict.knows && !best.knows)) best = { ...verdict, ...holder };
     if (best.allowed) break;

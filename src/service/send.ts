@@ -111,7 +111,7 @@ async function waitUntilSettled(
   const reload = async (): Promise<TaskRecord> => {
     const stored = await loadTask(host, progress.record.id, shownDetail());
     if (stored) return stored;
-    throw unavailable("The store has lost the task, as in a failover; send the message again");
+    throw unavailable("The task was erased, or the store has lost it in a failover; send the message again");
   };
   let record = progress.run ? ((await progress.run.outcome()) ?? (await reload())) : progress.record;
   while (record.state === State.working) {

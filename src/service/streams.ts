@@ -125,7 +125,7 @@ export class Streams {
       {
         receive: (events) => follower.receive(events),
         broken: () =>
-          outlet.cut(unavailable("The store has lost events of this task, as in a failover; read the task again")),
+          outlet.cut(unavailable("The task was erased, or the store has lost events of it; read the task again")),
       },
     );
     const stopWatching = call.session.watch((error) => outlet.cut(error));

@@ -19,6 +19,7 @@ export function isOwnersFullView({ owns, sees }: Access): boolean {
 }
 
 const bannedReason = "the caller is banned";
+const unknownReason = "the caller has no such task";
 
 /** The error for a caller who may not know that the task exists. */
 export function noAccess({ banned }: Access, decisionId: string): WardenError {
@@ -72,7 +73,7 @@ export async function refuseUnknown(
   id: string,
   kind: AuditRecord["kind"],
 ): Promise<never> {
-  const facts = { taskId: isId(id) ? id : undefined, reason: "the caller has no such task" };
+  const facts = { taskId: isId(id) ? id : undefined, reason: unknownReason };
   await host.store.commit({
     audit: [traced(host, "data", context, auditRecord(kind, "deny", caller, context, facts))],
   });
@@ -94,6 +95,8 @@ export async function authorizeAccess(
   };
   const record = (await loadTask(host, id, detail, { admit })) ?? (await refuseUnknown(host, call, id, action));
   call.span.aboutTask(record);
+  // The caller's tenant can read its audit records at the console, so they must say nothing of another tenant's task.
+  if (record.owner.tenant !== call.caller.tenant) return refuseUnknown(host, call, id, action);
   const access = accessTo(host.policies.current, call.caller, record, action);
   if (access.sees !== "none" && action === "read")
     call.memory.take(record.overheadBytes + (access.owns ? 0 : record.shownBytes));

@@ -1,4 +1,5 @@
 /** What each page shows and does, and to whom, on both stores. */
+import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { tlsFetch } from "../../src/identity/tls-fetch.js";
 import { stateOf, statusData, statusText } from "../support/caller.js";
@@ -136,6 +137,12 @@ describe.each(storeKinds)("on %s", async (kind) => {
       for (const link of links) expect((await finn.open(link)).status).toBe(404);
     });
 
+    test("shows the conversation that the requester named, which the skill can read", async () => {
+      const task = await owner.send("pay", { account: "payments/5" }, { contextId: "pay-twice" });
+      const page = await (await as("cleo")).open(statusData(task).approvals[0].url);
+      expect(page.text).toContain("Conversation that it continues pay-twice");
+    });
+
     test("in a person's own name is theirs alone to confirm", async () => {
       const { task, id, url } = await ask("gifts/1");
       expect((await (await as("cleo")).open(url)).status).toBe(404);
@@ -198,6 +205,25 @@ describe.each(storeKinds)("on %s", async (kind) => {
   });
 
   describe("decisions", () => {
+    test("tell another tenant's auditor no more of a task, a request or a file than of one that does not exist", async () => {
+      const { task, id } = await ask("", [{ data: { account: "payments/4" } }, { raw: btoa("a"), filename: "a" }]);
+      const [file] = (await (await as("cleo")).open(`/approvals/${id}`)).link(/file/);
+      const gwen = await as("gwen");
+      const { hidden } = await gwen.open("/tasks");
+      async function recordsOfTrying(taskId: string, approvalId: string) {
+        await gwen.open(`/tasks/${taskId}`);
+        await gwen.open(file.replace(task.id, taskId));
+        await gwen.post(`/tasks/${taskId}/cancel`, hidden);
+        await gwen.post(`/approvals/${approvalId}`, { ...hidden, verdict: "approve" });
+        const links = (await gwen.open("/decisions?outcome=deny")).link(/^\/decisions\//).slice(0, 4);
+        const pages = await Promise.all(links.map((link) => gwen.open(link)));
+        return pages.map(({ text }) => text.replace(/\d+ \w+ \d{4}, .*? UTC|[\da-f-]{32,36}\b/g, ""));
+      }
+      const unknown = await recordsOfTrying(randomUUID(), randomUUID());
+      expect(unknown).toHaveLength(4);
+      expect(await recordsOfTrying(task.id, id)).toEqual(unknown);
+    });
+
     test("are searched and explained for the tenant's auditors alone", async () => {
       const zoe = await server.as("Zoë_100%");
       const { metadata } = await zoe.send("read", { resource: "docs/hr/pay" }).catch((error) => error);

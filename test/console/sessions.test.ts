@@ -47,6 +47,17 @@ describe("signing in", () => {
       expect((await sam.signIn("sam", `/sign-in?${new URLSearchParams({ next })}`)).url).toBe(`${url}/approvals`);
   });
 
+  test("works in several tabs at once, however many earlier sign-ins were left unfinished", async () => {
+    const sam = world.visitor();
+    for (let n = 0; n < 30; n++) await sam.open(`/sign-in?next=/${"a".repeat(2000)}`, { follow: false });
+    const tabs: string[] = [];
+    for (const next of ["/tasks", "/approvals"])
+      tabs.push((await sam.open(`/sign-in?next=${next}`, { follow: false })).headers.get("location"));
+    expect([...sam.cookies].join().length).toBeLessThan(8000);
+    expect((await sam.signIn("sam", tabs[0])).url).toBe(`${url}/tasks`);
+    expect((await sam.signIn("sam", tabs[1])).url).toBe(`${url}/approvals`);
+  });
+
   test("ends only in the browser that began it", async () => {
     const [sam, other] = [world.visitor(), world.visitor()];
     let page = await sam.signIn("sam", "/", { follow: false });
@@ -86,6 +97,29 @@ describe("a session", () => {
     expect(await isSignedOut(copy)).toBe(false);
     expect((await sam.post("/sign-out", hidden)).text).toContain("You are signed out");
     expect(await isSignedOut(copy)).toBe(true);
+  });
+
+  test("that has ended no longer hears of a task's changes", async () => {
+    const [sam, owner] = [world.visitor(), await server.as("sam")];
+    const task = await owner.send("echo");
+    const { hidden } = await sam.signIn("sam");
+    const changes = await sam.raw(`/tasks/${task.id}/changes`);
+    await sam.post("/sign-out", hidden);
+    expect(stateOf(await owner.answer(task, { more: "more" }))).toBe("AUTH_REQUIRED");
+    // The last event makes the page ask for itself again, which leads to the sign-in.
+    expect((await changes.text()).match(/changed/g)).toHaveLength(1);
+  });
+
+  test("takes a form from before a new sign-in only if the person is the same", async () => {
+    const browser = world.visitor();
+    const { hidden } = await browser.signIn("cleo");
+    const signInAs = (user: string) => {
+      for (const name of browser.cookies.keys()) if (!name.includes("warden")) browser.cookies.delete(name);
+      return browser.signIn(user, "/sign-in");
+    };
+    expect((await signInAs("cleo")).hidden).toEqual(hidden);
+    expect((await signInAs("carl")).text).toContain("Signed in as carl");
+    expect((await browser.post("/sign-out", hidden)).status).toBe(403);
   });
 
   test("expires, and a form that comes too late gives back what was typed", async () => {

@@ -97,7 +97,7 @@ test("nobody else sees or decides a request: not the requester, another tenant o
     await expect(other.reject(id)).rejects.toMatchObject({ reason: "NOT_FOUND" });
   }
   expect(stateOf(await requester.get(task.id))).toBe("AUTH_REQUIRED");
-  expect(await site.audit({ taskId: task.id, outcome: "deny" })).toHaveLength(8);
+  expect((await site.audit({ outcome: "deny" })).filter(({ approvalId }) => approvalId === id)).toHaveLength(8);
 });
 
 test("a rejection ends the task with its reason; a cancel withdraws the request", async () => {

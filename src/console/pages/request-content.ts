@@ -26,12 +26,19 @@ function extraPart(part: Part): Content {
 }
 
 function restOf({ skill, message, extensions, acceptedOutputModes }: Approval): Content {
-  const { parts = [], metadata = {}, referenceTaskIds, extensions: used } = message ?? ({} as Partial<Message>);
+  const {
+    parts = [],
+    metadata = {},
+    contextId,
+    referenceTaskIds,
+    extensions: used,
+  } = message ?? ({} as Partial<Message>);
   // The skill is in the page's heading already.
   const others = Object.entries(metadata).filter(([key, value]) => key !== "skillId" || value !== skill);
   const all = [
     ...parts.map((part) => ["Further part", extraPart(part)] as const),
     ["Metadata", unlessEmpty(Object.fromEntries(others))],
+    ["Conversation that it continues", contextId && fields(contextId)],
     ["Tasks it refers to", unlessEmpty(referenceTaskIds)],
     ["Extensions in the message", unlessEmpty(used)],
     ["Extensions asked for", unlessEmpty(extensions)],

@@ -23,8 +23,11 @@ interface Attempt {
 
 const attemptMs = 15 * 60_000;
 const timeoutSeconds = 10;
+/** Any site can send a browser here again and again. Without a limit, its cookies would make every request too large. */
+const earlierAttemptsBytes = 4000;
+const cookieStart = "sign-in-";
 /** Each attempt has a cookie of its own, so that several tabs can sign in at once. */
-const cookieOf = (state: string): string => `sign-in-${digest(state).slice(0, 12)}`;
+const cookieOf = (state: string): string => cookieStart + digest(state).slice(0, 12);
 
 export class OidcSignIn implements SignInMethod {
   readonly #settings: ConsoleSettings;
@@ -69,6 +72,7 @@ export class OidcSignIn implements SignInMethod {
       // Otherwise the issuer may answer from the login that it remembers.
       ...((levels.length > 0 || context.req.query("again")) && { prompt: "login" }),
     });
+    site.parts.cookies.keepLatest(context, cookieStart, earlierAttemptsBytes);
     await site.parts.cookies.set(context, cookieOf(state), attempt, clock.now() + attemptMs);
     return context.redirect(url.href, 303);
   }
