@@ -155,8 +155,9 @@ describe.each(bindings)("on %s", (binding) => {
 
   test("a missing scope parks the task; a stream with the scope sees it complete, and one without is cut", async () => {
     const [sam, input] = [await as("sam"), fresh("confidential")];
-    const stream = sam.stream(message("read", input));
-    const { task } = (await stream.next()).value;
+    const [{ task }] = await collect(sam.stream(message("read", input)));
+    const stream = sam.subscribe(task.id);
+    await stream.next();
     expect([stateOf(task), statusData(task).needs]).toEqual(["AUTH_REQUIRED", ["scope:docs.confidential"]]);
     expect(stateOf(await sam.answer(task, "I have the scope, honestly"))).toBe("AUTH_REQUIRED");
     await expect((await as("eve", confidential)).answer(task)).rejects.toMatchObject({ reason: "TASK_NOT_FOUND" });
