@@ -67,6 +67,8 @@ function mendPart(json: Json, path: string): Mended {
 
 function mendMessage(json: Json, path: string): Mended {
   const { role, parts, content, messageId, taskId, contextId, ...rest } = fieldsOf(json, path);
+  if ((parts ?? content) === undefined && contentFields.some((field) => field in rest))
+    throw invalidField(`${path}.parts`, "is required");
   return {
     ...rest,
     messageId: idOf(messageId),
@@ -97,9 +99,9 @@ function mendStatus(json: Json | undefined, path: string): Mended {
 }
 
 function mendTask(json: Json, path: string): Mended {
-  const { id, contextId, status, artifacts, history, metadata } = fieldsOf(json, path);
+  const { id, taskId, contextId, status, artifacts, history, metadata } = fieldsOf(json, path);
   return {
-    id: idOf(id),
+    id: idOf(id ?? taskId),
     contextId: idOf(contextId),
     status: mendStatus(status, `${path}.status`),
     artifacts: listOf(artifacts, `${path}.artifacts`, mendArtifact),
@@ -126,15 +128,16 @@ const eventNames = Object.keys(eventMends) as EventName[];
 /** Tells a bare event by its fields. That also works for agents that leave out `kind`. */
 function bareEventName(event: Record<string, Json | undefined>): EventName | undefined {
   if ("artifact" in event) return "artifactUpdate";
-  if ("status" in event)
-    return event.kind !== "task" && ("taskId" in event || "final" in event) ? "statusUpdate" : "task";
+  const isTask = event.kind === "task" || (Array.isArray(event.artifacts) && event.artifacts.length > 0);
+  if ("status" in event) return !isTask && ("taskId" in event || "final" in event) ? "statusUpdate" : "task";
   return "parts" in event ? "message" : undefined;
 }
 
 function mendEvent(json: Json): Mended {
   const event = fieldsOf(json, "result");
   const bare = bareEventName(event);
-  const name = bare ?? eventNames.find((each) => each in event);
+  const [name, second] = bare ? [bare] : eventNames.filter((each) => each in event);
+  if (second) throw invalidField("result", `has both ${name} and ${second}`);
   if (!name) throw invalidField("result", "is not a task, a message or an update");
   return { [name]: eventMends[name](bare ? json : (event[name] as Json), name) };
 }

@@ -32,6 +32,9 @@ const v03HistoryLength = 100_000;
 const firstPollMs = 50;
 const maxPollMs = 2000;
 
+const isEcho = (reply: Message, sent: Message): boolean =>
+  reply.role === "ROLE_USER" && reply.messageId === sent.messageId && wordsOf(reply.parts) === wordsOf(sent.parts);
+
 export class RemoteTask {
   readonly #connection: Connection;
   readonly #fold: TaskFold;
@@ -112,6 +115,8 @@ export class RemoteTask {
           if (this.#isSettled(options, stale)) return;
         }
         if (first) throw new WardenError("UNAVAILABLE", "The agent closed the stream without an answer");
+        if (message && this.reply && isEcho(this.reply, options.adapt?.(message, agent) ?? message))
+          throw unreadable("The agent only repeated our message, and gave no answer");
         if (this.#fold.hasOnlyMessages) yield* this.#fold.take({ $case: "task", value: await this.#get(options) });
         if (this.#isSettled(options, false)) return;
         if (isWatching && this.task?.status.state === "TASK_STATE_UNSPECIFIED")

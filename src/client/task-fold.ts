@@ -27,6 +27,8 @@ const taskMetadataKeys = ["withheld", "needs", "usage", "classification", "proof
 
 const copy = (artifact: Artifact): Artifact => ({ ...artifact, parts: [...artifact.parts] });
 
+const isEmptyText = ({ content }: Part): boolean => content?.$case === "text" && content.value === "";
+
 const measureArtifact = ({ parts, metadata }: Artifact): number =>
   measureParts(parts, "artifact") + (metadata ? measureJson(metadata, "artifact.metadata") : 0);
 
@@ -113,14 +115,17 @@ export class TaskFold {
     const taskMetadata = Object.entries(event.value.metadata ?? {}).filter(([key]) => taskMetadataKeys.includes(key));
     if (taskMetadata.length > 0) this.task.metadata = { ...this.task.metadata, ...Object.fromEntries(taskMetadata) };
     if (event.$case === "artifactUpdate") {
-      const { artifact: given, append } = event.value;
+      const { artifact: given, lastChunk } = event.value;
       if (!given) throw unreadable("An artifact update has no artifact");
+      // Some agents end a text with an empty chunk, and leave out `append`. That must not erase the text.
+      const onlyCloses = lastChunk && this.#artifacts.has(given.artifactId) && given.parts.every(isEmptyText);
+      const append = event.value.append || (this.isTolerant && onlyCloses);
       const { artifacts } = this.task;
       const continued = append ? artifacts.at(-1)?.artifactId : undefined;
       const artifact = given.artifactId ? given : { ...given, artifactId: continued ?? idAt(artifacts.length) };
       this.#turn.noteArtifact();
       this.#takeChunk(this.task, artifact, append);
-      return [{ ...event, value: { ...event.value, artifact } }];
+      return [{ ...event, value: { ...event.value, artifact, append } }];
     }
     const { status } = event.value;
     if (!status) throw unreadable("A status update has no status");
@@ -138,8 +143,9 @@ export class TaskFold {
     }
     this.#turn.count(message);
     // Some agents give their one reply the role of the user, so an echo counts until something else comes.
-    if (this.reply && this.reply.role !== "ROLE_USER") for (const part of message.parts) this.reply.parts.push(part);
-    else this.reply = { ...message, parts: [...message.parts] };
+    if (!this.reply || this.reply.role === "ROLE_USER") this.reply = { ...message, parts: [...message.parts] };
+    else if (isEcho) return false;
+    else for (const part of message.parts) this.reply.parts.push(part);
     return true;
   }
 

@@ -1,10 +1,10 @@
 /** The files that `warden init --guard` writes. The card is another party's text, so it reaches them only as YAML data. */
 import { readFileSync } from "node:fs";
-import { stringify } from "yaml";
+import { Document, visit } from "yaml";
 import type { AgentDescription } from "../client/connection.js";
 import { skillsOf } from "../client/discovery.js";
-import { UniqueNames } from "../client/unique-names.js";
 import { packageFile } from "../core/manifest.js";
+import { printable } from "../core/printable.js";
 import type { AgentSkill } from "../gen/lf/a2a/v1/a2a.js";
 import { jsonSchema } from "../guard/schema.js";
 import { fitsModes, fullMode, mediaType } from "../protocol/parts.js";
@@ -19,7 +19,17 @@ export interface GuardedAddress {
 
 const anyObject = { type: "object", additionalProperties: true };
 const fromTemplate = (name: string): string => readFileSync(packageFile(`template/${name}`), "utf8");
-const yamlOf = (comment: string, value: object): string => `${comment.replace(/^/gm, "# ")}\n${stringify(value)}`;
+
+/** Characters that could disguise a line from the file's reviewer are written as escapes, which need double quotes. */
+function yamlOf(comment: string, value: object): string {
+  const document = new Document(value, { aliasDuplicateObjects: false });
+  visit(document, {
+    Scalar(_key, node): void {
+      if (typeof node.value === "string" && printable(node.value) !== node.value) node.type = "QUOTE_DOUBLE";
+    },
+  });
+  return `${comment.replace(/^/gm, "# ")}\n${printable(document.toString({ doubleQuotedAsJSON: true }))}`;
+}
 
 /** Turns a text into a name that is valid in the registry, as a skill's id and in a policy file. */
 function plainName(text: string, fallback: string): string {
@@ -32,8 +42,15 @@ function plainName(text: string, fallback: string): string {
   );
 }
 
+function numbered(name: string, taken: ReadonlySet<string>): string {
+  for (let count = 2; ; count++) {
+    const id = `${name.slice(0, 90)}-${count}`;
+    if (!taken.has(id)) return id;
+  }
+}
+
 function guardedSkill(skill: AgentSkill, { conventions }: AgentDescription): object {
-  const modes = skill.inputModes.map(fullMode).filter((mode) => /^[^\s/]+\/[^\s/]+/.test(mode));
+  const modes = skill.inputModes.map(fullMode).filter((mode) => /^[\w.+*-]+\/[\w.+*-]+ *(;[ -~]*)?$/.test(mode));
   const published = conventions?.skills.get(skill.id)?.input;
   const takesOnlyData = fitsModes(mediaType.json, modes) && !fitsModes(mediaType.text, modes);
   const input =
@@ -68,9 +85,11 @@ export function guardFiles(agent: AgentDescription, address: GuardedAddress): Ma
   const general = { id: "chat", name: "", description: card.description, tags: [], examples: [], outputModes: [] };
   const offered =
     listed.length > 0 ? listed : [{ ...general, inputModes: card.defaultInputModes, securityRequirements: [] }];
-  const names = new UniqueNames();
+  const taken = new Set<string>();
   const skills = offered.map((skill) => {
-    const id = plainName(names.take(plainName(skill.id, "skill")), "skill");
+    const wanted = plainName(skill.id, "skill");
+    const id = taken.has(wanted) ? numbered(wanted, taken) : wanted;
+    taken.add(id);
     return [id, guardedSkill(skill, agent)] as const;
   });
   const ids = skills.map(([id]) => id);

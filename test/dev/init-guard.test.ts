@@ -4,9 +4,12 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { z } from "zod";
+import { printable } from "../../src/core/printable.js";
+import { guardFiles } from "../../src/dev/guard-files.js";
 import { checkRegistry } from "../../src/doctor/registry.js";
 import { readGuard } from "../../src/guard/guard.js";
 import { loadPolicy } from "../../src/policy/load.js";
+import { readCard } from "../../src/protocol/card-reader.js";
 import { expectationsOf, readConfig } from "../../src/server/config.js";
 import { createChainWorld } from "../support/chain.js";
 import { warden } from "../support/command.js";
@@ -72,4 +75,16 @@ test("doctor finds a required extension that the registry does not name", async 
   const about = (name: string) => JSON.stringify(results.filter(({ check }) => check === `registry.${name}`));
   expect(about("without")).toMatch(/finding.*requires the extension urn:test:billing/);
   expect(about("with")).toMatch(/"ok".*JSONRPC \(A2A 0\.3\)/);
+});
+
+test("a hostile card's text stays text, and each of its skills gets an entry of its own", () => {
+  const text = "x\n  targets: []\u2028\u009b2J\u202e\r";
+  const ids = ["a", "a", "a-2", ...Array.from({ length: 120 }, (_, at) => "long".repeat(25) + at)];
+  const skills = ids.map((id) => ({ id, description: text, inputModes: ["application/json", `image/png${text}`] }));
+  const capabilities = { extensions: [{ uri: text, required: true }] };
+  const card = readCard({ name: text, skills, capabilities });
+  const files = guardFiles({ card } as any, { url: old.url });
+  for (const content of files.values()) expect(printable(content)).toBe(content);
+  const written = readGuard(join(folder(Object.fromEntries(files)), "guard.yaml")).skills;
+  expect(written).toMatchObject(ids.map(() => ({ description: text, inputModes: ["application/json"] })));
 });

@@ -1,7 +1,7 @@
 /** Whatever way an agent answers, our client, `task.call`, a guard and the command all get the same answer. */
 import { join } from "node:path";
 import { validate as isUuid } from "uuid";
-import { afterAll, describe, expect, test, vi } from "vitest";
+import { afterAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { stringify } from "yaml";
 import { Transcript } from "../../src/cli/calling/transcript.js";
 import { connect } from "../../src/client/index.js";
@@ -19,6 +19,7 @@ import {
   streamingCard,
   taskIn,
 } from "../support/replaying-agent.js";
+import { startSdkAgent } from "../support/sdk-agent.js";
 import { agentOf, skill } from "../support/skills.js";
 
 const peer = await startReplayingAgent(streamingCard);
@@ -104,6 +105,15 @@ test.each<[string, any[], object?]>([
     "in chunks with no ids",
     [working, adds({ parts: [{ text: "It " }] }), adds({ parts: [{ text: "is 42." }] }, { append: true }), done],
   ],
+  [
+    "in a chunk, before an empty last one that does not say `append`",
+    [working, adds(artifact("a", "", "It is 42.")), adds(artifact("a", "", ""), { lastChunk: true }), done],
+  ],
+  [
+    "in a task that calls its id `taskId`",
+    [{ taskId: "t", status: { state: "completed" }, artifacts: [artifact("a", "", "It is 42.")] }],
+  ],
+  ["before an echo of the question", history.toReversed().map((message) => ({ message }))],
   ["after a thought", [working, adds(artifact("a", "", [thought, { text: "It is 42." }])), done]],
   ["in the stored task, after the stream has closed early", [working], taskIn("COMPLETED", {}, "It is 42.")],
 ])("an answer %s is not lost", async (where, events, stored) => {
@@ -120,7 +130,7 @@ test.each<[string, any[], object?]>([
 describe("what is not a success never passes for one", () => {
   const aside = { message: says("One moment", { taskId: "t" }) };
 
-  test.each<[string, any[], RegExp, object?]>([
+  test.each<[string, any, RegExp, object?]>([
     ["a message, then FAILED", [working, aside, moves("FAILED", "No disk")], /failed.*No disk/],
     [
       "a failure under another id",
@@ -157,6 +167,9 @@ describe("what is not a success never passes for one", () => {
       [working, adds(artifact("a", "", [{ kind: "video", video: "v" }])), done],
       /artifact\.parts\[0\]/,
     ],
+    ["a message with its text outside any part", [{ message: { text: "42" } }], /message\.parts. is required/],
+    ["two events in one", [working, { ...adds(table), ...done }], /both statusUpdate and artifactUpdate/],
+    ["an echo of our message, and nothing else", ({ message }) => [{ message }], /only repeated our message/],
     ["an event of an unknown kind", [working, { kind: "delta", delta: "42" }, done], /result.* is not a task/],
   ])("%s", async (_what, events, cause, stored) => {
     replays(events, stored);
@@ -244,6 +257,12 @@ describe("questions and logins", () => {
     ]);
   });
 
+  test("an answer's metadata cannot change a field of the input, even if the question had that key", async () => {
+    asking([{ data: { ask: "Any note?" }, metadata: { ID: "1" } }]);
+    await sam.answer(await sam.send("order", { id: "1" }), [{ data: { note: "soon" }, metadata: { ID: "2" } }]);
+    expect(sent()[1].message.parts[0].metadata).toEqual({ ID: "1" });
+  });
+
   test("JSON text is input and answer alike, and cannot change or add what the gates did not see", async () => {
     asking("Any note?");
     await expect(sam.send("order", [{ text: '{"id": "1"}' }, { text: "and 2" }])).rejects.toMatchObject({
@@ -290,4 +309,14 @@ test("ids are UUIDs, owners' contexts stay apart, and the registry's extensions 
   expect([first, other, sent()[0].message.messageId].every(isUuid)).toBe(true);
   expect([second === first, other === first]).toEqual([true, false]);
   expect(peer.calls[0].headers["a2a-extensions"]).toBe("urn:test:a,urn:test:b");
+});
+
+test("owners' contexts stay apart at an agent that is sent a token, because it may not look at the user", async () => {
+  const other = await startSdkAgent({ tls: { ...world.pki.server, ca: sam.tls.ca }, bindings: ["JSONRPC"] });
+  onTestFinished(() => other.close());
+  const ask = skill("ask", (input, task) => task.call("other", { agent: "other", skill: "reply", input }));
+  const front = await world.caller({ other: { url: other.url, audience: "legal" } }).serve(agentOf(ask));
+  for (const user of ["sam", "sam", "mia"]) await (await front.as(user)).send("ask", "hi", { contextId: "talk" });
+  const [first, ...later] = other.messages.map(({ contextId }) => contextId);
+  expect(later.map((id) => id === first)).toEqual([true, false]);
 });

@@ -19,6 +19,7 @@ import {
 import type { Target } from "../../core/decision.js";
 import { type FieldViolation, WardenError } from "../../core/errors.js";
 import { digest, idFrom, isId } from "../../core/id.js";
+import { ownerKey } from "../../core/owner.js";
 import { describeParts } from "../../gates/approval-view.js";
 import { aboutTask, auditRecord } from "../../gates/audit.js";
 import { noteReturned } from "../../gates/classification.js";
@@ -28,6 +29,7 @@ import { isTerminal, State, stateName } from "../../protocol/states.js";
 import { usageIn } from "../../protocol/usage.js";
 import { Interrupted } from "../../skill/scope.js";
 import type { CallState, Relayed } from "../../task/entries.js";
+import type { TaskRecord } from "../../task/record.js";
 import { unknownOutcome } from "../run/steps.js";
 import { type AnswerRule, vetAnswer } from "./answers.js";
 import { callError, failedCall } from "./call-failure.js";
@@ -56,18 +58,23 @@ export interface CallPlan {
   readonly acceptedOutputModes?: readonly string[];
 }
 
+/** Callers choose their own context ids. This one differs for each owner, so that nobody can join another's conversation. */
+export function ownersContextId({ owner, contextId }: TaskRecord): string {
+  return idFrom(`${ownerKey(owner)} ${contextId}`);
+}
+
 /**
- * Many agents refuse an id that is not a UUID. An agent that runs each message once keeps the id that it may already
- * have been sent.
+ * Gives a message the ids for another kind of server. Many refuse an id that is not a UUID, and keep a conversation by
+ * its context id alone, whatever token they get. One that runs each message once keeps the id that it may have been sent.
  */
-function withUuids(message: Message, { conventions, onceOnly }: AgentDescription): Message {
+function withUuids(record: TaskRecord, message: Message, { conventions, onceOnly }: AgentDescription): Message {
   const { messageId, contextId, taskId } = message;
   if (conventions) return message;
   return {
     ...message,
     messageId: onceOnly || isId(messageId) ? messageId : idFrom(messageId),
     // A follow-up has the context id that the agent itself gave.
-    contextId: taskId !== "" || isId(contextId) ? contextId : idFrom(contextId),
+    contextId: taskId === "" ? ownersContextId(record) : contextId,
   };
 }
 
@@ -315,7 +322,8 @@ export class AgentCall {
     let first = true;
     try {
       const { acceptedOutputModes } = this.#plan;
-      const options = { ...this.#requireCredentials(), acceptedOutputModes, adapt: withUuids, signal: stop.signal };
+      const adapt: FollowOptions["adapt"] = (message, agent) => withUuids(run.record, message, agent);
+      const options = { ...this.#requireCredentials(), acceptedOutputModes, adapt, signal: stop.signal };
       for await (const event of open(options)) {
         if (first) received?.();
         first = false;

@@ -2,6 +2,7 @@
 import { answerPart } from "../../client/messages.js";
 import type { Question } from "../../client/waits.js";
 import type { FieldViolation } from "../../core/errors.js";
+import { looseName } from "../../core/field-name.js";
 import { type Json, type JsonObject, pickKeys } from "../../core/json.js";
 import type { Message, Part } from "../../gen/lf/a2a/v1/a2a.js";
 import { withJsonAsData } from "../../protocol/json-text.js";
@@ -56,6 +57,9 @@ function checked(sent: readonly Message[], answer: Message, question: Question, 
   // Pass on only the checked value, and the metadata that the guard declares or the agent itself has used. The parts'
   // names are dropped, and so is a value that a later part replaced.
   const part = answerPart(question, value);
-  const own = pickKeys(answer.parts.at(-1)?.metadata, [...rule.metadata, ...Object.keys(question.metadata ?? {})]);
+  // A key that names a field of the input keeps the agent's value, because the agent may read it as that field.
+  const given = Object.keys(Object(dataOf(sent[0]?.parts ?? [])[0])).map(looseName);
+  const asked = Object.keys(question.metadata ?? {}).filter((key) => !given.includes(looseName(key)));
+  const own = pickKeys(answer.parts.at(-1)?.metadata, [...rule.metadata, ...asked]);
   return { parts: [own ? { ...part, metadata: { ...part.metadata, ...own } } : part] };
 }

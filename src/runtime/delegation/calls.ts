@@ -4,8 +4,6 @@ import { isDeepStrictEqual } from "node:util";
 import { answerInWords } from "../../client/answer-text.js";
 import { artifactValues, inputPart, replyValue, userMessage } from "../../client/messages.js";
 import type { Target } from "../../core/decision.js";
-import { idFrom } from "../../core/id.js";
-import { ownerKey } from "../../core/owner.js";
 import type { ArtifactSchemas } from "../../core/schemas.js";
 import { objectionToSending } from "../../gates/classification.js";
 import { type Message, type Part, SendMessageResponse } from "../../gen/lf/a2a/v1/a2a.js";
@@ -17,7 +15,7 @@ import type { AgentSkill } from "../../skill/model-loop.js";
 import type { CallRequest, CallResult } from "../../skill/task.js";
 import { attachmentOf, describeFiles, heldFile } from "../../task/attachments.js";
 import { attachmentPart } from "../../task/content.js";
-import { AgentCall } from "./agent-call.js";
+import { AgentCall, ownersContextId } from "./agent-call.js";
 import type { AnswerRule } from "./answers.js";
 import { describeCallError } from "./call-failure.js";
 import type { CallParts } from "./parts.js";
@@ -145,13 +143,9 @@ function detailsOf(
   return Object.keys(details).length > 0 ? details : undefined;
 }
 
-/**
- * Returns the context id to send to the callee. Callers choose their own context ids, and a callee that gets no token
- * cannot tell owners apart. Such a callee gets a separate id for each owner, so that one caller cannot join another's
- * conversation.
- */
+/** Returns the context id to send to the callee. One that gets no token cannot tell owners apart by itself. */
 function contextIdFor({ entry }: RegisteredAgent, { record }: CallParts["run"]): string {
-  return entry.audience === undefined ? idFrom(`${ownerKey(record.owner)} ${record.contextId}`) : record.contextId;
+  return entry.audience === undefined ? ownersContextId(record) : record.contextId;
 }
 
 function firstMessage(
