@@ -1,4 +1,5 @@
 /** Puts LangChain's tools behind gate 3 and into steps. */
+import { isDeepStrictEqual } from "node:util";
 import { ToolMessage } from "@langchain/core/messages";
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { tool as defineTool, type StructuredToolInterface } from "@langchain/core/tools";
@@ -35,6 +36,13 @@ export function toLangChainTool(name: string, definition: ToolDefinition): Ruled
   return Object.assign(defineTool(use, { name, description, schema: schema as never }), rule) as RuledTool;
 }
 
+/** A tool applies its schema once more, and a default may then differ. This one runs on the value that was `judged`. */
+function runningOn(tool: StructuredToolInterface, judged: unknown): StructuredToolInterface {
+  const own = tool as unknown as { _call(...given: unknown[]): unknown };
+  const call = (_parsed: unknown, ...rest: unknown[]): unknown => own._call(judged, ...rest);
+  return new Proxy(tool, { get: (target, key) => (key === "_call" ? call : Reflect.get(target, key)) });
+}
+
 /** Returns the tool with the step's signal and idempotency key added to each of its calls. */
 function inStep(tool: StructuredToolInterface, step: ToolStep): StructuredToolInterface {
   const invoke = (input: unknown, config: RunnableConfig = {}): unknown =>
@@ -60,8 +68,9 @@ export async function callTool(
   if (!tool) return new ToolMessage({ ...about, status: "error", content: `There is no tool "${name}".` });
   const rule: GatedTool = checkGated(loop, name, tool);
 
-  const use = async (step: ToolStep): Promise<ToolResult<MessageFields>> => {
-    const result = await handler({ ...request, tool: inStep(tool, step) });
+  const use = async (input: unknown, step: ToolStep): Promise<ToolResult<MessageFields>> => {
+    const judged = isDeepStrictEqual(input, args) ? tool : runningOn(tool, input);
+    const result = await handler({ ...request, tool: inStep(judged, step) });
     if (!ToolMessage.isInstance(result))
       throw loop.fail(`The tool "${name}" returned a Command, which cannot be recorded; return its result instead`);
     const { content, artifact, metadata } = result;
@@ -75,7 +84,7 @@ export async function callTool(
     const { output, isError, extra } = await loop.callTool(
       { id, name, input, signal: request.runtime.signal },
       rule,
-      use,
+      (step) => use(input, step),
     );
     const content = extra?.content ?? String(output);
     return new ToolMessage({ ...extra, ...about, content, status: isError ? "error" : "success" });
