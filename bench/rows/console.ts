@@ -29,7 +29,7 @@ p, acme, workload:console, role:counsel, decisions, audit, public, allow, -`;
 async function signIn(rig: Rig, configFile: string, url: string, users: readonly string[]): Promise<string[]> {
   const config = readConfig(configFile);
   const { store } = await openStoreOf(config);
-  const sessions = new Sessions(store, new SealedCookies(readKeys(config.keys).secrets, url), 24);
+  const sessions = new Sessions(store, new SealedCookies(readKeys(config.keys), url), 24);
   const app = new Hono().get("/:user", async (context) => {
     const token = await rig.issuer.mint(context.req.param("user"), { audience, seconds: 86_400 });
     await sessions.begin(context, { token, asked: [] }, Infinity);

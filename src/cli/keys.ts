@@ -1,3 +1,4 @@
+import { addStoreKeys } from "./store-keys.js";
 import { existsSync } from "node:fs";
 import type { Command } from "commander";
 import type { CardKey } from "../protocol/card-signature.js";
@@ -43,7 +44,7 @@ function retire(file: KeyFile, folder: string, kid: string): CardKey[] {
 export function addKeys(program: Command): void {
   const keys = program
     .command("keys")
-    .description("rotate the keys that sign the agent's card")
+    .description("rotate the keys that sign the agent's card, or the store's key")
     .addHelpText("after", example("warden keys rotate", "warden keys retire OLD_KID"));
   const command = (usage: string, description: string): Command =>
     keys
@@ -62,4 +63,5 @@ export function addKeys(program: Command): void {
   command("retire <kid>", "delete a key; running servers stop signing with it and serving it").action(
     (kid: string, flags: Flags) => withKeys(flags, (file, folder) => retire(file, folder, kid)),
   );
+  addStoreKeys(keys);
 }

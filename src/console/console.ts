@@ -1,6 +1,5 @@
 /** Puts the console together: its defences, its sign-in, its sections and its port. */
 
-import type { KeyObject } from "node:crypto";
 import { bodyLimit } from "hono/body-limit";
 import { secureHeaders } from "hono/secure-headers";
 import { WardenError } from "../core/errors.js";
@@ -35,7 +34,6 @@ export interface ConsoleAdditions {
 export interface ConsoleParts extends Pick<SiteParts, "settings" | "runtime" | "streams" | "gateway"> {
   readonly identity: Identity;
   readonly issuers: Readonly<Record<string, IssuerSettings>>;
-  readonly secret: KeyObject;
   readonly additions?: ConsoleAdditions;
 }
 
@@ -112,7 +110,7 @@ function addCommonPages(site: Site): void {
 
 /** Serves the console. `defer` takes what must be closed with the server. */
 export function listenConsole(
-  { identity, issuers, secret, additions = {}, ...parts }: ConsoleParts,
+  { identity, issuers, additions = {}, ...parts }: ConsoleParts,
   defer: (close: () => unknown) => void,
 ): Promise<Listener> {
   const { settings, runtime } = parts;
@@ -130,7 +128,7 @@ export function listenConsole(
     ...parts,
     sections,
     banner: additions.banner,
-    cookies: new SealedCookies(secret, settings.url),
+    cookies: new SealedCookies(runtime.host.store.keys, settings.url),
   });
   addDefences(site);
   addCommonPages(site);

@@ -1,6 +1,7 @@
 /** Cookies that only the server can read or write. Every replica derives the same key from the store's. */
 
-import { hkdfSync, type KeyObject } from "node:crypto";
+import { hkdfSync } from "node:crypto";
+import type { KeyRing, StoreKey } from "../store/key-ring.js";
 import type { Context } from "hono";
 import { deleteCookie, getCookie, setCookie } from "hono/cookie";
 import { EncryptJWT, jwtDecrypt } from "jose";
@@ -11,13 +12,15 @@ import { digest } from "../core/id.js";
 const pieceLength = 3800;
 
 export class SealedCookies {
-  readonly #key: Uint8Array;
+  readonly #keys: KeyRing;
+  readonly #url: string;
   readonly #prefix: string;
   readonly #options: { path: "/"; httpOnly: true; sameSite: "Lax"; secure: boolean };
 
-  constructor(secret: KeyObject, url: string) {
+  constructor(keys: KeyRing, url: string) {
     const secure = url.startsWith("https:");
-    this.#key = new Uint8Array(hkdfSync("sha256", secret, "", `console cookies ${url}`, 32));
+    this.#keys = keys;
+    this.#url = url;
     // Cookies ignore the port, so the digest keeps two consoles on one host apart.
     this.#prefix = `${secure ? "__Host-" : ""}warden-${digest(url).slice(0, 6)}-`;
     this.#options = { path: "/", httpOnly: true, sameSite: "Lax", secure };
@@ -28,7 +31,7 @@ export class SealedCookies {
       .setProtectedHeader({ alg: "dir", enc: "A256GCM" })
       .setSubject(name)
       .setExpirationTime(Math.floor(expiresAt / 1000))
-      .encrypt(this.#key);
+      .encrypt(this.#derive(this.#keys.current));
     const maxAge = Math.ceil((expiresAt - clock.now()) / 1000);
     let count = 0;
     for (let start = 0; start < sealed.length; start += pieceLength)
@@ -42,7 +45,8 @@ export class SealedCookies {
   /** Returns undefined for a cookie that is absent, has expired, or was not made under this name by this console. */
   get<Value>(context: Context, name: string): Promise<Value | undefined> {
     const expected = { subject: name, currentDate: new Date(clock.now()) };
-    return jwtDecrypt<{ value: Value }>(this.#pieces(context, name).join(""), this.#key, expected).then(
+    const sealed = this.#pieces(context, name).join("");
+    return Promise.any(this.#keys.held.map((key) => jwtDecrypt<{ value: Value }>(sealed, this.#derive(key), expected))).then(
       ({ payload }) => payload.value,
       () => undefined,
     );
@@ -63,6 +67,10 @@ export class SealedCookies {
       room -= name.length + value.length;
       if (room < 0) deleteCookie(context, name, this.#options);
     }
+  }
+
+  #derive({ secrets }: StoreKey): Uint8Array {
+    return new Uint8Array(hkdfSync("sha256", secrets, "", `console cookies ${this.#url}`, 32));
   }
 
   #nameOf(name: string, index: number): string {

@@ -16,8 +16,10 @@ const permit = "Let the server's user write there, or choose another place.";
 function checkKeys(folder: string): CheckResult[] {
   const file = keyFile(folder);
   if (!existsSync(file)) return checkCanCreate(file);
+  const [oldest, ...newer] = readKeys(folder).ids.map((id) => id.slice(0, 8));
+  const rotation = newer.length > 0 ? `, and is being rotated to ${newer.at(-1)}` : "";
   return [
-    ok("keys", `The store's key has the id ${readKeys(folder).id.slice(0, 8)}`),
+    ok("keys", `The store's key has the id ${oldest}${rotation}`),
     ...noteIfWorldReadable("keys", file),
   ];
 }
@@ -46,7 +48,7 @@ async function formatOf(location: StoreLocation, keys: string, owner: StoreOwner
     if (location.kind === "sqlite" && !(await db.introspection.getTables()).some(({ name }) => name === "meta"))
       return 0;
     if (owner) await checkOwner(db, owner);
-    return await checkStore(db, existsSync(keyFile(keys)) ? readKeys(keys).id : "");
+    return await checkStore(db, existsSync(keyFile(keys)) ? readKeys(keys).ids : []);
   } finally {
     await db.destroy();
   }

@@ -1,6 +1,6 @@
 /** Delivers one webhook's backlog in order. Each event's delivery is committed before the next is sent. */
 
-import type { KeyObject } from "node:crypto";
+import type { KeyRing } from "../store/key-ring.js";
 import { SpanStatusCode, trace } from "@opentelemetry/api";
 import type { AuditRecord } from "../core/audit-record.js";
 import { clock } from "../core/clock.js";
@@ -26,7 +26,7 @@ import { Sender } from "./sender.js";
 export interface PushParts {
   readonly settings: PushSettings;
   readonly store: Store;
-  readonly secret: KeyObject;
+  readonly keys: KeyRing;
   readonly limits: Limits;
   readonly telemetry: Telemetry;
   audienceOf(taskId: string): Audience;
@@ -134,7 +134,7 @@ export class Courier {
     event: LogEvent,
     seq: number,
   ): Promise<WebhookRow | number | undefined> {
-    const to = unseal(this.#parts.secret, row);
+    const to = unseal(this.#parts.keys, row);
     const shown = await audience.show(event, to);
     if (shown === "barred") return this.#giveUp(row, audience, to, "its registrant may no longer read the task");
     if (shown !== "nothing") {

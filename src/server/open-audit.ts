@@ -7,11 +7,11 @@ import { checkStore } from "../store/migrations.js";
 import type { Tables } from "../store/schema.js";
 
 /** Opens the store read-only, which is safe while a server is running. The caller must destroy the connection. */
-export async function openStoreToRead(store: StoreLocation, keysId?: string): Promise<Kysely<Tables>> {
+export async function openStoreToRead(store: StoreLocation, keyIds?: readonly string[]): Promise<Kysely<Tables>> {
   let db: Kysely<Tables> | undefined;
   try {
     db = await openReadOnly(store);
-    await checkStore(db, keysId);
+    await checkStore(db, keyIds);
     return db;
   } catch (error) {
     await db?.destroy();
@@ -28,5 +28,5 @@ export async function openAudit({
   keys?: string;
 }): Promise<AuditReader> {
   const keys = folder === undefined ? undefined : readKeys(folder);
-  return new AuditReader(await openStoreToRead(store, keys?.id), keys);
+  return new AuditReader(await openStoreToRead(store, keys?.ids), keys);
 }

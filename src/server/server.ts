@@ -1,5 +1,6 @@
 /** Wires the parts together, and takes them apart in the opposite order. */
 
+import { followStoreKeys } from "../runtime/upkeep/store-keys.js";
 import type { ConsoleAdditions } from "../console/console.js";
 import { backgroundDelay } from "../core/clock.js";
 import { Closers } from "../core/closers.js";
@@ -134,7 +135,7 @@ async function assemble(config: Config, options: InternalOptions, defer: Defer):
   );
   const cards = new Cards(host, config);
   defer(cards.close);
-  const webhooks = config.push && new Webhooks(host, { settings: config.push, secret: keys.secrets });
+  const webhooks = config.push && new Webhooks(host, { settings: config.push, keys });
   defer(() => webhooks?.close());
   const notifier = config.notify && new Notifier(host, config.notify);
   defer(() => notifier?.close());
@@ -151,7 +152,7 @@ async function assemble(config: Config, options: InternalOptions, defer: Defer):
   );
   if (config.console) {
     const { listenConsole } = await import("../console/console.js");
-    const parts = { runtime, streams, gateway, identity, issuers: config.issuers, secret: keys.secrets };
+    const parts = { runtime, streams, gateway, identity, issuers: config.issuers };
     const all = { ...parts, settings: config.console, additions: options.console };
     await bind(config.console.listen, () => listenConsole(all, defer), defer);
   }
@@ -173,6 +174,7 @@ async function assemble(config: Config, options: InternalOptions, defer: Defer):
 
   defer(startCompactor(host));
   defer(sweepFiles(host));
+  defer(followStoreKeys(host, config.keys));
   if (config.retention) defer(enforceRetention(host, config.retention));
   const sweeper = new Sweeper(runtime);
   defer(async () => {

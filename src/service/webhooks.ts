@@ -33,7 +33,7 @@ import { type AccessHost, authorizeAccess } from "./task-access.js";
 import { WebhookAudience } from "./webhook-audience.js";
 import { checkConfig } from "./webhook-config.js";
 
-type Push = Pick<PushParts, "settings" | "secret">;
+type Push = Pick<PushParts, "settings" | "keys">;
 
 export function requirePush(webhooks: Webhooks | undefined): Webhooks {
   if (webhooks) return webhooks;
@@ -174,14 +174,14 @@ export class Webhooks {
     return this.#host.store.webhooks.put({
       ...key,
       receiver: receiverOf(key.registrant, new URL(url)),
-      registration: seal(this.#push.secret, key, registration),
+      registration: seal(this.#push.keys, key, registration),
       // A webhook that is registered after the task has ended still gets the last event.
       sent: isTerminal(record.state) ? record.seq - 1 : record.seq,
     });
   }
 
   #shown(row: WebhookRow): Config {
-    return shown(row, unseal(this.#push.secret, row));
+    return shown(row, unseal(this.#push.keys, row));
   }
 }
 

@@ -1,7 +1,6 @@
 /** The private keys that sign the card: a JWK set in the keys folder, oldest first. Every key in it signs. */
 
 import { createPrivateKey, createPublicKey, generateKeyPairSync, sign, verify } from "node:crypto";
-import { renameSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { FileError } from "../core/file-error.js";
@@ -9,7 +8,7 @@ import { newId } from "../core/id.js";
 import { readText } from "../core/text-file.js";
 import { describeIssue } from "../core/violations.js";
 import { type CardKey, maxKeys } from "../protocol/card-signature.js";
-import { createOnce } from "./keys.js";
+import { createOnce, replaceSecretFile } from "./keys.js";
 
 export const cardKeysFile = (folder: string): string => join(folder, "card-keys.json");
 
@@ -70,9 +69,7 @@ export function openCardKeys(folder: string): CardKey[] {
   return readCardKeys(folder);
 }
 
-/** Replaces the file atomically, because running servers watch it. */
 export function writeCardKeys(folder: string, keys: readonly CardKey[]): void {
-  const draft = `${cardKeysFile(folder)}.${newId()}.tmp`;
-  createOnce(draft, () => textOf(keys));
-  renameSync(draft, cardKeysFile(folder));
+  createOnce(cardKeysFile(folder), () => textOf(keys));
+  replaceSecretFile(cardKeysFile(folder), textOf(keys));
 }

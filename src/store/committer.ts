@@ -1,5 +1,5 @@
 import { AsyncResource } from "node:async_hooks";
-import type { KeyObject } from "node:crypto";
+import type { KeyRing } from "./key-ring.js";
 import type { Histogram } from "@opentelemetry/api";
 import { unavailable } from "../core/errors.js";
 import { secondsHistogram } from "../telemetry/metrics.js";
@@ -26,7 +26,7 @@ export interface CommitterParts {
   readonly driver: Driver;
   readonly replica: Replica;
   readonly tasks: TaskReader;
-  readonly auditKey: KeyObject;
+  readonly keys: KeyRing;
   readonly telemetry: Telemetry;
   /** Called for each change once it is on disk, before the writer's promise resolves. */
   committed(change: TaskChange): void;
@@ -111,11 +111,11 @@ export class Committer {
   }
 
   async #write(writes: Queued[]): Promise<void> {
-    const { driver, replica, auditKey, committed, telemetry } = this.#parts;
+    const { driver, replica, keys, committed, telemetry } = this.#parts;
     if (this.#head?.chain !== replica.slot) this.#head = await readHead(driver.db, replica.slot);
     const before = this.#head;
     const { rows, head } = extendChain(
-      auditKey,
+      keys.current.audit,
       before,
       writes.flatMap(({ audit }) => audit ?? []),
     );

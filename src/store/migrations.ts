@@ -79,15 +79,20 @@ export async function readFormat(db: Kysely<Tables>): Promise<number> {
   return Number((await readMeta(db, "format")) ?? 0);
 }
 
+/** Returns the id of the key that the store is written with. */
+export function readKeyId(db: Kysely<Tables>): Promise<string | undefined> {
+  return readMeta(db, "keys");
+}
+
 /** Returns the store's format. Throws if a later release wrote the store, or if keys are given that are not its own. */
-export async function checkStore(db: Kysely<Tables>, keysId?: string): Promise<number> {
+export async function checkStore(db: Kysely<Tables>, keyIds?: readonly string[]): Promise<number> {
   const format = await readFormat(db);
   if (format > migrations.length) {
     throw new Error(
       `The store has format ${format}, from a newer a2a-warden; this one reads up to ${migrations.length}.`,
     );
   }
-  if (format > 0 && keysId !== undefined && (await readMeta(db, "keys")) !== keysId) {
+  if (format > 0 && keyIds && !keyIds.includes((await readKeyId(db)) ?? "")) {
     throw new Error(
       "The `keys` folder does not hold this store's keys. Restore it, or share the other replicas' folder.",
     );
@@ -96,8 +101,8 @@ export async function checkStore(db: Kysely<Tables>, keysId?: string): Promise<n
 }
 
 /** Like `checkStore`, for a command. A command never migrates, because servers of the earlier release may be running. */
-export async function requireCurrentFormat(db: Kysely<Tables>, keysId?: string): Promise<void> {
-  if ((await checkStore(db, keysId)) < migrations.length)
+export async function requireCurrentFormat(db: Kysely<Tables>, keyIds?: readonly string[]): Promise<void> {
+  if ((await checkStore(db, keyIds)) < migrations.length)
     throw new Error("The store is from an earlier release. Start this release's server once, which migrates it.");
 }
 
@@ -121,19 +126,20 @@ export async function checkOwner(db: Kysely<Tables>, { name, renamedFrom }: Stor
 }
 
 /** Migrates the store to the current format, in one transaction and on one replica at a time. */
-export function migrate(driver: Driver, keysId: string, owner: StoreOwner): Promise<void> {
+export function migrate(driver: Driver, keyIds: readonly string[], owner: StoreOwner): Promise<void> {
   return driver.exclusively(async (db) => {
     await sql`create table if not exists meta (name text primary key, value text not null)`.execute(db);
-    const format = await checkStore(db, keysId);
+    const format = await checkStore(db, keyIds);
     await checkOwner(db, owner);
     for (const statement of migrations.slice(format).flatMap((migration) => migration(driver.types))) {
       await sql.raw(statement).execute(db);
     }
+    // A store that has a key keeps it, because only a rotation may change it.
     await db
       .insertInto("meta")
       .values([
         { name: "format", value: String(migrations.length) },
-        { name: "keys", value: keysId },
+        ...(format === 0 ? [{ name: "keys", value: keyIds.at(-1) as string }] : []),
         { name: "agent", value: owner.name },
       ])
       .onConflict((conflict) => conflict.column("name").doUpdateSet({ value: sql`excluded.value` }))

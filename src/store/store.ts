@@ -21,9 +21,10 @@ import { FileTable } from "./files/file-table.js";
 import { Files } from "./files/files.js";
 import type { S3Location } from "./files/s3-location.js";
 import { openShelves, type Shelves } from "./files/shelves.js";
-import type { StoreKeys } from "./keys.js";
+import type { KeyRing } from "./key-ring.js";
+import { KeyRotation } from "./key-rotation.js";
 import { openDriver, openDriverBeside, type StoreLocation } from "./location.js";
-import { migrate, requireCurrentFormat, type StoreOwner } from "./migrations.js";
+import { migrate, readKeyId, requireCurrentFormat, type StoreOwner } from "./migrations.js";
 import { NotificationTable } from "./notification-table.js";
 import { operatorReplica } from "./operator-replica.js";
 import { TaskLists } from "./task-lists.js";
@@ -33,7 +34,7 @@ import { WebhookTable } from "./webhook-table.js";
 import type { TaskChange, Write } from "./write.js";
 
 export interface StoreSettings {
-  readonly keys: StoreKeys;
+  readonly keys: KeyRing;
   readonly owner: StoreOwner;
   /** How long the lease is kept while the event loop is blocked. */
   readonly blockedSeconds: number;
@@ -44,6 +45,8 @@ export interface StoreSettings {
 }
 
 export class Store {
+  readonly keys: KeyRing;
+  readonly keyRotation: KeyRotation;
   readonly tasks: TaskReader;
   readonly lists: TaskLists;
   readonly approvals: ApprovalQueue;
@@ -80,10 +83,12 @@ export class Store {
     this.webhooks = new WebhookTable(driver.db);
     this.notifications = new NotificationTable(driver.db);
     this.cancelRequests = new CancelRequests(driver.db);
-    this.auditTrimmer = new AuditTrimmer(driver.db, keys.audit);
+    this.auditTrimmer = new AuditTrimmer(driver.db, keys);
     this.expiry = new Expiry(driver.db);
     this.tokens = new TokenCounts(driver.db);
     const commit = (queries: Write["queries"]): Promise<void> => this.commit({ queries });
+    this.keys = keys;
+    this.keyRotation = new KeyRotation(driver.db, keys, commit);
     this.files = new Files({ table: new FileTable(driver.db), shelves, log: telemetry.log, commit });
     this.compaction = new Compaction(driver);
     this.sessions = new SessionTable(driver.db);
@@ -97,7 +102,8 @@ export class Store {
     let driver: Driver | undefined;
     try {
       driver = "kind" in location ? await openDriver(location, telemetry) : location;
-      await migrate(driver, keys.id, owner);
+      await migrate(driver, keys.ids, owner);
+      keys.use((await readKeyId(driver.db)) as string);
       const store = new Store(driver, await openShelves(driver, settings.files), settings);
       await store.#join(settings);
       return store;
@@ -115,7 +121,8 @@ export class Store {
     let driver: Driver | undefined;
     try {
       driver = await openDriverBeside(location, settings.telemetry);
-      await requireCurrentFormat(driver.db, settings.keys.id);
+      await requireCurrentFormat(driver.db, settings.keys.ids);
+      settings.keys.use((await readKeyId(driver.db)) as string);
       const store = new Store(driver, await openShelves(driver, settings.files), settings);
       store.#writeAs(operatorReplica, settings);
       return store;
@@ -150,7 +157,7 @@ export class Store {
       driver: this.#driver,
       replica: this.#replica,
       tasks: this.tasks,
-      auditKey: keys.audit,
+      keys,
       telemetry,
       committed: (change) => {
         this.feed.publish(change);

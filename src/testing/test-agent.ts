@@ -9,7 +9,7 @@ import { Streams } from "../service/streams.js";
 import { type Agent, defineAgent } from "../skill/agent.js";
 import { checkShape } from "../skill/shape.js";
 import { type AuditFilter, AuditReader } from "../store/audit/reader.js";
-import { deriveKeys } from "../store/keys.js";
+import { deriveKey, KeyRing } from "../store/key-ring.js";
 import { openInMemory } from "../store/sqlite/driver.js";
 import { Store } from "../store/store.js";
 import { Metrics } from "../telemetry/metrics.js";
@@ -42,7 +42,7 @@ export async function testAgent(agent: Agent | string, options: TestOptions = {}
   const checked = typeof agent === "string" ? await loadAgent(agent) : defineAgent(agent);
   const { telemetry, errors } = errorLog();
   const policies = await LivePolicy.open(folder, { workloads: true, users: true }, telemetry);
-  const keys = deriveKeys(randomBytes(32));
+  const keys = new KeyRing([deriveKey(randomBytes(32))]);
   const limits = limitsSchema.parse(given);
   const crashes = new Crashes();
   const driver = openInMemory();

@@ -2,7 +2,7 @@ import type { Kysely } from "kysely";
 import type { AuditRecord } from "../../core/audit-record.js";
 import type { Outcome } from "../../core/decision.js";
 import { firstIdAt } from "../../core/id.js";
-import type { StoreKeys } from "../keys.js";
+import type { KeyRing } from "../key-ring.js";
 import type { Tables } from "../schema.js";
 import type { ChainHead } from "./chain.js";
 import { Chains, pageSize } from "./chains.js";
@@ -26,10 +26,10 @@ export interface AuditFilter {
 /** Reads the audit log a page at a time, so that memory use stays constant and a running server is not blocked. */
 export class AuditReader {
   readonly #db: Kysely<Tables>;
-  readonly #keys: StoreKeys | undefined;
+  readonly #keys: KeyRing | undefined;
 
   /** Only `verify` needs the keys. */
-  constructor(db: Kysely<Tables>, keys?: StoreKeys) {
+  constructor(db: Kysely<Tables>, keys?: KeyRing) {
     this.#db = db;
     this.#keys = keys;
   }
@@ -54,7 +54,7 @@ export class AuditReader {
   /** Checks every link, and that each head in `kept` is still in its chain. */
   verify(kept: readonly ChainHead[] = []): Promise<Verification> {
     if (!this.#keys) throw new Error("Verifying the audit log takes its keys");
-    return verifyChains(new Chains(this.#db), this.#keys.audit, kept);
+    return verifyChains(new Chains(this.#db), this.#keys, kept);
   }
 
   follow(after: Cursor, onGap: (description: string) => void): AuditFollower {

@@ -1,4 +1,4 @@
-import type { KeyObject } from "node:crypto";
+import type { KeyRing } from "../key-ring.js";
 import { type Kysely, sql } from "kysely";
 import type { AuditRecord } from "../../core/audit-record.js";
 import type { Query } from "../driver.js";
@@ -23,12 +23,12 @@ const recordsAtOnce = 500;
 export class AuditTrimmer {
   readonly chains: Chains;
   readonly #db: Kysely<Tables>;
-  readonly #key: KeyObject;
+  readonly #keys: KeyRing;
 
-  constructor(db: Kysely<Tables>, key: KeyObject) {
+  constructor(db: Kysely<Tables>, keys: KeyRing) {
     this.chains = new Chains(db);
     this.#db = db;
-    this.#key = key;
+    this.#keys = keys;
   }
 
   /**
@@ -42,7 +42,7 @@ export class AuditTrimmer {
     let problem = await problemBeforeStart(this.chains, chain);
     if (problem) return { records, problem, queries: [] };
     for await (const row of this.chains.from(chain, 0, recordsAtOnce)) {
-      problem = problemWith(this.#key, head, row);
+      problem = problemWith(this.#keys, head, row);
       if (problem) break;
       head = row;
       if ("seal" in row) continue;
@@ -55,7 +55,7 @@ export class AuditTrimmer {
 
   /** The queries are idempotent, and never move a checkpoint back, even when two replicas run them at once. */
   #deleteUpTo({ chain, seq, id, mac }: AuditRow): Query[] {
-    const moved = { seq, id, mac, seal: sealOf(this.#key, { chain, seq, id, mac }) };
+    const moved = { seq, id, mac, seal: sealOf(this.#keys.current.audit, { chain, seq, id, mac }) };
     const checkpoint = this.#db
       .insertInto("audit_checkpoints")
       .values({ chain, ...moved })

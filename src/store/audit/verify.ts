@@ -1,4 +1,4 @@
-import type { KeyObject } from "node:crypto";
+import type { KeyRing } from "../key-ring.js";
 import type { AuditRecord } from "../../core/audit-record.js";
 import { type ChainHead, chainStart, link } from "./chain.js";
 import type { AuditRow, Chains } from "./chains.js";
@@ -17,10 +17,17 @@ export interface Verification {
 const maxProblems = 100;
 
 /** Says what is wrong with a record or a checkpoint that comes after `before`, if anything is. */
-export function problemWith(key: KeyObject, before: ChainHead, row: AuditRow | Checkpoint): string | undefined {
-  if ("seal" in row) return sealOf(key, row) === row.seal ? undefined : `the checkpoint at record ${row.seq} is forged`;
+export function problemWith(keys: KeyRing, before: ChainHead, row: AuditRow | Checkpoint): string | undefined {
+  if ("seal" in row) {
+    const isSealed = keys.held.some(({ audit }) => sealOf(audit, row) === row.seal);
+    return isSealed ? undefined : `the checkpoint at record ${row.seq} is forged`;
+  }
   if (row.seq !== before.seq + 1) return `records ${before.seq + 1} to ${row.seq - 1} were removed`;
-  if (link(key, before, row.body).mac !== row.mac) return `record ${row.seq} was edited or moved`;
+  const isSigned = keys.auditKeysFor(before.chain, row.seq).some((key) => link(key, before, row.body).mac === row.mac);
+  if (!isSigned) return `record ${row.seq} was edited or moved`;
+  const isRewritten = ({ chain, seq, mac }: ChainHead): boolean => chain === before.chain && seq === row.seq && mac !== row.mac;
+  if (keys.retired.some(({ heads }) => heads.some(isRewritten)))
+    return `the records up to ${row.seq} were rewritten after their key was retired`;
   // Listing finds records by these columns, so a changed one could hide a record.
   const { id, taskId = null } = JSON.parse(row.body) as AuditRecord;
   return id === row.id && taskId === row.task_id ? undefined : `record ${row.seq} was filed under another id`;
@@ -34,7 +41,7 @@ export async function problemBeforeStart(chains: Chains, chain: number): Promise
 }
 
 /** Checks every link, and that each head in `kept` is still in its chain. */
-export async function verifyChains(chains: Chains, key: KeyObject, kept: readonly ChainHead[]): Promise<Verification> {
+export async function verifyChains(chains: Chains, keys: KeyRing, kept: readonly ChainHead[]): Promise<Verification> {
   const heads: ChainHead[] = [];
   const problems: string[] = [];
   const expiredHeads: ChainHead[] = [];
@@ -43,7 +50,7 @@ export async function verifyChains(chains: Chains, key: KeyObject, kept: readonl
   for (const chain of await chains.numbers()) {
     let head = chainStart(chain);
     for await (const row of chains.from(chain, 0)) {
-      const problem = problemWith(key, head, row);
+      const problem = problemWith(keys, head, row);
       if (problem && problems.length < maxProblems) problems.push(`chain ${chain}: ${problem}`);
       if ("seal" in row) expired += row.seq - head.seq;
       else records++;
@@ -58,6 +65,10 @@ export async function verifyChains(chains: Chains, key: KeyObject, kept: readonl
     heads.push(head);
     const stray = await problemBeforeStart(chains, chain);
     if (stray) problems.push(`chain ${chain}: ${stray}`);
+  }
+  for (const { chain, seq } of keys.retired.flatMap((key) => key.heads)) {
+    if (!heads.some((head) => head.chain === chain && head.seq >= seq))
+      problems.push(`chain ${chain}: record ${seq}, which was there when a key was retired, is gone: the tail was cut`);
   }
   for (const { chain, seq } of unseen)
     problems.push(`chain ${chain}: the kept head, record ${seq}, is gone: the tail was cut`);
