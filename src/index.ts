@@ -7,4 +7,4 @@ export type { RunningServer } from "./server/server.js";
 export { startServer } from "./server/start.js";
 export { type Agent, defineAgent } from "./skill/agent.js";
 export { defineSkill, type Skill } from "./skill/skill.js";
-export type { Attachment, FileToSend, ReplyContext, Task } from "./skill/task.js";
+export type { Attachment, Connection, FileToSend, ReplyContext, Task } from "./skill/task.js";

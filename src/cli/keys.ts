@@ -1,9 +1,9 @@
-import { addStoreKeys } from "./store-keys.js";
 import { existsSync } from "node:fs";
 import type { Command } from "commander";
 import type { CardKey } from "../protocol/card-signature.js";
 import { type ConfigFlag, configOption, jsonOption } from "./options.js";
 import { example, type JsonFlag, report, UsageError } from "./output.js";
+import { addStoreKeys } from "./store-keys.js";
 
 type Flags = JsonFlag & ConfigFlag;
 

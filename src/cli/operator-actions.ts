@@ -2,6 +2,7 @@
 
 import { printableLine } from "../core/printable.js";
 import { erase } from "../operator/erase.js";
+import { type FoundConnection, selectConnections } from "../operator/erase-connections.js";
 import { type Inspection, inspectTask } from "../operator/inspect.js";
 import { asOperator } from "../operator/operator.js";
 import { retryTask } from "../operator/retry.js";
@@ -91,20 +92,39 @@ function describeTasks(tasks: readonly FoundTask[], isErased: boolean): string {
   return lines.join("\n");
 }
 
+function describeConnections(connections: readonly FoundConnection[], isErased: boolean): string {
+  if (connections.length === 0) return "";
+  const names = printableLine(connections.map(({ name, tenant }) => `${name} (${tenant})`).join(", "));
+  return isErased
+    ? `\nErased the tokens of these connections, without telling their providers: ${names}.`
+    : `\nWith --yes, these connections are erased too: ${names}.`;
+}
+
 export async function eraseTasks(flags: EraseFlags): Promise<void> {
   const subject = subjectOf(flags);
   const erased = flags.yes === true;
   const {
     tasks,
+    connections,
     unreadable,
     problems: left,
   } = await asOperator(readContentConfig(flags.config), async (operator) =>
-    erased ? erase(operator, subject) : { ...(await selectTasks(operator, subject)), problems: [] },
+    erased
+      ? erase(operator, subject)
+      : {
+          ...(await selectTasks(operator, subject)),
+          connections: await selectConnections(operator, subject),
+          problems: [],
+        },
   );
   const listed = tasks.map(({ owner: { tenant, user, workload }, ...task }) => ({ ...task, tenant, user, workload }));
   const problems =
     unreadable.length > 0 ? [`These tasks are too damaged to check: ${unreadable.join(", ")}.`, ...left] : left;
-  report(flags, { erased, tasks: listed, problems }, () => describeTasks(tasks, erased));
+  report(
+    flags,
+    { erased, tasks: listed, connections, problems },
+    () => describeTasks(tasks, erased) + describeConnections(connections, erased),
+  );
   for (const problem of problems) warn(problem);
   if (problems.length > 0) process.exitCode = exitCode.finding;
 }

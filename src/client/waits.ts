@@ -46,6 +46,8 @@ export interface Needs {
   }[];
   /** Whether the task needs a current token. It may need further proofs as well. */
   readonly freshToken: boolean;
+  /** The page on which the user connects an account, so that the task can go on. */
+  readonly connectUrl?: string;
 }
 
 const scopePrefix = "scope:";
@@ -115,8 +117,12 @@ export function withheldNeeds({ metadata }: Task): Proofs {
   return proofsIn(metadata?.withheld === true ? metadata.needs : []);
 }
 
+function isPageUrl(url: Json | undefined): url is string {
+  return typeof url === "string" && /^(https:\/\/|http:\/\/localhost:\d+\/)[!-~]+$/.test(url);
+}
+
 export function statusNeeds(task: Task): Needs {
-  const { needs, approvals, freshToken } = statusData(task);
+  const { needs, approvals, freshToken, connectUrl } = statusData(task);
   return {
     ...proofsIn(needs),
     approvals: listOf(approvals)
@@ -125,9 +131,10 @@ export function statusNeeds(task: Task): Needs {
         id: String(id),
         role: String(role),
         ...(typeof agent === "string" && { agent }),
-        ...(typeof url === "string" && /^(https:\/\/|http:\/\/localhost:\d+\/)[!-~]+$/.test(url) && { url }),
+        ...(isPageUrl(url) && { url }),
       })),
     freshToken: freshToken === true,
+    ...(isPageUrl(connectUrl) && { connectUrl }),
   };
 }
 

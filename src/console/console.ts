@@ -15,6 +15,7 @@ import { type Content, html } from "./html/html.js";
 import { message } from "./html/layout.js";
 import { listenForBrowsers } from "./listener.js";
 import { approvalsSection } from "./pages/approvals.js";
+import { connectionsSection } from "./pages/connections.js";
 import { decisionsSection } from "./pages/decisions.js";
 import { errorPage, foreignFormPage, noSuchPage, signInAgain, tooLargePage } from "./pages/errors.js";
 import type { TaskExtra } from "./pages/task.js";
@@ -121,6 +122,7 @@ export function listenConsole(
   const sections = [
     approvalsSection,
     tasksSection(owners, additions.taskExtra),
+    connectionsSection,
     decisionsSection,
     ...(additions.sections ?? []),
   ];

@@ -1,12 +1,12 @@
 /** Cookies that only the server can read or write. Every replica derives the same key from the store's. */
 
 import { hkdfSync } from "node:crypto";
-import type { KeyRing, StoreKey } from "../store/key-ring.js";
 import type { Context } from "hono";
 import { deleteCookie, getCookie, setCookie } from "hono/cookie";
 import { EncryptJWT, jwtDecrypt } from "jose";
 import { clock } from "../core/clock.js";
 import { digest } from "../core/id.js";
+import type { KeyRing, StoreKey } from "../store/key-ring.js";
 
 /** Browsers keep 4096 bytes of a cookie, so a token with many groups is spread over several. */
 const pieceLength = 3800;
@@ -46,7 +46,9 @@ export class SealedCookies {
   get<Value>(context: Context, name: string): Promise<Value | undefined> {
     const expected = { subject: name, currentDate: new Date(clock.now()) };
     const sealed = this.#pieces(context, name).join("");
-    return Promise.any(this.#keys.held.map((key) => jwtDecrypt<{ value: Value }>(sealed, this.#derive(key), expected))).then(
+    return Promise.any(
+      this.#keys.held.map((key) => jwtDecrypt<{ value: Value }>(sealed, this.#derive(key), expected)),
+    ).then(
       ({ payload }) => payload.value,
       () => undefined,
     );

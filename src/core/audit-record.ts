@@ -16,6 +16,8 @@ export type AuditKind =
   | "upload"
   | "cancel"
   | "approval"
+  /** A person's account at another service was connected, used, declined, disconnected or found revoked. */
+  | "connection"
   /** A cancel could not be passed on to another agent. */
   | "call"
   /** A caller exceeded a limit. */
@@ -24,7 +26,7 @@ export type AuditKind =
   | "webhook"
   /** An operator retried a failed task. */
   | "retry"
-  /** An operator erased a task. */
+  /** An operator erased a task or a connection. */
   | "erase";
 
 /**
@@ -52,6 +54,8 @@ export interface AuditRecord extends Partial<Caller> {
   readonly traceId?: string;
   /** For an upload or a download, the last part of the file's URL. */
   readonly fileId?: string;
+  /** The name of the connection that the record is about. */
+  readonly connection?: string;
   /** For an approval, this and the next two fields give the request, the role that decides it, and its targets. */
   readonly approvalId?: string;
   readonly role?: string;

@@ -88,6 +88,18 @@ export function strongestProofs(proofs: Iterable<string>): string[] {
   return all.filter((proof) => !quorums.some((other) => other !== proof && suffices(other, proof)));
 }
 
+const connectionPrefix = "connection:";
+
+/** How a task's `needs` name an account that its owner has to connect. */
+export function connectionNeed(name: string): string {
+  return `${connectionPrefix}${name}`;
+}
+
+/** Returns the names of the connections among a task's needs. */
+export function connectionsIn(needs: readonly string[]): string[] {
+  return needs.filter((need) => need.startsWith(connectionPrefix)).map((need) => need.slice(connectionPrefix.length));
+}
+
 export function isTokenProof(proof: string): boolean {
   return proof.startsWith("scope:") || proof.startsWith("acr:");
 }

@@ -3,10 +3,11 @@ import { isDeepStrictEqual } from "node:util";
 import { type RunningServer, serve } from "../server/server.js";
 import { type StartedTelemetry, startTelemetry, type TelemetryOptions } from "../telemetry/start.js";
 import { devConsole } from "./console/dev-console.js";
+import { standInProviders } from "./console/stand-in-consent.js";
 import { freePort } from "./free-port.js";
 import { localRegistry } from "./local-registry.js";
 import type { DevAgent, Project } from "./project.js";
-import { type Ports, type Sandbox, startSandbox, urlOf } from "./sandbox.js";
+import { audiencesOf, type Ports, type Sandbox, startSandbox, urlOf } from "./sandbox.js";
 
 /**
  * Serves one version of a project at a time, on the same ports. The CA and issuer are kept until the callers change.
@@ -69,7 +70,8 @@ export class Deployment {
       const telemetry = this.#telemetry.get(agent.name) ?? (await startTelemetry(agent, this.#screen));
       this.#telemetry.set(agent.name, telemetry);
       const additions = devConsole(sandbox, served, ports, { callers, try: devFile.try });
-      this.#servers.push(await serve(served, { agent, telemetry, console: additions }));
+      const standIn = standInProviders(sandbox.issuer, audiencesOf(served)[0] ?? "", callers);
+      this.#servers.push(await serve(served, { agent, telemetry, console: additions, standIn }));
     };
     for (const [name, callee] of project.callees) {
       await start(callee, join(this.#folder, "agents", name), await this.#portsOf(name));

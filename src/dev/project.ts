@@ -47,6 +47,8 @@ const standIns: readonly (readonly [key: RegExp, value: string])[] = [
   [/^console\.client\.audienceParameter$/, "audience"],
   [/^console\.(client|scopes)\./, "console"],
   [/^console\.sessionHours$/, "8"],
+  [/^connections\.[^.]+\.(url|endpoints\.\w+)$/, "https://provider.invalid"],
+  [/^connections\.[^.]+\.(ca$|client\.|scopes\.|parameters\.)/, "stand-in"],
   [/^(tls|issuers|calls)\./, "agent"],
   [/^store$/, "postgres://"],
   [/^keys$/, "data/keys"],

@@ -131,6 +131,7 @@ export async function startSandbox(callers: Callers): Promise<Sandbox> {
         store: store.kind === "sqlite" ? `sqlite:${store.file}` : undefined,
         renamedFrom: undefined,
         console: undefined,
+        connections: undefined,
       }),
       ...(placement.registry && { "registry.yaml": placement.registry }),
     };

@@ -18,10 +18,7 @@ function checkKeys(folder: string): CheckResult[] {
   if (!existsSync(file)) return checkCanCreate(file);
   const [oldest, ...newer] = readKeys(folder).ids.map((id) => id.slice(0, 8));
   const rotation = newer.length > 0 ? `, and is being rotated to ${newer.at(-1)}` : "";
-  return [
-    ok("keys", `The store's key has the id ${oldest}${rotation}`),
-    ...noteIfWorldReadable("keys", file),
-  ];
+  return [ok("keys", `The store's key has the id ${oldest}${rotation}`), ...noteIfWorldReadable("keys", file)];
 }
 
 function checkCardKeys(folder: string): CheckResult[] {

@@ -11,10 +11,12 @@ import { Conflict } from "../store/conflict.js";
 import { changeState } from "../task/lifecycle.js";
 import { accessDetail, fullDetail, loadTask } from "../task/loader.js";
 import { TaskLog } from "../task/log.js";
+import { eraseConnections, type FoundConnection } from "./erase-connections.js";
 import { type Operator, operatorRecord } from "./operator.js";
 import { type FoundTask, type Selection, type Subject, selectTasks, summarize } from "./select.js";
 
 export interface Erasure extends Selection {
+  readonly connections: readonly FoundConnection[];
   /** Why some content may be left, and what to do about it. */
   readonly problems: readonly string[];
 }
@@ -86,6 +88,8 @@ export async function erase(operator: Operator, subject: Subject): Promise<Erasu
       tasks.push(...(await eraseBatch(operator, batch, subject)));
     selection = await selectTasks(operator, subject);
   }
+  // This comes after the tasks, so that their cancels can still reach other agents.
+  const connections = await eraseConnections(operator, subject);
   const problems: string[] = [];
   if (selection.tasks.length > 0)
     problems.push("New tasks keep matching. Stop their source with a deny, and run the command again.");
@@ -96,5 +100,5 @@ export async function erase(operator: Operator, subject: Subject): Promise<Erasu
     problems.push(
       "A long read, such as a backup, kept deleted content in SQLite's log. Run the command again after it.",
     );
-  return { tasks, unreadable: selection.unreadable, problems };
+  return { tasks, connections, unreadable: selection.unreadable, problems };
 }

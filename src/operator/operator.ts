@@ -37,6 +37,11 @@ function accountName(): string {
   }
 }
 
+/** The account and the machine that run the command. */
+export function operatorName(): string {
+  return `${accountName()}@${hostname()}`;
+}
+
 /** The audit record of what an operator did to a task. It names the task's owner, and the account that ran the command. */
 export function operatorRecord(
   kind: AuditKind,
@@ -44,6 +49,9 @@ export function operatorRecord(
   task: Pick<TaskRecord, "id" | "contextId" | "skill" | "owner">,
   facts: AuditFacts,
 ): AuditRecord {
-  const operator = `${accountName()}@${hostname()}`;
-  return auditRecord(kind, outcome, task.owner, ROOT_CONTEXT, { ...aboutTask(task), ...facts, operator });
+  return auditRecord(kind, outcome, task.owner, ROOT_CONTEXT, {
+    ...aboutTask(task),
+    ...facts,
+    operator: operatorName(),
+  });
 }

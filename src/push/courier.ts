@@ -1,6 +1,5 @@
 /** Delivers one webhook's backlog in order. Each event's delivery is committed before the next is sent. */
 
-import type { KeyRing } from "../store/key-ring.js";
 import { SpanStatusCode, trace } from "@opentelemetry/api";
 import type { AuditRecord } from "../core/audit-record.js";
 import { clock } from "../core/clock.js";
@@ -12,6 +11,7 @@ import { jsonCodec } from "../protocol/proto-json.js";
 import { isTerminal } from "../protocol/states.js";
 import { writeEvent } from "../protocol/v03/write.js";
 import type { LogEvent, LogPosition } from "../store/events.js";
+import type { KeyRing } from "../store/key-ring.js";
 import type { Store } from "../store/store.js";
 import { BrokenLog } from "../store/task-reader.js";
 import { type Backlog, type DeliveryState, nameOf, type WebhookRow } from "../store/webhook-table.js";

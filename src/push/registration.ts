@@ -1,9 +1,9 @@
 /** What a webhook's registrant gave. All of it is stored encrypted, since a URL can hold a secret too. */
 
-import type { KeyRing } from "../store/key-ring.js";
 import type { Caller } from "../core/caller.js";
 import type { AuthenticationInfo } from "../gen/lf/a2a/v1/a2a.js";
 import type { Version } from "../protocol/versions.js";
+import type { KeyRing } from "../store/key-ring.js";
 import { nameOf, type WebhookKey } from "../store/webhook-table.js";
 
 export interface Registration {

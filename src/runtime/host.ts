@@ -1,3 +1,4 @@
+import type { Accounts } from "../connections/accounts.js";
 import type { Limits } from "../core/limits.js";
 import type { LivePolicy } from "../policy/live-policy.js";
 import type { Agent } from "../skill/agent.js";
@@ -17,6 +18,8 @@ export interface Host {
   readonly metrics: Metrics;
   /** The address of the console. Absent without one. */
   readonly consoleUrl?: string;
+  /** Absent without `connections`. */
+  readonly accounts?: Accounts;
   /** Absent without a registry. */
   readonly callees?: RegisteredAgents;
 }

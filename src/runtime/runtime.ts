@@ -26,6 +26,7 @@ import type { ResumeCause } from "../telemetry/task-trace.js";
 import { Capacity } from "./capacity/capacity.js";
 import type { Reservation } from "./capacity/memory.js";
 import type { Holder } from "./capacity/shares.js";
+import { renewOwner } from "./delegation/absent-owner.js";
 import { Delegations } from "./delegation/delegations.js";
 import { findSkill, type Host } from "./host.js";
 import { ParkedRecords } from "./parked-records.js";
@@ -208,7 +209,10 @@ export class Runtime {
     const skill = findSkill(host, record.skill);
     if (!skill) return this.#fail(log, `The skill "${record.skill}" has been removed`);
     const { decisionId } = recorder;
-    if (!trigger.session && clock.now() - record.claimsAt > host.limits.claimsSeconds * 1000) {
+    const areClaimsOld = !trigger.session && clock.now() - record.claimsAt > host.limits.claimsSeconds * 1000;
+    const renewal = areClaimsOld ? await renewOwner(host, record, trigger.context) : undefined;
+    if (renewal?.session) log.addEntry({ kind: "claims", owner: renewal.session.caller, at: clock.now() });
+    else if (renewal) {
       log.audit(
         recorder.record("resume", "needs", record.owner, {
           ...aboutTask(record),
@@ -220,6 +224,7 @@ export class Runtime {
         pending: stillPending(record),
         inputComplete: true,
         freshToken: true,
+        offered: renewal.offered,
       });
       return undefined;
     }

@@ -2,6 +2,7 @@
 
 import { dirname, resolve } from "node:path";
 import { z } from "zod";
+import { type Connections, checkConnectionSettings, connectionsSchema } from "../connections/settings.js";
 import { type ConsoleSettings, checkConsoleSettings, consoleSchema } from "../console/settings.js";
 import { type Limits, limitsSchema } from "../core/limits.js";
 import { type PathSchema, positiveNumber, wrongType, yamlText } from "../core/settings.js";
@@ -26,6 +27,7 @@ export interface Config extends IdentitySettings, AddressSettings {
   readonly renamedFrom?: string | true;
   readonly push?: PushSettings;
   readonly console?: ConsoleSettings;
+  readonly connections?: Connections;
   readonly notify?: readonly NotifyEntry[];
   readonly registry?: string;
   readonly calls: CallSettings;
@@ -113,6 +115,7 @@ export function configSchema(folder: string): z.ZodType<Config> {
       renamedFrom: yamlText.optional(),
       push: pushSchema.optional(),
       console: consoleSchema(address).optional(),
+      connections: connectionsSchema(path).optional(),
       notify: notifySchema.optional(),
       registry: path.optional(),
       calls: z
@@ -130,6 +133,7 @@ export function configSchema(folder: string): z.ZodType<Config> {
     .superRefine(checkIdentitySettings)
     .superRefine(checkPlaintext)
     .superRefine(checkConsoleSettings)
+    .superRefine(checkConnectionSettings)
     .superRefine(checkClients);
 }
 

@@ -1,6 +1,5 @@
 /** Wires the parts together, and takes them apart in the opposite order. */
 
-import { followStoreKeys } from "../runtime/upkeep/store-keys.js";
 import type { ConsoleAdditions } from "../console/console.js";
 import { backgroundDelay } from "../core/clock.js";
 import { Closers } from "../core/closers.js";
@@ -14,6 +13,7 @@ import { Runtime } from "../runtime/runtime.js";
 import { startCompactor } from "../runtime/upkeep/compactor.js";
 import { sweepFiles } from "../runtime/upkeep/file-sweeper.js";
 import { enforceRetention } from "../runtime/upkeep/retention.js";
+import { followStoreKeys } from "../runtime/upkeep/store-keys.js";
 import { Cards } from "../service/card.js";
 import type { Addresses } from "../service/card-content.js";
 import { Gateway } from "../service/gateway.js";
@@ -34,6 +34,7 @@ import { listenHttps } from "../transport/http/server.js";
 import type { Listener } from "../transport/listener.js";
 import { type Config, expectationsOf } from "./config.js";
 import { loadAgent } from "./load-agent.js";
+import type { StandInFor } from "./open-accounts.js";
 import { published, requireDialable } from "./published.js";
 
 export interface ServerOptions {
@@ -59,8 +60,8 @@ type Defer = Closers["defer"];
 
 const lastAnswersMs = 5000;
 
-/** `console` is what `warden dev` adds to the console. */
-type InternalOptions = ServerOptions & { readonly console?: ConsoleAdditions };
+/** `console` is what `warden dev` adds to the console, and `standIn` is what it puts behind each connection. */
+type InternalOptions = ServerOptions & { readonly console?: ConsoleAdditions; readonly standIn?: StandInFor };
 
 export async function serve(config: Config, options: InternalOptions = {}): Promise<RunningServer> {
   const { defer, close } = new Closers();
@@ -111,6 +112,12 @@ async function assemble(config: Config, options: InternalOptions, defer: Defer):
     : undefined;
   defer(() => calling?.close());
 
+  const accounts =
+    Object.keys(config.connections ?? {}).length > 0
+      ? (await import("./open-accounts.js")).openAccounts(config, { store, telemetry }, identity, options.standIn)
+      : undefined;
+  defer(() => accounts?.close());
+
   const metrics = new Metrics(telemetry.meter, agent.skills);
   const host = {
     agent,
@@ -120,6 +127,7 @@ async function assemble(config: Config, options: InternalOptions, defer: Defer):
     telemetry,
     metrics,
     callees: calling?.callees,
+    accounts,
     consoleUrl: config.console?.url,
   };
   defer(containExceptions());

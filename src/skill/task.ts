@@ -351,6 +351,22 @@ export interface Task<Artifacts extends ArtifactSchemas = any> extends ReplyCont
     request: CallRequest<Expected>,
   ): Promise<CallResult<Expected>>;
   /**
+   * Gives the owner's account at a service that `connections` in `warden.yaml` names. If the owner has not connected it,
+   * the task waits in `AUTH_REQUIRED` until they consent at the console. Call it before the steps that need the account.
+   *
+   * The task is rejected unless the policy allows `use` on `connections/<name>`, or if the owner declines.
+   *
+   * @example
+   * ```ts
+   * const drive = await task.connection("drive");
+   * const listing = await task.step("list", async () => {
+   *   const headers = { authorization: `Bearer ${await drive.token()}` };
+   *   return (await fetch("https://api.drive.test/files", { headers })).text();
+   * });
+   * ```
+   */
+  connection(name: string): Promise<Connection>;
+  /**
    * Runs `work` once and records its result or error. Later runs of the task replay the record. Use a step for every
    * side effect, and for any value that could differ on the next run, such as the time or a model's answer.
    *
@@ -370,4 +386,25 @@ export interface Task<Artifacts extends ArtifactSchemas = any> extends ReplyCont
     work: (step: StepContext) => Result | Promise<Result>,
     options?: StepOptions,
   ): Promise<Recorded<Result>>;
+}
+
+/** A user's own account at another service. `task.connection` gives it. */
+export interface Connection {
+  /**
+   * Returns a current access token. Ask for it inside the step that uses it, and do not return it from there. Each call
+   * is a decision in the audit log.
+   *
+   * @param options - `rejected` is a token that the service has just refused. The server then gets a new one, or asks
+   * the user to consent again if the grant was revoked. The task can wait for that only in a `repeatable` step.
+   * @example
+   * ```ts
+   * const drive = await task.connection("drive");
+   * await task.step("ping", async () => {
+   *   const ping = (token: string) => fetch("https://api.drive.test", { headers: { authorization: `Bearer ${token}` } });
+   *   const token = await drive.token();
+   *   if ((await ping(token)).status === 401) await ping(await drive.token({ rejected: token }));
+   * }, { repeatable: true });
+   * ```
+   */
+  token(options?: { readonly rejected?: string }): Promise<string>;
 }

@@ -1,5 +1,4 @@
 import { AsyncResource } from "node:async_hooks";
-import type { KeyRing } from "./key-ring.js";
 import type { Histogram } from "@opentelemetry/api";
 import { unavailable } from "../core/errors.js";
 import { secondsHistogram } from "../telemetry/metrics.js";
@@ -9,6 +8,7 @@ import { Conflict } from "./conflict.js";
 import { type Batch, ConnectionLost, type Driver, type Refusal, type Replica } from "./driver.js";
 import { encodeEvents } from "./events.js";
 import { isDataError, plainFault } from "./fault.js";
+import type { KeyRing } from "./key-ring.js";
 import type { TaskReader } from "./task-reader.js";
 import { type EncodedWrite, type TaskChange, toBatch, type Write } from "./write.js";
 

@@ -64,6 +64,7 @@ export class Expiry {
       db.deleteFrom("events").where(among("task_id", taskIds)),
       db.deleteFrom("webhooks").where(among("task_id", taskIds)),
       db.deleteFrom("approvals").where(among("task_id", taskIds)),
+      db.deleteFrom("connection_waits").where(among("task_id", taskIds)),
       db.deleteFrom("notifications").where(among("task_id", taskIds)),
       db.deleteFrom("cancel_requests").where(among("task_id", taskIds)),
     ]

@@ -7,6 +7,7 @@ import type { Kysely } from "kysely";
 import { type ChainHead, readHead } from "./audit/chain.js";
 import { Chains } from "./audit/chains.js";
 import { sealOf } from "./audit/checkpoint.js";
+import { lockingConnection, sealedName } from "./connection-table.js";
 import type { Query, Replica } from "./driver.js";
 import { read } from "./fault.js";
 import type { KeyRing } from "./key-ring.js";
@@ -66,7 +67,7 @@ export class KeyRotation {
 
   /** Seals all that older keys protect with the current key, and returns how many rows that was. */
   async reseal(): Promise<number> {
-    return (await this.#resealWebhooks()) + (await this.#resealCheckpoints());
+    return (await this.#resealWebhooks()) + (await this.#resealConnections()) + (await this.#resealCheckpoints());
   }
 
   async auditHeads(): Promise<ChainHead[]> {
@@ -76,7 +77,9 @@ export class KeyRotation {
 
   /** Returns the report of each live worker, if it has made one. SQLite has one server, and lists no workers. */
   async #reports(): Promise<Map<string, Report | undefined>> {
-    const live = await read(this.#db.selectFrom("workers").select(["slot", "id"]).where("lease_until", ">", Date.now()));
+    const live = await read(
+      this.#db.selectFrom("workers").select(["slot", "id"]).where("lease_until", ">", Date.now()),
+    );
     const rows = await read(this.#db.selectFrom("meta").select("value").where("name", "like", "keys of replica %"));
     const reports = rows.map(({ value }) => JSON.parse(value) as Report);
     return new Map(live.map(({ id }) => [id, reports.find(({ worker }) => worker === id)]));
@@ -94,6 +97,24 @@ export class KeyRotation {
         if (!registration) return [];
         const update = this.#db.updateTable("webhooks").set({ registration }).where("task_id", "=", row.task_id);
         return { ...update.where("registration", "=", row.registration).compile(), locks: nameOf(row) };
+      });
+      if (queries.length > 0) await this.#commit(queries);
+      count += queries.length;
+      after = last;
+    }
+  }
+
+  async #resealConnections(): Promise<number> {
+    let count = 0;
+    for (let after = ""; ; ) {
+      const later = this.#db.selectFrom("connections").where("person", ">", after);
+      const last = (await read(later.select("person").orderBy("person").limit(rowsAtOnce))).at(-1)?.person;
+      if (last === undefined) return count;
+      const queries = (await read(later.selectAll().where("person", "<=", last))).flatMap((row) => {
+        const tokens = this.#keys.reseal(sealedName(row), row.tokens);
+        if (!tokens) return [];
+        const update = this.#db.updateTable("connections").set({ tokens }).where("person", "=", row.person);
+        return lockingConnection(row, update.where("tokens", "=", row.tokens));
       });
       if (queries.length > 0) await this.#commit(queries);
       count += queries.length;

@@ -67,6 +67,13 @@ const migrations: readonly ((types: Driver["types"]) => string[])[] = [
     "create index task_files_by_file on task_files (file_id, task_id)",
     `create table file_blocks (file_id ${key} not null, n integer not null, body ${bytes} not null,
        primary key (file_id, n))`,
+    `create table connections (person ${key} not null, name ${key} not null, tenant text not null,
+       user_digest ${key} not null, terms text not null, tokens ${bytes} not null, version text not null,
+       connected_at bigint not null, claim text, claimed_by text, claimed_until bigint not null,
+       primary key (person, name))`,
+    "create index connections_by_user on connections (user_digest)",
+    `create table connection_waits (task_id ${key} not null, person ${key} not null, name ${key} not null,
+       primary key (task_id, name)) ${clustered}`,
     ...(uncompressed ? [`alter table file_blocks alter column body ${uncompressed}`] : []),
   ],
 ];

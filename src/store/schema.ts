@@ -93,6 +93,26 @@ export interface Tables {
     failures: number;
     retry_at: number;
   };
+  /** The accounts that people have connected. `person` is a `personKey`. */
+  connections: {
+    person: string;
+    name: string;
+    tenant: string;
+    user_digest: string;
+    /** A digest of the provider, the client and the scopes that the consent was given for. */
+    terms: string;
+    /** Encrypted. */
+    tokens: Uint8Array;
+    /** Changes with each consent and each refresh. */
+    version: string;
+    connected_at: number;
+    /** The refresh that is under way, its worker, and when another may take over. */
+    claim: string | null;
+    claimed_by: string | null;
+    claimed_until: number;
+  };
+  /** The parked tasks that go on when their owner has connected an account. */
+  connection_waits: { task_id: string; person: string; name: string };
   cancel_requests: { task_id: string };
   /** The live replicas. A slot is the number of an audit chain too. */
   workers: { slot: number; id: string; lease_until: number };

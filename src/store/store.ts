@@ -4,6 +4,7 @@
  * - A write names the event that it follows, and gets `Conflict` unless the log ends with it. So no log has a hole.
  * - A message key is accepted once.
  */
+
 import type { Telemetry } from "../telemetry/telemetry.js";
 import { ApprovalQueue } from "./approval-queue.js";
 import { AuditSearch } from "./audit/search.js";
@@ -11,6 +12,7 @@ import { AuditTrimmer } from "./audit/trimmer.js";
 import { CancelRequests } from "./cancel-requests.js";
 import { Committer } from "./committer.js";
 import { Compaction } from "./compaction.js";
+import { ConnectionTable } from "./connection-table.js";
 import { People, SessionTable } from "./console-tables.js";
 import type { Driver, Replica } from "./driver.js";
 import { Expiry } from "./expiry.js";
@@ -60,6 +62,7 @@ export class Store {
   readonly feed: Feed;
   readonly sessions: SessionTable;
   readonly people: People;
+  readonly connections: ConnectionTable;
   readonly auditSearch: AuditSearch;
   readonly compaction: Compaction;
   readonly #commitListeners: ((change: TaskChange) => void)[] = [];
@@ -92,6 +95,7 @@ export class Store {
     this.files = new Files({ table: new FileTable(driver.db), shelves, log: telemetry.log, commit });
     this.compaction = new Compaction(driver);
     this.sessions = new SessionTable(driver.db);
+    this.connections = new ConnectionTable(driver.db, keys);
     this.people = new People(driver.db);
     this.auditSearch = new AuditSearch(driver.db);
     this.feed = new Feed(this.tasks);

@@ -92,6 +92,8 @@ export interface Relayed {
   readonly approvals: readonly { readonly id: string; readonly role: string; readonly url?: string }[];
   /** The callee's status text. It is set only if the callee names no proof. */
   readonly words?: string;
+  /** Where the owner connects an account at the callee's console. */
+  readonly connectUrl?: string;
 }
 
 /** How far a call to another agent has come. */
@@ -120,6 +122,10 @@ export interface Wait {
   readonly requests: readonly ApprovalRequest[];
   /** Set if the owner's recorded claims are too old to use, or if a call to another agent needs the owner's token. */
   readonly freshToken?: true;
+  /** The accounts that the owner has to connect. */
+  readonly connections?: readonly string[];
+  /** The connection to the own issuer, if it would do in place of a fresh token. */
+  readonly offered?: string;
   readonly relayed?: readonly Relayed[];
   /**
    * True if the worker is watching a callee's task. The worker then stays assigned to this task although it is parked.

@@ -40,7 +40,7 @@ export function changeState(log: TaskLog, state: TaskState, message?: Message): 
  */
 export function failTask(log: TaskLog, summary: string, error?: unknown, handOff?: HandOff, words = ""): void {
   const errorId = newId();
-  log.trace.logError(summary, { errorId, err: error });
+  log.trace.logError(summary, { errorId, err: log.redaction?.scrub(error) ?? error });
   changeState(log, failed, failureNotice(words ? `${summary}: ${words}` : summary, errorId, handOff));
 }
 
@@ -61,6 +61,8 @@ export interface MissingProofs {
   /** Approval requests are opened only if this is true, because an incomplete input may still change. */
   readonly inputComplete: boolean;
   readonly freshToken?: true;
+  readonly connections?: readonly string[];
+  readonly offered?: string;
   readonly relayed?: readonly Relayed[];
   readonly watching?: boolean;
   /** The data and files of a callee's request for a login. They are shown with the status. */
@@ -75,6 +77,11 @@ export function joinMissingProofs(one: MissingProofs, other: MissingProofs): Mis
     relayed: [...(one.relayed ?? []), ...(other.relayed ?? [])],
     parts: [...(one.parts ?? []), ...(other.parts ?? [])],
     freshToken: one.freshToken ?? other.freshToken,
+    connections:
+      one.connections || other.connections
+        ? [...new Set([one.connections ?? [], other.connections ?? []].flat())]
+        : undefined,
+    offered: one.offered ?? other.offered,
     watching: one.watching || other.watching,
   };
 }
@@ -86,7 +93,7 @@ export function parkForProofs(
   shortfall: MissingProofs,
   progress = 0,
 ): void {
-  const { decisionId, pending, inputComplete, relayed = [], watching } = shortfall;
+  const { decisionId, pending, inputComplete, relayed = [], watching, connections, offered } = shortfall;
   const freshToken = shortfall.freshToken ?? pending.find((each) => each.freshToken)?.freshToken;
   const open = log.record.wait?.requests ?? [];
   const requestFor = ({ binding }: Pending, role: string): ApprovalRequest =>
@@ -105,7 +112,17 @@ export function parkForProofs(
       .map(({ role, quorum }) => ({ ...requestFor(each, role), quorum: quorum > 1 ? quorum : undefined })),
   );
   const until = Math.min(secondsFromNow(limits.parkedSeconds), ...requests.map((request) => request.until));
-  const wait: Wait = { until, pending, requests, freshToken, relayed, watching, unread: log.record.unread };
+  const wait: Wait = {
+    until,
+    pending,
+    requests,
+    freshToken,
+    connections,
+    offered,
+    relayed,
+    watching,
+    unread: log.record.unread,
+  };
   log.addEntry({ kind: "parked", wait, progress });
-  changeState(log, authRequired, proofsNotice(decisionId, wait, consoleUrl, shortfall.parts));
+  changeState(log, authRequired, proofsNotice(log.record.id, decisionId, wait, consoleUrl, shortfall.parts));
 }

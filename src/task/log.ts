@@ -2,7 +2,7 @@ import { randomInt } from "node:crypto";
 import type { Context } from "@opentelemetry/api";
 import type { AuditRecord } from "../core/audit-record.js";
 import type { Target } from "../core/decision.js";
-import { ownerKey } from "../core/owner.js";
+import { ownerKey, personKey } from "../core/owner.js";
 import { taskStateToNumber } from "../gen/lf/a2a/v1/a2a.js";
 import { State } from "../protocol/states.js";
 import type { Query } from "../store/driver.js";
@@ -12,7 +12,9 @@ import type { TaskRow, Write } from "../store/write.js";
 import type { Reporter } from "../telemetry/reporter.js";
 import { TaskTrace } from "../telemetry/task-trace.js";
 import type { ApprovalRequest, Entry, Grant } from "./entries.js";
+import { awaitedConnections } from "./notices.js";
 import type { TaskRecord } from "./record.js";
+import type { Redaction } from "./redaction.js";
 import { rowKindOf } from "./row-kinds.js";
 import { entryEvent } from "./summary.js";
 
@@ -27,6 +29,8 @@ function listedState({ direct, state, seq }: TaskRecord): number {
 export class TaskLog {
   readonly record: TaskRecord;
   readonly trace: TaskTrace;
+  /** Set once the run has been given an access token. */
+  redaction: Redaction | undefined;
   readonly #store: Store;
   #owner: string | undefined;
   /** The number of the last event that is known to be stored. */
@@ -43,6 +47,7 @@ export class TaskLog {
   #messageKey: string | undefined;
   #stateBefore: number;
   #requestsBefore: readonly ApprovalRequest[] | undefined;
+  #connectionsBefore: readonly string[];
 
   /** `cause`: the call that these changes come from, if one does. */
   constructor(host: Reporter & { readonly store: Store }, record: TaskRecord, cause: Context, owner?: string) {
@@ -54,6 +59,7 @@ export class TaskLog {
     this.#owner = owner;
     this.#stateBefore = listedState(record);
     this.#requestsBefore = record.wait?.requests;
+    this.#connectionsBefore = awaitedConnections(record.wait);
   }
 
   get owner(): string {
@@ -75,8 +81,9 @@ export class TaskLog {
     return this.record.storedBytes - this.#committedBytes;
   }
 
-  add(event: LogEvent): void {
+  add(given: LogEvent): void {
     if (this.#sealed) return;
+    const event = this.redaction?.apply(given) ?? given;
     this.#kinds.push(rowKindOf(event, (step) => this.record.steps.has(step)));
     this.record.apply(event);
     this.#events.push(event);
@@ -114,7 +121,8 @@ export class TaskLog {
     if (added.length > 0) this.addEntry({ kind: "inherited", proofs: added });
   }
 
-  audit(record: AuditRecord): void {
+  audit(given: AuditRecord): void {
+    const record = this.redaction?.apply(given) ?? given;
     this.#audit.push(record);
     this.trace.noteDecision(record);
   }
@@ -150,6 +158,7 @@ export class TaskLog {
     if (events.length === 0 && this.#audit.length === 0) return undefined;
     this.#takenBytes = this.record.storedBytes;
     this.#queueApprovals();
+    this.#queueConnections();
     const { seq, writer: followsWriter } = this.record;
     if (events.length > 0) this.record.writer = this.#writer;
     const row = this.#row();
@@ -210,5 +219,14 @@ export class TaskLog {
     this.alongside(approvals.replace(task_id, open));
     if (before?.length) this.alongside([notifications.keepOnly(task_id, open)]);
     this.alongside(notifications.add(opened, this.record.skill));
+  }
+
+  /** Keeps the table of the tasks that wait for a connection in step with the log. */
+  #queueConnections(): void {
+    const { id, owner, wait } = this.record;
+    const names = awaitedConnections(wait);
+    if (names.join() !== this.#connectionsBefore.join())
+      this.alongside(this.#store.connections.waitFor(id, personKey(owner), names));
+    this.#connectionsBefore = names;
   }
 }

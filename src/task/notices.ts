@@ -2,7 +2,7 @@
  * The status messages that the server writes itself. Each has words for people and a data part for programs. That data part
  * is also where the store keeps these facts, so `noticeIn` is the one place that reads it back.
  */
-import { approvalProof, isApproval, missingProofs } from "../core/decision.js";
+import { approvalProof, connectionNeed, connectionsIn, isApproval, missingProofs } from "../core/decision.js";
 import { describeViolations, type FieldViolation } from "../core/errors.js";
 import { isJsonObject, type JsonObject } from "../core/json.js";
 import type { Message, Part, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
@@ -74,8 +74,12 @@ export function inputNotice({ name, prompt, fields, schema, refused, unread, par
 }
 
 /** Every proof that a task waits for, here and at the agents that it has called. */
-export function needsOf({ pending, relayed = [] }: Pick<Wait, "pending" | "relayed">): string[] {
-  return missingProofs([...pending, ...relayed]);
+export function needsOf({
+  pending,
+  relayed = [],
+  connections = [],
+}: Pick<Wait, "pending" | "relayed" | "connections">): string[] {
+  return missingProofs([...pending, ...relayed, { needs: connections.map(connectionNeed) }]);
 }
 
 /** The address of a request's page at the console. */
@@ -83,7 +87,18 @@ export function approvalUrl(consoleUrl: string, id: string): string {
   return `${consoleUrl}/approvals/${id}`;
 }
 
+/** The connections with which a parked task goes on by itself. */
+export function awaitedConnections({ connections = [], offered }: Partial<Wait> = {}): readonly string[] {
+  return offered === undefined ? connections : [...connections, offered];
+}
+
+/** The path, at the console, of the page on which a task's owner connects an account. */
+export function connectPath(name: string, taskId: string): string {
+  return `/connections/${name}?task=${taskId}`;
+}
+
 export function proofsNotice(
+  taskId: string,
   decisionId: string,
   wait: Wait,
   consoleUrl?: string,
@@ -106,17 +121,27 @@ export function proofsNotice(
   };
   if (freshToken) data.freshToken = true;
   if (wait.unread !== undefined) data.unreadMessageId = wait.unread;
-  return notice(describeNeeds(wait), data, calleeParts);
+  const [name] = awaitedConnections(wait);
+  const connectUrl =
+    name && consoleUrl ? consoleUrl + connectPath(name, taskId) : relayed.find((each) => each.connectUrl)?.connectUrl;
+  if (connectUrl) data.connectUrl = connectUrl;
+  return notice(describeNeeds(wait, connectUrl), data, calleeParts);
 }
 
-function describeNeeds(wait: Wait): string {
+function describeNeeds(wait: Wait, connectUrl?: string): string {
   const needs = needsOf(wait);
-  const fromToken = needs.filter((proof) => !isApproval(proof));
+  const fromToken = needs.filter((proof) => !isApproval(proof) && connectionsIn([proof]).length === 0);
+  const accounts = connectionsIn(needs);
   const approvals = needs.filter(isApproval);
   const sentences = ["More permission is needed."];
   if (fromToken.length > 0)
     sentences.push(`Send a follow-up to this task with a token that has ${fromToken.join(" and ")}.`);
   else if (wait.freshToken) sentences.push("Send a follow-up to this task with a current token.");
+  if (accounts.length > 0)
+    sentences.push(
+      `The user must connect their account for ${accounts.join(" and ")}${connectUrl ? ` at ${connectUrl}` : "."}`,
+    );
+  else if (connectUrl) sentences.push(`Or the user can let it go on without them, at ${connectUrl}`);
   if (approvals.length > 0) sentences.push(`It waits for ${approvals.join(" and ")}.`);
   for (const { agent, words } of wait.relayed ?? [])
     sentences.push(words ? `${agent} says: ${words}` : `The agent ${agent} asks for it.`);

@@ -28,7 +28,7 @@ export interface TracedTask {
   };
 }
 
-export type ResumeCause = "message" | "approval" | "callee" | "handover" | "crash";
+export type ResumeCause = "message" | "approval" | "connection" | "callee" | "handover" | "crash";
 
 /** A status, with the details from the server's own status message. */
 interface StatusFacts {

@@ -13,6 +13,7 @@ import { deriveKey, KeyRing } from "../store/key-ring.js";
 import { openInMemory } from "../store/sqlite/driver.js";
 import { Store } from "../store/store.js";
 import { Metrics } from "../telemetry/metrics.js";
+import { standInAccounts } from "./connections.js";
 import { Crashes } from "./crashes.js";
 import { errorLog } from "./error-log.js";
 import { testFilesUrl } from "./files.js";
@@ -63,6 +64,7 @@ export async function testAgent(agent: Agent | string, options: TestOptions = {}
     telemetry,
     metrics: new Metrics(telemetry.meter, checked.skills),
     callees: new StandIns(agents),
+    accounts: standInAccounts({ store, telemetry }, options.connections),
   };
   const runtime = new Runtime(host);
   const streams = new Streams(host);
@@ -72,6 +74,7 @@ export async function testAgent(agent: Agent | string, options: TestOptions = {}
     await Promise.all([runtime.drain(0), sweeper.stop()]);
     streams.close();
     policies.close();
+    await host.accounts?.close();
     await store.close();
   };
   const records = async (filter: AuditFilter): Promise<AuditRecord[]> => {
@@ -81,7 +84,7 @@ export async function testAgent(agent: Agent | string, options: TestOptions = {}
   };
 
   return {
-    as: (claims) => testCaller({ runtime, streams, errors, records }, claims),
+    as: (claims) => testCaller({ runtime, streams, sweeper, errors, records }, claims),
     crashAt: (step, action) => crashes.crashAt(step, action, sweeper),
     audit: (task) => records({ taskId: task?.id }),
     close: () => (closing ??= close()),

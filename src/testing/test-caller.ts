@@ -5,8 +5,10 @@ import type { SendMessageRequest, Task } from "../gen/lf/a2a/v1/a2a.js";
 import type { Approval } from "../gen/warden/v1/approvals.js";
 import { State } from "../protocol/states.js";
 import { findSkill } from "../runtime/host.js";
+import type { Sweeper } from "../runtime/recovery/sweeper.js";
 import type { Runtime } from "../runtime/runtime.js";
 import type { Call } from "../service/call.js";
+import { disconnect } from "../service/connections.js";
 import { activateExtensions } from "../service/negotiation.js";
 import { createHandlers } from "../service/operations.js";
 import type { Streams } from "../service/streams.js";
@@ -14,6 +16,7 @@ import type { AuditFilter } from "../store/audit/reader.js";
 import { accessDetail, loadTask } from "../task/loader.js";
 import type { TaskRecord } from "../task/record.js";
 import { callBy, callerWithClaims, requestOf } from "./calls.js";
+import { answerConsent, consentTo, standInOf } from "./connections.js";
 import { whyDenied } from "./denial.js";
 import type { Errors } from "./error-log.js";
 import { download, fileIn, uploadLarge } from "./files.js";
@@ -23,6 +26,7 @@ import type { Claims, TaskId, TestCaller, TestTask } from "./types.js";
 interface TestServer {
   readonly runtime: Runtime;
   readonly streams: Streams;
+  readonly sweeper: Sweeper;
   readonly errors: Errors;
   records(filter: AuditFilter): Promise<AuditRecord[]>;
 }
@@ -81,6 +85,12 @@ export function testCaller(server: TestServer, claims: Claims): TestCaller {
     return waitUntilSettled(callBy(runtime.host, (await recordOf(task)).owner), task);
   }
 
+  async function consent(task: TaskId, isGiven: boolean): Promise<TestTask> {
+    await answerConsent(runtime, call, task, isGiven);
+    await server.sweeper.resumeConnected();
+    return waitUntilSettled(callBy(runtime.host, (await recordOf(task)).owner), task);
+  }
+
   return {
     async send(skill, input, options): Promise<TestTask> {
       const asked = { ...call.incoming, header: () => options?.extensions?.join() };
@@ -100,6 +110,13 @@ export function testCaller(server: TestServer, claims: Claims): TestCaller {
     approvals: () => approvals(),
     approve: (task, reason) => decide(task, "allow", reason),
     reject: (task, reason) => decide(task, "deny", reason),
+    connect: (task) => consent(task, true),
+    decline: (task) => consent(task, false),
+    account: (name) => ({
+      connect: () => consentTo(runtime, call, name).then(() => server.sweeper.resumeConnected()),
+      disconnect: async () => void (await disconnect(host, call, name)),
+      revoke: () => void standInOf(runtime, name).revoked.add(caller.user ?? ""),
+    }),
     cancel: async ({ id }) => toTestTask(await operations.cancelTask(call, { tenant: "", id })),
     get: (task) => waitUntilSettled(call, task),
   };

@@ -14,6 +14,11 @@ export interface TestOptions {
   readonly limits?: Partial<Limits>;
   /** Stand-ins for the agents that skills may call, by name. They replace the registry. */
   readonly agents?: Readonly<Record<string, StandIn>>;
+  /**
+   * Stand-in providers for `task.connection`, by name. `token` makes the access token of a user, such as
+   * `user:corp/sam`. Without it, the tokens are made up.
+   */
+  readonly connections?: Readonly<Record<string, { readonly token?: (user: string) => string }>>;
 }
 
 /**
@@ -192,6 +197,35 @@ export interface TestCaller {
    * ```
    */
   reject(task: TaskId, reason?: string): Promise<TestTask>;
+  /**
+   * Connects the accounts that this caller's task waits for, and returns the task.
+   *
+   * @throws An error with the reason `NOT_FOUND` if the task is someone else's, or waits for no connection.
+   * @example
+   * ```ts
+   * const task = await sam.connect(waiting);
+   * ```
+   */
+  connect(task: TaskId): Promise<TestTask>;
+  /**
+   * Declines the consent that this caller's task waits for, which rejects the task.
+   *
+   * @example
+   * ```ts
+   * assert.equal((await sam.decline(waiting)).state, "rejected");
+   * ```
+   */
+  decline(task: TaskId): Promise<TestTask>;
+  /**
+   * This caller's account at a stand-in provider. `connect` and `disconnect` act as at the console, and `revoke`
+   * withdraws the grant at the provider.
+   *
+   * @example
+   * ```ts
+   * await sam.account("drive").connect();
+   * ```
+   */
+  account(name: string): { connect(): Promise<void>; disconnect(): Promise<void>; revoke(): void };
   /**
    * Cancels the task, if this caller may.
    *

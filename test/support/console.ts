@@ -5,11 +5,12 @@ import { sparePort } from "./ports.js";
 import { createWorld } from "./site.js";
 
 /** A world whose provider signs these people in, for consoles on `count` addresses. */
-export async function createConsoleWorld(people: Record<string, Person>, count = 1) {
+export async function createConsoleWorld(people: Record<string, Person>, count = 1, clients = {}) {
   const ports: number[] = [];
   while (ports.length < count) ports.push(await sparePort());
   const urls = ports.map((port) => `https://localhost:${port}`);
-  const world = await createWorld({ login: { people, redirectUris: urls.map((url) => `${url}/callback`) } });
+  const redirectUris = urls.flatMap((url) => [`${url}/callback`, `${url}/connections/corp/callback`]);
+  const world = await createWorld({ clients, login: { people, redirectUris } });
 
   /** The `console` section for the address of this number. A replica listens on another port. */
   const settings = (index = 0, port = ports[index]) => ({

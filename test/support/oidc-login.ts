@@ -22,7 +22,7 @@ export const loginClient = ({ redirectUris }: Login) => ({
   client_id: "console",
   client_secret: "console-secret",
   redirect_uris: redirectUris,
-  grant_types: ["authorization_code"],
+  grant_types: ["authorization_code", "refresh_token"],
   response_types: ["code"],
 });
 
@@ -41,7 +41,7 @@ export const loginScopes = (login: Login) => ["profile", ...scopesOf(login)].joi
 export function loginClaims({ people }: Login, ctx, token) {
   const { tenant = "acme", groups = [], claims } = people[token.accountId] as Person;
   const exp = Math.ceil(clock.now() / 1000) + 3600;
-  return { tenant, groups, exp, acr: ctx.oidc.entities.AuthorizationCode.acr, ...claims };
+  return { tenant, groups, exp, acr: ctx.oidc.entities.AuthorizationCode?.acr, ...claims };
 }
 
 /** Serves the login form. Consent is given without a form, for the scopes that the person may have. */
@@ -51,7 +51,7 @@ export async function interact(provider, { people }: Login, request, response) {
   if (prompt.name === "consent") {
     const grant = new provider.Grant({ accountId: session.accountId, clientId: params.client_id });
     const { scopes = [] } = people[session.accountId] as Person;
-    grant.addOIDCScope("openid profile email");
+    grant.addOIDCScope("openid profile email offline_access");
     for (const scope of params.scope.split(" "))
       grant[["profile", ...scopes].includes(scope) ? "addResourceScope" : "rejectResourceScope"](
         "urn:test:audience",

@@ -87,8 +87,9 @@ function proof(name: string): Html {
     const { role, quorum } = approvalOf(name);
     return html`${quorum > 1 ? `${quorum} approvals` : "approval"} from <strong>${visible(role)}</strong>`;
   }
-  const [, kind, value = name] = /^(scope|acr):(.*)$/s.exec(name) ?? [];
+  const [, kind, value = name] = /^(scope|acr|connection):(.*)$/s.exec(name) ?? [];
   const shown = html`<strong>${visible(value)}</strong>`;
+  if (kind === "connection") return html`the requester to connect ${shown}`;
   if (kind === "scope") return html`a sign-in with the permission ${shown}`;
   return kind === "acr" ? html`a stronger sign-in (${shown})` : shown;
 }

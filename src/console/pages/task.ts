@@ -10,6 +10,7 @@ import { isTerminal, State } from "../../protocol/states.js";
 import { type TaskDetail, type TaskOutline, taskDetail } from "../../service/console/tasks.js";
 import type { Moment } from "../../service/console/timeline.js";
 import { cancelTask, getTask } from "../../service/tasks.js";
+import { connectPath } from "../../task/notices.js";
 import { download, storedFilePath } from "../download.js";
 import { facts, fields, labelOf, partContent } from "../html/fields.js";
 import { type Content, type Html, html, visible } from "../html/html.js";
@@ -43,6 +44,16 @@ function waiting(detail: TaskDetail, extra: TaskExtra | undefined): Content {
         html`<p>The agent ${visible(agent)} has asked ${role === confirmation ? "the requester" : visible(role)}. ${url && html`<a href="${url}" rel="noreferrer">Open its request at ${visible(URL.parse(url)?.host ?? "")}</a>`}</p>`,
     ),
   );
+  const connectButtons = [
+    ...detail.toConnect.map(
+      (name) => html`<a class="button primary" href="${connectPath(name, detail.id)}">Connect ${visible(name)}</a>`,
+    ),
+    ...(detail.access.owns ? relayed : []).flatMap(({ agent, connectUrl }) =>
+      connectUrl
+        ? html`<a class="button" href="${connectUrl}" rel="noreferrer">Connect for ${visible(agent)} at ${visible(URL.parse(connectUrl)?.host ?? "")}</a>`
+        : [],
+    ),
+  ];
   const mine = requests.filter(({ mayDecide }) => mayDecide);
   return note("waiting", [
     html`<p>It waits for ${what}.</p>`,
@@ -50,6 +61,7 @@ function waiting(detail: TaskDetail, extra: TaskExtra | undefined): Content {
     elsewhere,
     html`<p><small>${needsCall && "To go on, return to the application that started it. "}It stops waiting ${relativeTime(waitsUntil)}.</small></p>`,
     mine.length > 0 && html`<div class="actions">${mine.map(button)}</div>`,
+    connectButtons.length > 0 && html`<div class="actions">${connectButtons}</div>`,
     extra?.(detail),
   ]);
 }

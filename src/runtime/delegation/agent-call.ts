@@ -31,6 +31,7 @@ import { Interrupted } from "../../skill/scope.js";
 import type { CallState, Relayed } from "../../task/entries.js";
 import type { TaskRecord } from "../../task/record.js";
 import { unknownOutcome } from "../run/steps.js";
+import { offerFor, type Renewal, renewOwner } from "./absent-owner.js";
 import { type AnswerRule, vetAnswer } from "./answers.js";
 import { callError, failedCall } from "./call-failure.js";
 import { CallFiles } from "./call-files.js";
@@ -88,6 +89,8 @@ export class AgentCall {
   #state: CallState;
   /** The scopes of the token that was sent with this run's last message. */
   #lastSentScopes: string | undefined;
+  /** Set once the owner's own token was found missing or expired. */
+  #renewal: Renewal | undefined;
 
   constructor(parts: CallParts, plan: CallPlan) {
     const { name, callee, skill } = plan;
@@ -107,6 +110,8 @@ export class AgentCall {
       throw run.control.fail(
         `The skill has changed, and no longer fits this task's record of the call "${this.#name}"`,
       );
+    if (!this.#credentials()) this.#renewal = await renewOwner(run, run.record, run.context);
+    run.control.throwIfOver();
     try {
       await (this.#state.taskId === undefined ? this.#send(await this.#files.send(this.#plan.first)) : this.#watch());
       for (let { task } = this.#remote; task && !this.#remote.reply; task = this.#remote.task) {
@@ -180,7 +185,7 @@ export class AgentCall {
    */
   async #handleAuthRequired(task: KnownTask): Promise<void> {
     const { run, delegations, steps, output } = this.#parts;
-    const { proofs, scopes: wanted, approvals, freshToken } = statusNeeds(task);
+    const { proofs, scopes: wanted, approvals, freshToken, connectUrl } = statusNeeds(task);
     const scopes = this.#scopesWith(wanted);
     const couldHelp =
       this.#lastSentScopes === undefined
@@ -198,11 +203,12 @@ export class AgentCall {
       needs: proofs,
       approvals: approvals.map(({ id, role, url }) => ({ id, role, ...(url && { url }) })),
       words,
+      connectUrl,
     };
     output.checked(notice(JSON.stringify(relayed), {}, parts));
     // An approval, or whatever another kind of server waits for, can arrive without a call from the owner, so watch the
     // callee.
-    const watching = approvals.length > 0 || words !== undefined;
+    const watching = approvals.length > 0 || connectUrl !== undefined || words !== undefined;
     if (watching) delegations.watch(run.record.id, this.#callee, task.id, task.status, this.#requireCredentials());
     const shortfall = {
       decisionId: this.#auditShortfall(`the agent ${relayed.agent} needs more permission`),
@@ -354,16 +360,23 @@ export class AgentCall {
    * Returns the credentials for the call. If the user's token is needed but not available, parks the task and throws.
    */
   #requireCredentials(): CallOptions {
-    const { run, delegations, steps } = this.#parts;
-    const credentials = run.callees?.credentials(
-      this.#callee,
-      delegations.sessionOf(run.record.id),
-      this.#state.scopes,
-    );
+    const { run, steps } = this.#parts;
+    const credentials = this.#credentials();
     if (credentials) return credentials;
     run.control.throwIfOver();
     const decisionId = this.#auditShortfall("the user's token is not at hand");
-    throw steps.park({ kind: "proofs", shortfall: { decisionId, pending: [], inputComplete: true, freshToken: true } });
+    // If the token expired during the call and the owner has this connection, the task is resumed at once.
+    const offered = this.#renewal ? this.#renewal.offered : offerFor(run, run.record);
+    throw steps.park({
+      kind: "proofs",
+      shortfall: { decisionId, pending: [], inputComplete: true, freshToken: true, offered },
+    });
+  }
+
+  #credentials(): CallOptions | undefined {
+    const { run, delegations } = this.#parts;
+    const session = this.#renewal?.session ?? delegations.sessionOf(run.record.id);
+    return run.callees?.credentials(this.#callee, session, this.#state.scopes);
   }
 
   /** Audits why the task is about to park, and returns the decision's id. */

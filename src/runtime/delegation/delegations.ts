@@ -19,9 +19,10 @@ import type { CallState } from "../../task/entries.js";
 import type { TaskRecord } from "../../task/record.js";
 import { traceIds } from "../../telemetry/log.js";
 import type { Host } from "../host.js";
+import { type AbsentOwnerHost, renewOwner } from "./absent-owner.js";
 import type { RegisteredAgent } from "./registered-agents.js";
 
-type Parts = Pick<Host, "callees" | "store" | "telemetry">;
+type Parts = AbsentOwnerHost & Pick<Host, "callees">;
 
 /**
  * How long a finished send or cancel is remembered. A commit or a sweep may still look for it, so this is longer than
@@ -132,7 +133,7 @@ export class Delegations {
     const audit: AuditRecord[] = [];
     const cancelOne = async ([name, recorded]: [string, CallState]): Promise<void> => {
       const call = recorded.taskId ? recorded : ((await this.#sending.get(`${record.id} ${name}`)) ?? recorded);
-      await this.#cancel(call, session, context).catch((error) =>
+      await this.#cancel(record, call, session, context).catch((error) =>
         audit.push(this.#reportFailedCancel(record, call, error, context)),
       );
     };
@@ -140,14 +141,16 @@ export class Delegations {
     await store.commit({ audit, queries: [store.tasks.clearWorker(record.id)] });
   }
 
-  async #cancel(call: CallState, session: Session | undefined, context: Context): Promise<void> {
+  async #cancel(record: TaskRecord, call: CallState, session: Session | undefined, context: Context): Promise<void> {
     const { callees } = this.#host;
     const id = call.taskId;
     if (id === undefined && !call.unconfirmed) return;
     if (id === undefined) throw new Error("it is not known whether it began a task");
     const callee = callees?.find(call.agent);
     if (!callee) throw new Error("it is no longer in the registry");
-    const credentials = callees?.credentials(callee, session, call.scopes);
+    const credentials =
+      callees?.credentials(callee, session, call.scopes) ??
+      callees?.credentials(callee, (await renewOwner(this.#host, record, context)).session, call.scopes);
     if (!credentials) throw new Error("the user's token is not at hand");
     const options = { ...credentials, context };
     await withRetries(callee.connection.tries, options, () => callee.connection.cancel({ id }, options)).catch(

@@ -9,6 +9,7 @@ import type { Delegations } from "./delegations.js";
 export interface CallParts {
   readonly run: Pick<
     RunParts,
+    | "accounts"
     | "admission"
     | "callees"
     | "context"
@@ -21,6 +22,7 @@ export interface CallParts {
     | "session"
     | "skill"
     | "store"
+    | "telemetry"
   >;
   readonly steps: Steps;
   readonly output: Output;

@@ -1,9 +1,10 @@
-/** The background job that recovers the tasks of dead workers, and ends the tasks that have waited too long. */
+/** The background job that recovers the tasks of dead workers, resumes those that have got a connection, and ends the tasks that have waited too long. */
 
 import { ROOT_CONTEXT } from "@opentelemetry/api";
 import { hasReason } from "../../client/call-error.js";
 import { clock } from "../../core/clock.js";
 import { Lanes } from "../../core/lanes.js";
+import { recentEntries } from "../../core/recent-entries.js";
 import { repeat } from "../../core/repeat.js";
 import { aboutTask, auditRecord } from "../../gates/audit.js";
 import { notice } from "../../protocol/parts.js";
@@ -21,12 +22,15 @@ const sweepMs = 500;
 /** Each task is loaded whole and held until its commit, so only this many are changed at a time. */
 const tasksAtOnce = 32;
 const maxDue = 2000;
+const resumeRetryMs = 10_000;
 
 export class Sweeper {
   readonly #runtime: Runtime;
   readonly stop: () => Promise<void>;
   #stopped = false;
   readonly #suspects = new Suspects();
+  /** When to try again to resume a task whose gates failed, by its id. */
+  readonly #resumeAt = recentEntries<number>(maxDue);
 
   constructor(runtime: Runtime) {
     const { store, telemetry } = runtime.host;
@@ -54,6 +58,22 @@ export class Sweeper {
     await this.#each(others, (log) => this.#recover(log, false), hasRoom);
     await this.#each(next ? [next] : [], (log) => this.#recover(log, true), hasRoom);
     await this.#each(await store.tasks.due(clock.now(), maxDue), (log) => this.#expire(log));
+    await this.resumeConnected();
+  }
+
+  /** Resumes the tasks whose owners have connected the account that they wait for, on whichever replica. */
+  async resumeConnected(): Promise<void> {
+    const { host, capacity } = this.#runtime;
+    if (!host.accounts) return;
+    const terms = Array.from(host.accounts.providers.values(), (provider) => provider.terms);
+    const resume = (log: TaskLog): Promise<unknown> =>
+      this.#runtime.advance(log, { cause: "connection", context: ROOT_CONTEXT }).catch((error) => {
+        if (!(error instanceof Conflict)) this.#resumeAt.set(log.record.id, clock.now() + resumeRetryMs);
+        throw error;
+      });
+    const isReady = (task: OwnedPosition): boolean =>
+      capacity.hasRoom(task) && clock.now() >= (this.#resumeAt.get(task.id) ?? 0);
+    await this.#each(await host.store.connections.awaited(terms, maxDue), resume, isReady);
   }
 
   /** Cancels the local runs that another replica or an operator's command has asked to. */

@@ -166,7 +166,11 @@ export class Run {
   uncaught(error: unknown, step: StepState | undefined): void {
     const { log } = this.#start.host.telemetry;
     if (this.#control.mayContinue(step)) this.#control.fail("The skill threw an exception that nothing caught", error);
-    else log.debug({ ...this.log.trace.ids, err: error }, "A run that had stopped threw an exception");
+    else
+      log.debug(
+        { ...this.log.trace.ids, err: this.log.redaction?.scrub(error) ?? error },
+        "A run that had stopped threw an exception",
+      );
   }
 
   #handlePause(pause: Pause): void {

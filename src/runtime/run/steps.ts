@@ -180,7 +180,7 @@ export class Steps {
         value: await context.with(span.context, () => scopes.run({ ...run.scope, step: frame }, work, step)),
       };
     } catch (error) {
-      outcome = { error };
+      outcome = { error: run.log.redaction?.scrub(error) ?? error };
       // The step awaited something that stopped the run. That interruption must not be recorded as the step's result.
       if (run.control.isStopping && isInterruption(error)) frame.interrupted = true;
       else if (!frame.interrupted && !isInterruption(error)) span.threw(error);
@@ -195,6 +195,10 @@ export class Steps {
     const json = JSON.stringify(result);
     // The step awaited outside code that caught the interruption and returned it as a value. Do not record that value.
     if (run.control.isStopping && repeatable && json.includes(interruptionMessage)) throw new Interrupted();
+    if (run.log.redaction?.isIn(json))
+      throw run.control.fail(
+        `The step "${name}" ran, but its result holds an access token; return only the data that you need`,
+      );
     const bytes = Buffer.byteLength(json);
     if (bytes > stepBytes)
       throw run.control.fail(`The result of the step "${name}" is past limits.stepBytes (${stepBytes})`);

@@ -5,11 +5,12 @@ import { fitsModes, notice } from "../../protocol/parts.js";
 import { State } from "../../protocol/states.js";
 import { modelRuntimeKey } from "../../skill/model-loop.js";
 import { Interrupted } from "../../skill/scope.js";
-import type { ReplyContext, Task } from "../../skill/task.js";
+import type { Connection, ReplyContext, Task } from "../../skill/task.js";
 import { attachmentsOf } from "../../task/attachments.js";
 import { call } from "../delegation/calls.js";
 import type { Delegations } from "../delegation/delegations.js";
 import { Models } from "../models/models.js";
+import { RunConnections } from "./connections.js";
 import type { RunControl } from "./control.js";
 import { Output } from "./output.js";
 import type { RunParts } from "./parts.js";
@@ -78,6 +79,11 @@ export async function perform(run: RunParts, delegations: Delegations): Promise<
     file: (name, content, options) => handled(output.file(name, content, options)),
     ask: (name, question) => handled(questions.ask(name, question)),
     call: (name, request) => handled(call(parts, name, request)),
+    connection(name): Promise<Connection> {
+      const connections = new RunConnections(run, steps, permissions);
+      const connection: Connection = { token: (options) => handled(connections.token(name, options?.rejected)) };
+      return handled(connections.open(name).then(() => connection));
+    },
     step: (name, work, options) => handled(steps.step(name, work, { repeatable: options?.repeatable })),
   };
   const forAdapters = { [modelRuntimeKey]: (task: Task): Models => (models ??= new Models(parts, task)) };

@@ -10,7 +10,7 @@ import { isTerminal, State } from "../../protocol/states.js";
 import { byCodeUnits } from "../../store/write.js";
 import type { ApprovalRequest, Relayed } from "../../task/entries.js";
 import { accessDetail, loadTasks, shownDetail } from "../../task/loader.js";
-import { needsOf } from "../../task/notices.js";
+import { awaitedConnections, needsOf } from "../../task/notices.js";
 import type { TaskRecord } from "../../task/record.js";
 import { taskView } from "../../task/view.js";
 import type { Call } from "../call.js";
@@ -83,7 +83,9 @@ export interface TaskDetail extends TaskOutline {
   readonly mayCancel: boolean;
   readonly waitsUntil: number | undefined;
   readonly requests: readonly (ApprovalRequest & { readonly mayDecide: boolean })[];
-  readonly relayed: readonly Pick<Relayed, "agent" | "approvals">[];
+  readonly relayed: readonly Pick<Relayed, "agent" | "approvals" | "connectUrl">[];
+  /** The connections that would let the task go on. Empty unless the reader owns it. */
+  readonly toConnect: readonly string[];
   readonly timeline: Timeline;
   /** The URLs of the task's files that this server keeps. */
   readonly storedFiles: ReadonlySet<string>;
@@ -111,6 +113,7 @@ export async function taskDetail(host: AccessHost, call: Call, id: string): Prom
       mayDecide: judgeApprover(policy, caller, record, request).outcome !== "deny",
     })),
     relayed: access.owns || access.sees === "all" ? (wait?.relayed ?? []) : [],
+    toConnect: access.owns ? awaitedConnections(wait) : [],
     storedFiles: new Set(record.files?.keys()),
     timeline: await loadTimeline(host, record, access),
   };

@@ -1,5 +1,5 @@
-import type { KeyRing } from "../key-ring.js";
 import type { AuditRecord } from "../../core/audit-record.js";
+import type { KeyRing } from "../key-ring.js";
 import { type ChainHead, chainStart, link } from "./chain.js";
 import type { AuditRow, Chains } from "./chains.js";
 import { type Checkpoint, sealOf } from "./checkpoint.js";
@@ -25,7 +25,8 @@ export function problemWith(keys: KeyRing, before: ChainHead, row: AuditRow | Ch
   if (row.seq !== before.seq + 1) return `records ${before.seq + 1} to ${row.seq - 1} were removed`;
   const isSigned = keys.auditKeysFor(before.chain, row.seq).some((key) => link(key, before, row.body).mac === row.mac);
   if (!isSigned) return `record ${row.seq} was edited or moved`;
-  const isRewritten = ({ chain, seq, mac }: ChainHead): boolean => chain === before.chain && seq === row.seq && mac !== row.mac;
+  const isRewritten = ({ chain, seq, mac }: ChainHead): boolean =>
+    chain === before.chain && seq === row.seq && mac !== row.mac;
   if (keys.retired.some(({ heads }) => heads.some(isRewritten)))
     return `the records up to ${row.seq} were rewritten after their key was retired`;
   // Listing finds records by these columns, so a changed one could hide a record.
