@@ -14,7 +14,7 @@ export async function* storedTasks({ store, keys }: Pick<Config, "store" | "keys
   let db: Awaited<ReturnType<typeof openReadOnly>> | undefined;
   try {
     db = await openReadOnly(store);
-    await checkStore(db, readKeys(keys).id);
+    await checkStore(db, readKeys(keys).ids);
     const tasks = new TaskReader(db);
     for (
       let page = await tasks.all("", pageSize);

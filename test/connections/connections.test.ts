@@ -1,9 +1,11 @@
 /** A user's own account, through the console and a real provider. */
+
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { expect, onTestFinished, test } from "vitest";
 import { stringify } from "yaml";
+import { personKey } from "../../src/core/owner.js";
 import { readConfig } from "../../src/server/config.js";
 import { artifactOf, stateOf, statusData, statusText } from "../support/caller.js";
 import { moveDate } from "../support/clock.js";
@@ -14,19 +16,37 @@ import { sparePort } from "../support/ports.js";
 import { counsel, policy } from "../support/site.js";
 import { agentOf, latches, skill } from "../support/skills.js";
 
-const names = "ann bob cat dan eve fay gus hal ida jo kim lee max ned oz pam quin rex".split(" ");
+const names = "ann bob cat dan eve fay gus hal ida jo kim lee max ned oz pam quin rex sue tom".split(" ");
 const people = Object.fromEntries(names.map((name) => [name, {}]));
 const uri = "spiffe://acme.test/front";
-const world = await createConsoleWorld(people, 1, { front: { uri } });
-const [url] = world.urls;
-const drive = await startDrive(world.pki, [`${url}/connections/drive/callback`, `${url}/connections/manual/callback`]);
+const world = await createConsoleWorld(people, 2, { front: { uri } });
+const [url, calleeUrl] = world.urls;
+const drive = await startDrive(world.pki, [
+  `${url}/connections/drive/callback`,
+  `${url}/connections/manual/callback`,
+  `${calleeUrl}/connections/drive/callback`,
+]);
 const held = latches();
 
 const [grpc, https] = [await sparePort(), await sparePort()];
 const at = (host: string) => ({ grpc: `${host}:${grpc}`, https: `${host}:${https}` });
-await world
-  .site({ config: { listen: at("127.0.0.1"), publish: at("localhost") } })
-  .serve(agentOf(skill("who", (_text, task) => task.artifact("text", `${task.caller.user} by ${task.caller.actors}`))));
+const calleeSite = world.site({
+  data: "p, acme, *, *, connections/drive, use, public, allow, -\n",
+  config: {
+    listen: at("127.0.0.1"),
+    publish: at("localhost"),
+    console: world.settings(1),
+    connections: { drive: drive.settings },
+  },
+});
+await calleeSite.serve(
+  agentOf(
+    skill("who", (_text, task) => task.artifact("text", `${task.caller.user} by ${task.caller.actors}`)),
+    skill("drive", async (_text, task) =>
+      task.artifact("text", await drive.accountOf(await (await task.connection("drive")).token())),
+    ),
+  ),
+);
 
 const own = await world.pki.workload(uri);
 const legal = {
@@ -81,6 +101,9 @@ const server = await site.serve(
         if (how === "return") return token;
         throw new Error(`GET /?access_token=${token}`, { cause: new Error(token) });
       });
+    }),
+    skill("delegate", async (_text, task) => {
+      await task.call("ask", { agent: "legal", skill: "drive", input: "?", relay: true });
     }),
     skill("signed-off", async (_text, task) => {
       const { artifacts } = await task.call("ask", { agent: "legal", skill: "who", input: "?" });
@@ -228,8 +251,11 @@ test("tokens that are copied to another person's row open nothing", async () => 
   const [jo, kim] = [await person("jo"), await person("kim")];
   for (const each of [jo, kim]) await each.consent();
   const db = new Database(join(site.path, "data/warden.db"));
-  const [kims, jos] = db.prepare("select * from connections order by connected_at desc limit 2").all() as any[];
-  db.prepare("update connections set tokens = ? where person = ?").run(jos.tokens, kims.person);
+  const keyOf = (name: string) => personKey({ tenant: "acme", user: `user:corp/${name}` } as any);
+  const copy = db.prepare(
+    "update connections set tokens = (select tokens from connections where person = ?) where person = ?",
+  );
+  expect(copy.run(keyOf("jo"), keyOf("kim")).changes).toBe(1);
   db.close();
   expect(stateOf(await kim.send("read"))).toBe("AUTH_REQUIRED");
   expect(artifactOf(await jo.send("read"), "text")).toBe("jo@drive");
@@ -277,6 +303,30 @@ test("without that connection the task waits for a token, and offers the connect
   const pam = await person("pam");
   await pam.consent(statusData(task).connectUrl);
   await reaches(pam, task, "COMPLETED");
+});
+
+test("a callee's link is passed up, and both tasks go on after the consent", async () => {
+  const sue = await person("sue");
+  const task = await sue.send("delegate");
+  const { needs, connectUrl } = statusData(task);
+  expect([needs, connectUrl]).toEqual([
+    ["connection:drive"],
+    expect.stringContaining(`${calleeUrl}/connections/drive?task=`),
+  ]);
+  const browser = world.visitor(calleeUrl);
+  const [start] = (await browser.signIn("sue", connectUrl)).link(/\/start/);
+  await browser.post((await browser.open(start)).url, { account: "sue@drive" });
+  expect(artifactOf(await reaches(sue, task, "COMPLETED"), "text")).toBe("sue@drive");
+});
+
+test("a cancel reaches the callee after the owner's token has expired", async () => {
+  const tom = await person("tom");
+  await tom.consent("/connections/corp");
+  const task = await tom.send("delegate");
+  moveDate(2 * 3_600_000);
+  await (await server.as("otto", { groups: ["operators"] })).cancel(task.id);
+  const cancels = async () => (await calleeSite.audit({ caller: "corp/tom" })).filter(({ kind }) => kind === "cancel");
+  await expect.poll(cancels).toMatchObject([{ outcome: "allow" }]);
 });
 
 test("another person's login at the own issuer is not connected", async () => {

@@ -13,7 +13,7 @@ test("the kit stands in for providers", async () => {
   const rules = {
     ...policy,
     data: `p, acme, *, *, connections/*, use, public, allow, -
-p, acme, *, user:corp/pia, connections/*, use, public, deny, confirmation\n`,
+p, acme, *, user:corp/pia, connections/drive, use, public, deny, confirmation\n`,
   };
   const agent = await testAgent(agentOf(read), {
     policies: folder(Object.fromEntries(Object.entries(rules).map(([name, text]) => [`${name}.csv`, text]))),
@@ -22,8 +22,9 @@ p, acme, *, user:corp/pia, connections/*, use, public, deny, confirmation\n`,
   onTestFinished(agent.close);
   const [sam, pia] = ["sam", "pia"].map((name) => agent.as({ tenant: "acme", user: `user:corp/${name}` }));
   const waiting = await sam.send("read", "go");
-  expect(waiting.needs).toEqual(["connection:drive", "connection:mail"]);
+  expect(waiting.needs).toEqual(["connection:drive"]);
   await expect(pia.connect(waiting)).rejects.toMatchObject({ reason: "NOT_FOUND" });
+  expect((await sam.connect(waiting)).needs).toEqual(["connection:mail"]);
   expect((await sam.connect(waiting)).state).toBe("completed");
   expect(tokens).toEqual(["token of user:corp/sam"]);
   const elsewhere = agent.as({ tenant: "acme", workload: "workload:spiffe://acme.test/batch" });
@@ -35,5 +36,6 @@ p, acme, *, user:corp/pia, connections/*, use, public, deny, confirmation\n`,
   await sam.account("mail").disconnect();
   expect((await sam.send("read", "go")).needs).toEqual(["connection:mail"]);
 
+  await pia.account("mail").connect();
   expect((await pia.connect(await pia.approve(await pia.send("read", "go")))).state).toBe("completed");
 });
