@@ -46,8 +46,8 @@ export class OAuthProvider implements Provider {
   readonly #resource: Record<string, string>;
   #configured: Promise<oidc.Configuration> | undefined;
 
-  /** `issuer` has the settings of the issuer that the connection names, if it names one. */
-  constructor(name: string, settings: ConnectionSettings, issuer: IssuerSettings | undefined) {
+  constructor(name: string, settings: ConnectionSettings, issuers: Readonly<Record<string, IssuerSettings>>) {
+    const issuer = settings.issuer === undefined ? undefined : issuers[settings.issuer];
     const { url = issuer?.url as string, ca = issuer?.ca, client, scopes, endpoints, parameters } = settings;
     const { resource, audience } = parameters;
     this.isOwnIssuer = issuer !== undefined;
@@ -59,6 +59,11 @@ export class OAuthProvider implements Provider {
     this.#settings = settings;
     this.#resource = resource ? { resource } : {};
     this.#https = tlsFetch({ ca: ca && readCas(ca) }, { maxResponseSize: 1024 * 1024 });
+  }
+
+  /** Throws unless the provider's endpoints are known. */
+  discover(): Promise<void> {
+    return this.#ask("could not be discovered", async () => {});
   }
 
   authorizationUrl({ redirectUri, state, verifier }: Consent): Promise<string> {

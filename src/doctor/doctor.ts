@@ -2,6 +2,7 @@
  * `warden doctor`: checks everything that a server would read or connect to at startup. It does not serve, migrate or
  * lock anything.
  */
+
 import { describeProblem } from "../core/file-error.js";
 import { loadPolicy } from "../policy/load.js";
 import type { Policy } from "../policy/policy.js";
@@ -11,6 +12,7 @@ import { loadAgent } from "../server/load-agent.js";
 import type { Agent } from "../skill/agent.js";
 import { checkBucket } from "./bucket.js";
 import { checkCertificates } from "./certificates.js";
+import { checkConnections } from "./connections.js";
 import { checkToken } from "./exchange.js";
 import { checkGroupClaims, checkIssuer, checkIssuerNames } from "./issuers.js";
 import { checkForwarding, checkWebhookTunnels } from "./network.js";
@@ -68,6 +70,7 @@ export async function runDoctor(configFile: string, { token }: { token?: string 
     ...Object.entries(config.issuers).map(([name, settings]) => checkIssuer(name, settings)),
     policy && token === undefined ? checkGroupClaims(config, policy) : [],
     aboutToken,
+    checkConnections(config),
     checkForwarding(config),
     checkWebhookTunnels(config),
     config.registry ? checkRegistry(config.registry, config, policy, user) : [],

@@ -17,8 +17,7 @@ export function openAccounts(
 ): Accounts {
   const providers = Object.entries(connections).map(([name, settings]): [string, Provider] => [
     name,
-    standIn?.(name, settings) ??
-      new OAuthProvider(name, settings, settings.issuer === undefined ? undefined : issuers[settings.issuer]),
+    standIn?.(name, settings) ?? new OAuthProvider(name, settings, issuers),
   ]);
   return new Accounts({
     store,

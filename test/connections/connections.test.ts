@@ -6,6 +6,7 @@ import Database from "better-sqlite3";
 import { expect, onTestFinished, test } from "vitest";
 import { stringify } from "yaml";
 import { personKey } from "../../src/core/owner.js";
+import { checkConnections } from "../../src/doctor/connections.js";
 import { readConfig } from "../../src/server/config.js";
 import { artifactOf, stateOf, statusData, statusText } from "../support/caller.js";
 import { moveDate } from "../support/clock.js";
@@ -358,4 +359,13 @@ test.each([
   [{ drive: { ...drive.settings, parameters: { state: "x" } } }, world.settings(), "is set by the server"],
 ])("a wrong setting is named: %#", (connections, console, words) => {
   expect(() => readConfig(world.site({ config: { connections, console } }).configFile)).toThrow(words);
+});
+
+test("doctor gives each redirect URI, and names a provider that cannot be discovered", async () => {
+  const connections = { drive: drive.settings, lost: { ...drive.settings, url: `${drive.url}/elsewhere` } };
+  const config = readConfig(world.site({ config: { connections, console: world.settings() } }).configFile);
+  expect(await checkConnections(config)).toMatchObject([
+    { status: "ok", message: expect.stringContaining(`${url}/connections/drive/callback`) },
+    { status: "finding", check: "connections.lost", message: expect.stringContaining("HTTP 404") },
+  ]);
 });

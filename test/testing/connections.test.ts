@@ -13,7 +13,7 @@ test("the kit stands in for providers", async () => {
   const rules = {
     ...policy,
     data: `p, acme, *, *, connections/*, use, public, allow, -
-p, acme, *, user:corp/pia, connections/drive, use, public, deny, confirmation\n`,
+p, acme, *, user:corp/pia, connections/drive, use, public, deny, approval:counsel\n`,
   };
   const agent = await testAgent(agentOf(read), {
     policies: folder(Object.fromEntries(Object.entries(rules).map(([name, text]) => [`${name}.csv`, text]))),
@@ -21,6 +21,7 @@ p, acme, *, user:corp/pia, connections/drive, use, public, deny, confirmation\n`
   });
   onTestFinished(agent.close);
   const [sam, pia] = ["sam", "pia"].map((name) => agent.as({ tenant: "acme", user: `user:corp/${name}` }));
+  const cora = agent.as({ tenant: "acme", user: "user:corp/cora", groups: ["group:corp/counsel"] });
   const waiting = await sam.send("read", "go");
   expect(waiting.needs).toEqual(["connection:drive"]);
   await expect(pia.connect(waiting)).rejects.toMatchObject({ reason: "NOT_FOUND" });
@@ -37,5 +38,5 @@ p, acme, *, user:corp/pia, connections/drive, use, public, deny, confirmation\n`
   expect((await sam.send("read", "go")).needs).toEqual(["connection:mail"]);
 
   await pia.account("mail").connect();
-  expect((await pia.connect(await pia.approve(await pia.send("read", "go")))).state).toBe("completed");
+  expect((await pia.connect(await cora.approve(await pia.send("read", "go")))).state).toBe("completed");
 });

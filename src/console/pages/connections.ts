@@ -31,7 +31,10 @@ interface Attempt {
 const attemptMs = 15 * 60_000;
 const back = { label: "Connections", path: "/connections" };
 const random = (): string => randomBytes(32).toString("base64url");
-const cookieOf = (state: string): string => `consent-${digest(state).slice(0, 12)}`;
+const cookieStart = "consent-";
+/** Consents that were never finished must not grow a request past the limit on its headers. */
+const earlierAttemptsBytes = 2000;
+const cookieOf = (state: string): string => `${cookieStart}${digest(state).slice(0, 12)}`;
 /** A form may not redirect to another site, so a consent begins with a link. Only our own page knows this part of it. */
 const linkToken = ({ session }: Visit): string => digest(`connect ${session.formToken}`);
 
@@ -132,6 +135,7 @@ async function begin(site: Site, visit: Visit): Promise<Response> {
     return context.redirect(href(`/connections/${name}`, { task: taskId }), 303);
   const [state, attempt] = [random(), { person: personKey(call.caller), name, verifier: random(), taskId }];
   const url = await provider.authorizationUrl(consentOf(site, visit, attempt, state));
+  site.parts.cookies.keepLatest(context, cookieStart, earlierAttemptsBytes);
   await site.parts.cookies.set(context, cookieOf(state), attempt, clock.now() + attemptMs);
   return context.redirect(url, 303);
 }
