@@ -23,9 +23,12 @@ function oauthCodeOf(failure: unknown): string | undefined {
   return (body ?? cause) ? oauthCodeOf(body ?? cause) : undefined;
 }
 
+/** The responses come from undici's own `fetch`, so they are not instances of the global class. */
+const isResponse = (value: unknown): value is Response => typeof Object(value).status === "number";
+
 /** Describes a failure by its codes alone, because a message may quote the provider's answer, with tokens in it. */
 function codesOf(failure: unknown): string[] {
-  if (!(failure instanceof Error)) return failure instanceof Response ? [`HTTP ${failure.status}`] : [];
+  if (!(failure instanceof Error)) return isResponse(failure) ? [`HTTP ${failure.status}`] : [];
   const { code, name, cause } = failure as Failure;
   return [String(code ?? name), ...codesOf(cause)];
 }
@@ -138,9 +141,7 @@ export class OAuthProvider implements Provider {
       const discover = (algorithm: "oidc" | "oauth2"): Promise<oidc.Configuration> =>
         oidc.discovery(new URL(this.#url), client.id, {}, authenticate, { ...options, algorithm });
       // A provider that is not an OpenID provider publishes its metadata at RFC 8414's address.
-      return discover("oidc").catch((error) =>
-        error.cause instanceof Response ? discover("oauth2") : Promise.reject(error),
-      );
+      return discover("oidc").catch((error) => (isResponse(error.cause) ? discover("oauth2") : Promise.reject(error)));
     }
     const server = {
       issuer: this.#url,

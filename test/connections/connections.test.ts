@@ -361,7 +361,11 @@ test.each([
   expect(() => readConfig(world.site({ config: { connections, console } }).configFile)).toThrow(words);
 });
 
-test("doctor gives each redirect URI, and names a provider that cannot be discovered", async () => {
+test("doctor finds a provider by RFC 8414 too, and names one that cannot be discovered", async () => {
+  drive.isOpenId = false;
+  onTestFinished(() => {
+    drive.isOpenId = true;
+  });
   const connections = { drive: drive.settings, lost: { ...drive.settings, url: `${drive.url}/elsewhere` } };
   const config = readConfig(world.site({ config: { connections, console: world.settings() } }).configFile);
   expect(await checkConnections(config)).toMatchObject([

@@ -75,12 +75,13 @@ test.skipIf(!hasPostgres || !browserPath)(
     shareKeys();
     for (const ray of rays) expect(stateOf(await ray.send("read"))).toBe("COMPLETED");
 
+    const [doomedSam, doomedPia] = [await doomed.as("sam"), await doomed.as("pia")];
     // The provider has replaced sam's refresh token when the replica dies, and has not yet read pia's.
     drive.beforeAnswer = () => never(held.open("replaced"));
-    const sams = await (await doomed.as("sam")).start("read");
+    const sams = await doomedSam.start("read");
     await held.wait("replaced");
     drive.beforeRequest = () => never(held.open("sent"));
-    const pias = await (await doomed.as("pia")).start("read");
+    const pias = await doomedPia.start("read");
     await held.wait("sent");
     drive.beforeAnswer = drive.beforeRequest = undefined;
     await doomed.stop();

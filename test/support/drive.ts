@@ -49,6 +49,8 @@ export async function startDrive(pki: Pki, redirectUris: string[]) {
     refreshes: [] as string[],
     /** The `expires_in` of the token that a consent gives. */
     firstSeconds: 600,
+    /** False makes it publish its metadata at RFC 8414's address alone. */
+    isOpenId: true,
     /** These hold a token request before it is read, and a refresh's answer before it is sent. */
     beforeRequest: undefined as ((ctx) => unknown) | undefined,
     beforeAnswer: undefined as (() => unknown) | undefined,
@@ -61,6 +63,7 @@ export async function startDrive(pki: Pki, redirectUris: string[]) {
   };
   provider.use(async (ctx, next) => {
     if (ctx.path === "/token" && (await drive.beforeRequest?.(ctx)) === "answered") return;
+    if (!drive.isOpenId && ctx.path.endsWith("/openid-configuration")) return;
     await next();
     if (!ctx.body?.access_token) return;
     drive.issued.push(ctx.body.access_token, ctx.body.refresh_token);
