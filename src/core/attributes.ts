@@ -13,7 +13,8 @@ export const maxAttributeLength = 1024;
 
 /** Returns the value if a condition can compare it. A list, `NaN`, an infinite number and overlong text give `null`. */
 export function comparable(value: unknown): AttributeValue | null {
-  if (typeof value === "string") return value.length <= maxAttributeLength ? value : null;
+  // Text that was cut inside a character could not be bound to an approval, so it is mended as sending it would.
+  if (typeof value === "string") return value.length <= maxAttributeLength ? value.toWellFormed() : null;
   // Adding zero turns -0 into 0, as storing it in JSON would.
   if (typeof value === "number") return Number.isFinite(value) ? value + 0 : null;
   return typeof value === "boolean" ? value : null;

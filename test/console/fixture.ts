@@ -25,6 +25,7 @@ p, acme, *, *, grants/*, pay, public, allow, -
 p, acme, *, *, grants/*, pay, public, deny, approval:finance*2
 p, acme, *, *, gifts/*, pay, public, allow, -
 p, acme, *, *, gifts/*, pay, public, deny, confirmation
+p, acme, *, *, gifts/*, confirm, public, deny, acr:mfa, amount > 500
 p, acme, workload:spiffe://acme.test/sales, *, leads/*, read, public, allow, -
 p, *, workload:console, role:auditors, decisions, audit, public, allow, -
 p, acme, *, *, decisions, audit, public, deny, acr:mfa

@@ -152,6 +152,18 @@ describe.each(storeKinds)("on %s", async (kind) => {
       expect((await decide(sam, await sam.open(url), "approve")).text).toContain("You confirmed this");
       await reaches(task, "COMPLETED");
     });
+
+    test("for a confirmation obeys the denies for confirm, and can be refused", async () => {
+      const [small, large] = [await ask("gifts/2"), await ask("gifts/3", { account: "gifts/3", amount: 501 })];
+      await expect(owner.approve(small.id)).rejects.toMatchObject({ reason: "NOT_FOUND" });
+      const sam = await as("sam");
+      const locked = await sam.open(large.url);
+      expect(locked.text).not.toContain("gifts/3");
+      expect((await decide(sam, locked, "approve")).status).toBe(403);
+      expect(stateOf(await owner.get(large.task.id))).toBe("AUTH_REQUIRED");
+      await decide(sam, await sam.open(small.url), "reject", { reason: "Not mine" });
+      await reaches(small.task, "REJECTED");
+    });
   });
 
   describe("tasks", () => {

@@ -56,6 +56,7 @@ const server = await site.serve(
       },
       order("place"),
     ),
+    skill("cut", (text, task) => task.authorize(order("place").targets({ amount: 5000, memo: text.slice(0, 1) })[0])),
     skill("together", () => {}, { targets: targetsOf }),
     skill("filter", async (text, task) => {
       const allowed = await task.permitted(targetsOf(text));
@@ -98,6 +99,10 @@ test("the amount decides who must approve, and an amount that cannot be compared
     ...[[], [counsel], [counsel], [finance]],
     ...Array(3).fill([counsel, finance]),
   ]);
+});
+
+test("an attribute that was cut inside a character can still wait for an approval", async () => {
+  expect(statusData(await sam.send("cut", "😀")).needs).toEqual(["approval:counsel"]);
 });
 
 test("a quorum takes different people of the right department, and shows who has approved", async () => {
