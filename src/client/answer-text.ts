@@ -24,6 +24,9 @@ export function areSentences(texts: readonly string[]): boolean {
   );
 }
 
+/** Whether there is white space where two texts meet, which shows that they are chunks of one text. */
+export const meetAtSpace = (first: string, second: string): boolean => /\s/.test(first.slice(-1) + second.slice(0, 1));
+
 function wordsOfArtifacts(artifacts: readonly Artifact[]): string {
   // Some agents give each chunk of one text an artifact of its own.
   const runs: { name: string; texts: string[] }[] = [];
@@ -34,7 +37,7 @@ function wordsOfArtifacts(artifacts: readonly Artifact[]): string {
     else runs.push({ name, texts: [text] });
   }
   const areChunks = (texts: readonly string[]): boolean =>
-    texts.slice(1).some((text, at) => /\s/.test(`${texts[at]?.at(-1)}${text[0]}`));
+    texts.slice(1).some((text, at) => meetAtSpace(texts[at] as string, text));
   return runs.map(({ texts }) => texts.join(areChunks(texts) ? "" : "\n\n")).join("\n\n");
 }
 

@@ -112,7 +112,7 @@ export function guardFiles(agent: AgentDescription, address: GuardedAddress): Ma
   };
   const rules = (rule: (id: string) => string): string =>
     ids.map((id) => `p, acme, role:portals, role:staff, ${rule(id)}, allow, -\n`).join("");
-  const heading = (file: string): string => fromTemplate(`policies/${file}`).replace(/^p,.*\n/gm, "");
+  const heading = (file: string): string => fromTemplate(`policies/${file}`).replace(/^p,.*/ms, "");
   const caller = { workload: "spiffe://acme.test/portal", tenant: "acme" };
   const dev = {
     callers: { sam: { ...caller, groups: ["staff"] }, guest: { ...caller } },

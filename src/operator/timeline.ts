@@ -87,7 +87,7 @@ export function describeEvent(event: LogEvent, before: TaskStatus): Happening | 
   if (event.$case === "message") return { kind: "message", text: "from the owner" };
   if (event.$case === "chunk")
     return event.value.last
-      ? { kind: "artifact", text: `${quoted(event.value.artifact?.name ?? "")} written` }
+      ? { kind: "artifact", text: `${quoted(event.value.artifact?.artifactId ?? "")} written` }
       : undefined;
   const failure = failureIn(event.value);
   if (failure) return { kind: "error", text: `failed: ${failure}` };

@@ -144,7 +144,7 @@ function addedText(event: LogEvent | undefined): Part | undefined {
 function textKey(event: LogEvent | undefined): string | undefined {
   const part = addedText(event);
   const chunk = event?.value as Chunk;
-  return part && JSON.stringify([chunk.artifact?.name, chunk.step, part.filename, part.mediaType]);
+  return part && JSON.stringify([chunk.artifact?.artifactId, chunk.step, part.filename, part.mediaType]);
 }
 
 function withText(chunk: Chunk, text: string): LogEvent {

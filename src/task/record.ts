@@ -227,7 +227,8 @@ export class TaskRecord extends TaskSummary {
         this.artifacts.rerun.add(entry.artifact);
         break;
       case "step":
-        this.artifacts.forget(entry.name);
+        // A call to another agent goes on where it stopped, so what it has shown still holds.
+        if (!this.calls.has(entry.name)) this.artifacts.forget(entry.name);
         this.steps.set(entry.name, {
           repeatable: entry.repeatable,
           within: entry.within,

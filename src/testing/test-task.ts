@@ -38,7 +38,7 @@ export function plainTask(
   }: { fields?: string[]; needs?: string[]; errorId?: string } = Object(statusData);
   const files = task.artifacts.map(({ parts: [only, other] }) => (only && !other ? fileIn(only) : undefined));
   const artifacts = Object.fromEntries(
-    task.artifacts.map((each, index) => [each.name, files[index] ?? artifactValue(each, skill)]),
+    task.artifacts.map((each, index) => [each.artifactId, files[index] ?? artifactValue(each, skill)]),
   );
   return {
     id: task.id,

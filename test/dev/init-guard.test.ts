@@ -38,6 +38,7 @@ test("the guard that it writes serves a 0.3 agent as it is, and keeps strangers 
   ]);
   const { agents } = parse(readFileSync(join(cwd, "registry.yaml"), "utf8"));
   expect(agents).toMatchObject({ "old-odd-agent": { url: old.url, extensions: ["urn:test:billing"] } });
+  expect(readFileSync(join(cwd, "policies/data.csv"), "utf8")).toMatch(/, unless\n(p, .*, call, .*\n){2}$/);
 
   await startDev(cwd);
   const [sam, guest, again] = await Promise.all([

@@ -102,6 +102,10 @@ test.each<[string, any[], object?]>([
     [working, ...["It", " is", " 42."].map((text) => adds(artifact(text.trim(), "", text))), done],
   ],
   [
+    "in chunks that each have an id, and share a name",
+    [working, ...["It ", "is 4", "2."].map((text, at) => adds(artifact(`${at}`, "response", text))), done],
+  ],
+  [
     "in chunks with no ids",
     [working, adds({ parts: [{ text: "It " }] }), adds({ parts: [{ text: "is 42." }] }, { append: true }), done],
   ],
@@ -116,15 +120,13 @@ test.each<[string, any[], object?]>([
   ["before an echo of the question", history.toReversed().map((message) => ({ message }))],
   ["after a thought", [working, adds(artifact("a", "", [thought, { text: "It is 42." }])), done]],
   ["in the stored task, after the stream has closed early", [working], taskIn("COMPLETED", {}, "It is 42.")],
-])("an answer %s is not lost", async (where, events, stored) => {
+])("an answer %s is not lost", async (_where, events, stored) => {
   replays(events, stored);
   const seen = [];
   expect((await direct.call("work", "hi", { onEvent: (event) => seen.push(event) })).text).toBe("It is 42.");
-  expect(printed(seen).replaceAll("\n", "")).toContain("It is 42.");
+  expect(printed(seen)).toContain("It is 42.");
   expect(artifactOf(await sam.send("call"), "text")).toBe("It is 42.");
-  // A guard shows artifacts that have no name under their ids, so it cannot tell that they were one text.
-  const { text } = await guarded.call({}, "hi");
-  expect(where.includes("each have an id") ? text.replaceAll("\n", "") : text).toBe("It is 42.");
+  expect((await guarded.call({}, "hi")).text).toBe("It is 42.");
 });
 
 describe("what is not a success never passes for one", () => {
@@ -195,6 +197,13 @@ describe("artifacts", () => {
     for (const id of ["work", "typed"]) expect((await guarded.call(id, "hi")).artifacts).toEqual(both);
   });
 
+  test("long streams that have no names stay apart in the store", async () => {
+    const more = (id: string) => Array(70).fill(adds(artifact(id, "", id), { append: true }));
+    replays([working, adds(artifact("a", "", "a")), adds(artifact("b", "", "b")), ...more("a"), ...more("b"), done]);
+    const { artifacts } = await guarded.get((await sam.send("work")).id);
+    expect(artifacts.map(({ parts }) => parts[0].content.value)).toEqual(["a".repeat(71), "b".repeat(71)]);
+  });
+
   test("metadata is kept, and a thought is kept apart", async () => {
     const first = artifact("a", "answer", [thought, { text: "It " }], { metadata: { sources: ["atlas"] } });
     replays([
@@ -248,6 +257,28 @@ describe("questions and logins", () => {
       ]);
     }
   });
+
+  test.each(["stores", "does not store"])(
+    "an artifact from before a question is sent once and kept, if the agent %s it",
+    async (stores) => {
+      const draft = artifact("a", "draft", "A plan.");
+      replays(
+        ({ message }) =>
+          message.taskId
+            ? [adds(artifact("b", "booking", "Booked.")), done]
+            : [working, adds(draft), moves("INPUT_REQUIRED", "Go ahead?")],
+        taskIn("INPUT_REQUIRED", { artifacts: stores === "stores" ? [draft] : [] }, "Go ahead?"),
+      );
+      const { id: taskId } = await sam.send("work");
+      const events = await collect(sam.stream(message(undefined, "Yes", { taskId })));
+      expect(events.flatMap(({ artifactUpdate }) => artifactUpdate?.artifact.name ?? [])).toEqual(["booking"]);
+      const { artifacts } = await guarded.get(taskId);
+      expect(artifacts.map(({ name, metadata }) => [name, metadata?.partial])).toEqual([
+        ["draft", undefined],
+        ["booking", undefined],
+      ]);
+    },
+  );
 
   test("an answer keeps the metadata that the question had, and no other", async () => {
     asking([call]);

@@ -1,5 +1,5 @@
 /** Prints a task's events for a person. Content goes to stdout, and status lines and headings go to stderr. */
-import { isThought, repeatsArtifacts } from "../../client/answer-text.js";
+import { isThought, meetAtSpace, repeatsArtifacts, wordsOf } from "../../client/answer-text.js";
 import { artifactName } from "../../client/messages.js";
 import { type KnownTask, type TaskEvent, TaskFold } from "../../client/task-fold.js";
 import { statusWords } from "../../client/waits.js";
@@ -12,7 +12,8 @@ import { hangingIndent } from "./layout.js";
 export class Transcript {
   /** The events come from a fold that has already found the closing message. */
   readonly #fold = Object.assign(new TaskFold(), { isTolerant: false });
-  #artifactId: string | undefined;
+  /** The artifact that was printed last, and whether it went on with the text of the one before it. */
+  #last: { artifact: Artifact; isChunk: boolean } | undefined;
   #midLine = false;
   #lastStatus = "";
 
@@ -58,10 +59,20 @@ export class Transcript {
   }
 
   #artifact(artifact: Artifact, append: boolean): void {
-    if (!append || artifact.artifactId !== this.#artifactId)
+    const isChunk = this.#continuesText(artifact);
+    if (!isChunk && (!append || artifact.artifactId !== this.#last?.artifact.artifactId))
       this.#note(`${printableLine(artifactName(artifact))}${artifact.metadata?.partial === true ? " (partial)" : ""}:`);
-    this.#artifactId = artifact.artifactId;
+    this.#last = { artifact, isChunk };
     for (const part of artifact.parts) this.#part(part);
+  }
+
+  /** Some agents give each chunk of one text an artifact of its own. */
+  #continuesText({ artifactId, name, parts }: Artifact): boolean {
+    if (!this.#last) return false;
+    const { artifact: before, isChunk } = this.#last;
+    if (before.artifactId === artifactId || before.name !== name) return false;
+    const [first, second] = [wordsOf(before.parts), wordsOf(parts)];
+    return first !== "" && second !== "" && (isChunk || meetAtSpace(first, second));
   }
 
   #part(part: Part): void {

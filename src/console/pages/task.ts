@@ -105,7 +105,7 @@ function content(visit: Visit, { id, task, access, neededToRead, storedFiles }: 
     return card("The content is withheld", neededToRead.length > 0 ? stepUp(visit, "see it", neededToRead) : why);
   }
   const results = artifactsOf(task).map((artifact, index) => [
-    html`<h3>${visible(labelOf(artifact.name))}${artifact.metadata?.partial === true && " (unfinished)"}</h3>`,
+    html`<h3>${visible(labelOf(artifact.artifactId))}${artifact.metadata?.partial === true && " (unfinished)"}</h3>`,
     partsOf(artifact.parts, `/tasks/${id}/artifacts/${index}`, storedFiles),
   ]);
   const sent = task.history.flatMap((message, index) =>

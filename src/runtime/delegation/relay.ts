@@ -6,8 +6,18 @@ import { artifactName, checkedContent, replyArtifact } from "../../client/messag
 import type { TaskEvent } from "../../client/task-fold.js";
 import { UniqueNames } from "../../client/unique-names.js";
 import { type JsonObject, pickKeys } from "../../core/json.js";
-import type { Artifact, Message, Part } from "../../gen/lf/a2a/v1/a2a.js";
-import { contentOf, dataOf, isFile, mediaType, mediaTypeOf, notice, textOf, textPart } from "../../protocol/parts.js";
+import { Artifact, type Message, type Part } from "../../gen/lf/a2a/v1/a2a.js";
+import {
+  contentOf,
+  dataOf,
+  isFile,
+  joinTextParts,
+  mediaType,
+  mediaTypeOf,
+  notice,
+  textOf,
+  textPart,
+} from "../../protocol/parts.js";
 import { State } from "../../protocol/states.js";
 import type { Interrupted } from "../../skill/scope.js";
 import type { Skill } from "../../skill/skill.js";
@@ -35,7 +45,7 @@ function streamableMinLength(
   return isComplete && type === "string" && Object.keys(constraints).length === 0 ? Number(minLength) : undefined;
 }
 
-type Shown = Pick<Artifact, "parts"> & Partial<Pick<Artifact, "description" | "metadata" | "extensions">>;
+type Shown = Pick<Artifact, "parts"> & Partial<Pick<Artifact, "name" | "description" | "metadata" | "extensions">>;
 
 /** A declared text artifact that is streamed as it arrives. */
 interface TextStream {
@@ -74,6 +84,12 @@ function partsShowing(value: unknown, parts: readonly Part[], schema: JsonObject
   return isUnchanged ? parts.map(checkedFieldsOf) : [partOf(value)];
 }
 
+function isSame(artifact: Artifact, shown: Artifact | undefined): boolean {
+  const asSent = (each: Artifact): Uint8Array =>
+    Artifact.encode({ ...each, parts: joinTextParts(each.parts) }).finish();
+  return shown !== undefined && Buffer.compare(asSent(artifact), asSent(shown)) === 0;
+}
+
 /**
  * Shows a callee's progress and artifacts as this task's own. Output cannot be withdrawn once it is shown, so an
  * artifact that the skill declares is held back until it has passed its schema.
@@ -110,6 +126,9 @@ export class Relay {
     this.#step = step;
     this.#isGuard = isGuard;
     this.#showsOthers = !isGuard || Object.keys(run.skill.artifacts).length === 0;
+    // What earlier runs showed stays, even if the callee has not stored it. A declared artifact must be checked again.
+    for (const [name, written] of run.record.artifacts.byName)
+      if (written.step === step && !Object.hasOwn(run.skill.artifacts, name)) this.#shown.add(name);
   }
 
   /** `isReply` says that a message is the answer, which `finish` shows, and not a progress report. */
@@ -190,15 +209,19 @@ export class Relay {
     const [thoughts, parts] = [artifact.parts.filter(isThought), withoutThoughts(artifact.parts)];
     const apart = `${name} (thoughts)`;
     if (thoughts.length > 0) await this.#write(apart, { parts: thoughts }, append && this.#shown.has(apart), last);
-    if (thoughts.length === 0 || parts.length > 0)
-      await this.#write(name, { ...artifact, parts }, append && this.#shown.has(name), last);
+    if (thoughts.length > 0 && parts.length === 0) return;
+    // Only the id is made unique. Callers join the chunks of one text by their common name, or their lack of one.
+    const ownName = artifact.artifactId === "reply" ? name : artifact.name;
+    await this.#write(name, { ...artifact, name: ownName, parts }, append && this.#shown.has(name), last);
   }
 
   #nameFor(artifact: Artifact): string {
     const { skill, record } = this.#run;
     const wanted = artifactName(artifact);
     if (Object.hasOwn(skill.artifacts, wanted)) return wanted;
-    return this.#uniqueNames.take(wanted, (name) => record.artifacts.byName.has(name));
+    const isAnothers = (name: string): boolean =>
+      (record.artifacts.byName.get(name)?.step ?? this.#step) !== this.#step;
+    return this.#uniqueNames.take(wanted, isAnothers);
   }
 
   #takeDeclared(
@@ -227,14 +250,17 @@ export class Relay {
   }
 
   #write(
-    name: string,
-    { description = "", parts, metadata, extensions = [] }: Shown,
+    artifactId: string,
+    { name = artifactId, description = "", parts, metadata, extensions = [] }: Shown,
     append: boolean,
     last: boolean,
   ): Promise<void> | undefined {
     this.#run.control.throwIfOver();
-    this.#shown.add(name);
-    const artifact = { artifactId: name, name, description, parts, metadata, extensions };
+    this.#shown.add(artifactId);
+    const artifact = { artifactId, name, description, parts, metadata, extensions };
+    // A call that resumes reads the callee's task again, with the artifacts that the caller has already been sent.
+    if (!append && !last && isSame(artifact, this.#run.record.artifacts.byName.get(artifactId)?.artifact))
+      return undefined;
     return this.#output.chunk({ artifact, append, last, step: this.#step });
   }
 }

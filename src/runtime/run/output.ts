@@ -155,7 +155,7 @@ export class Output {
   chunk(chunk: Chunk): Promise<void> | undefined {
     const artifact = chunk.artifact as Artifact;
     const parts = artifact.parts.map((part, index) =>
-      this.#asAccepted(artifact.name, part, chunk.append || index > 0 ? "\n" : ""),
+      this.#asAccepted(artifact.artifactId, part, chunk.append || index > 0 ? "\n" : ""),
     );
     this.#add({ ...chunk, artifact: { ...artifact, parts } });
     return this.#run.journal.keepUp();
@@ -278,7 +278,7 @@ export class Output {
         return file ? pointingAt(part, file) : part;
       });
     }
-    const replaced = chunk.append ? 0 : (record.artifacts.byName.get(chunk.artifact?.name ?? "")?.bytes ?? 0);
+    const replaced = chunk.append ? 0 : (record.artifacts.byName.get(chunk.artifact?.artifactId ?? "")?.bytes ?? 0);
     this.#checkRoom(() => measureChunk(chunk), replaced);
     log.add({ $case: "chunk", value: chunk });
   }
