@@ -100,6 +100,9 @@ function comparisonOf(name: string, operator: Operator, word: string): Condition
   const about = { name, operator };
   const start = `${name} ${operator}`;
   if (number.test(word)) {
+    // Much of the world writes ten thousand as 10.000.
+    if (/^-?[1-9]\d{0,2}\.\d\d0$/.test(word))
+      refuse(`has the unclear number ${word}; write ${word.replace(".", "")} or ${Number(word)}`);
     const value = Number(word) + 0;
     if (Math.abs(value) > Number.MAX_SAFE_INTEGER)
       refuse(`has the number ${word}, which is too large to compare exactly`);

@@ -21,6 +21,8 @@ test.each([
   ["amount >", "has no value"],
   ["amount > 10k", "needs a plain number"],
   ["amount > 10,000", "holds a comma"],
+  ["amount > 10.000", "write 10000 or 10"],
+  ["amount <= 2.500", "write 2500 or 2.5"],
   ["amount > 1 + 2", "no arithmetic"],
   ["amount > 99999999999999999999", "too large"],
   ["code = 007", "if it is text"],
