@@ -3,9 +3,11 @@
  * lock anything.
  */
 
+import { approvalOf, isApproval } from "../core/decision.js";
 import { describeProblem } from "../core/file-error.js";
 import { loadPolicy } from "../policy/load.js";
 import type { Policy } from "../policy/policy.js";
+import { allRules } from "../policy/rule.js";
 import { findingsOf } from "../review/check/check.js";
 import { type Config, expectationsOf, readConfig } from "../server/config.js";
 import { loadAgent } from "../server/load-agent.js";
@@ -21,6 +23,20 @@ import { type CheckResult, note, ok, problem, runCheck } from "./result.js";
 import { checkStorage } from "./storage.js";
 
 const maxNotes = 5;
+
+/** A misspelled role in `notify` would leave its approvers unaware of their requests. */
+function checkNotifiedRoles({ notify = [] }: Config, { source }: Policy): CheckResult[] {
+  const asked = new Set(allRules(source).flatMap(({ unless }) => (isApproval(unless) ? approvalOf(unless).role : [])));
+  return [...new Set(notify.map(({ role }) => role))]
+    .filter((role) => !asked.has(role))
+    .map((role) =>
+      note(
+        "notify",
+        `No rule asks for approval:${role}, so nothing is sent for that role`,
+        `Name a role that the policy asks for: ${[...asked].join(", ") || "it has none"}.`,
+      ),
+    );
+}
 
 async function checkAgentAndPolicy(
   config: Config,
@@ -38,7 +54,7 @@ async function checkAgentAndPolicy(
     const listed = [...findings.slice(0, maxNotes), ...more].join("\n");
     const fine = ok("policies", `Loads, with the hash ${policy.hash.slice(0, 12)}`);
     const findingNotes = listed ? [note("policies", listed, "See `warden policy check --config` with this file.")] : [];
-    return [fine, ...findingNotes, ...checkIssuerNames(config, policy)];
+    return [fine, ...findingNotes, ...checkIssuerNames(config, policy), ...checkNotifiedRoles(config, policy)];
   };
   const results = [
     ...(await runCheck("agent", load, "Correct the file, so that it loads and exports defineAgent({ … }) by default.", [

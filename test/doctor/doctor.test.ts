@@ -152,6 +152,12 @@ test("an issuer that the policy calls by another name is a note", async () => {
   );
 });
 
+test("a role in notify that no rule asks for is a note", async () => {
+  const notify = ["counsel", "council"].map((role) => ({ role, url: "http://127.0.0.1:1/" }));
+  const notes = (await runDoctor(siteOf({ notify }).configFile)).filter(({ check }) => check === "notify");
+  expect(notes).toMatchObject([{ status: "note", message: expect.stringContaining("approval:council") }]);
+});
+
 test("it works beside a running server, and finds lost keys, other keys and a newer store", async () => {
   const site = siteOf();
   const server = await site.serve({ ...agentOf(skill("echo", () => {})), name: "Echo" });
