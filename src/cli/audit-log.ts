@@ -43,6 +43,7 @@ function asText({
   role,
   reason,
   count,
+  operator,
 }: AuditRecord): string {
   const fields = [
     time,
@@ -54,6 +55,7 @@ function asText({
     targets.map(({ action, resource }) => `${action} ${resource}`).join(", "),
     role && `as ${role}`,
     reason,
+    operator && `by ${operator}`,
     count && `×${count}`,
     id,
   ];

@@ -32,18 +32,28 @@ export interface Inspection {
   readonly timeline: readonly (Happening & { readonly time: string })[];
 }
 
-type Timed = Happening & { readonly at: number };
+type Timed = Happening & { at: number };
 
-/** Folds the log into `record`. An event that records no time gets that of the one before it. */
+/** These come just before the change of state or the step that they lead to, which may be days after the event before. */
+const leadsToNext: readonly Happening["kind"][] = ["message", "task", "grant", "wait"];
+
+/** Folds the log into `record`. An event that records no time gets that of its neighbour. */
 async function readLog(tasks: TaskReader, record: TaskRecord): Promise<Timed[]> {
   const lines: Timed[] = [];
   let at = 0;
+  const untimed: Timed[] = [];
   try {
     for await (const { events } of tasks.eventsAfter(record.id, { seq: 0, writer: 0 }, Object.values(RowKind))) {
       for (const event of events) {
         const happening = describeEvent(event, record.status);
-        at = Math.max(at, timeOf(event) ?? at);
-        if (happening) lines.push({ ...happening, at });
+        const time = timeOf(event);
+        at = Math.max(at, time ?? at);
+        if (time !== undefined) for (const line of untimed.splice(0)) line.at = at;
+        if (happening) {
+          const line = { ...happening, at };
+          lines.push(line);
+          if (time === undefined && (untimed.length > 0 || leadsToNext.includes(line.kind))) untimed.push(line);
+        }
         record.apply(event);
       }
     }

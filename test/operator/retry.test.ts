@@ -215,6 +215,18 @@ describe("a retry", () => {
     expect(JSON.stringify(inspection)).not.toContain("canary");
   });
 
+  test("shows an answer in the timeline at the time it came, not at that of the question", async () => {
+    const site = world.site();
+    const sam = await (await site.serve(agent)).as("sam");
+    const task = await sam.send("bill", "timed");
+    const askedBy = Date.now();
+    await expect.poll(Date.now).toBeGreaterThan(askedBy);
+    await sam.answer(task, "memo");
+    const { timeline } = await inspect(site, task.id);
+    const messages = timeline.filter(({ kind }) => kind === "message");
+    expect(messages.map(({ time }) => Date.parse(time) > askedBy)).toEqual([false, true]);
+  });
+
   test("passes no answer to another agent unapproved, although the first approval was inside a finished step", async () => {
     const { url, config } = await world.fixedAddress();
     await world.site({ config }).serve(agentOf(skill("ask", (_input, task) => task.ask("iban", { prompt: "To?" }))));
