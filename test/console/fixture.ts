@@ -26,6 +26,12 @@ p, acme, *, *, grants/*, pay, public, deny, approval:finance*2
 p, acme, *, *, gifts/*, pay, public, allow, -
 p, acme, *, *, gifts/*, pay, public, deny, confirmation
 p, acme, *, *, gifts/*, confirm, public, deny, acr:mfa, amount > 500
+p, acme, *, *, orders/*, *, public, allow, -
+p, acme, *, *, orders/*, pay, public, deny, approval:finance, amount > 10000
+p, acme, *, *, orders/*, pay, public, deny, approval:finance, amount < 0
+p, acme, *, *, orders/*, pay, public, deny, approval:counsel, region = east
+p, acme, *, *, mail/*, send, public, allow, -
+p, acme, *, *, mail/*, send, public, deny, confirmation, holds orders/*
 p, acme, workload:spiffe://acme.test/sales, *, leads/*, read, public, allow, -
 p, *, workload:console, role:auditors, decisions, audit, public, allow, -
 p, acme, *, *, decisions, audit, public, deny, acr:mfa
@@ -76,4 +82,16 @@ const echo = defineSkill({
   },
 });
 
-export const agent = defineAgent({ name: "Payments", description: "Pays.", version: "1", skills: [pay, read, echo] });
+const mail = defineSkill({
+  id: "mail",
+  description: "Reads an order, and mails it.",
+  targets: () => [{ resource: "orders/7", action: "read", classification: "public" }],
+  run: (_text, task) => task.authorize({ resource: "mail/kim", action: "send", classification: "public" }),
+});
+
+export const agent = defineAgent({
+  name: "Payments",
+  description: "Pays.",
+  version: "1",
+  skills: [pay, read, echo, mail],
+});

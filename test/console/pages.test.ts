@@ -99,11 +99,23 @@ describe.each(storeKinds)("on %s", async (kind) => {
       expect(early.text).toMatch(/2 different people.*Nobody yet/);
       await decide(fay, await fay.open(url), "approve");
       expect((await finn.open(url)).text).toMatch(/fay, as finance.*1 of the 2/);
+      expect((await (await as("sam")).open(`/tasks/${task.id}`)).text).toContain("It has 1 of the 2 approvals");
       await decide(finn, early, "approve");
       await reaches(task, "COMPLETED");
       expect(await site.audit({ taskId: task.id, caller: "corp/finn" })).toMatchObject([
         { shownDigest: early.hidden.digest },
       ]);
+    });
+
+    test("says which conditions of the policy ask for it", async () => {
+      const { task } = await ask("", { account: "orders/1", amount: 25_000 });
+      const urls = Object.fromEntries(statusData(task).approvals.map(({ role, url }) => [role, url]));
+      const reasons = async (user: string, url: string) =>
+        (await (await as(user)).open(url)).text.match(/(?<=asks for this because )[^.]*/g).map((text) => text.trim());
+      expect(await reasons("fay", urls.finance)).toEqual(["Amount is over 10,000"]);
+      expect(await reasons("cleo", urls.counsel)).toEqual(["Region could not be checked"]);
+      const [{ url }] = statusData(await owner.send("mail", "Go")).approvals;
+      expect(await reasons("sam", url)).toEqual(["the task has had access to orders/*"]);
     });
 
     test("shows an approval that was given in another role", async () => {
@@ -234,6 +246,23 @@ describe.each(storeKinds)("on %s", async (kind) => {
       const unknown = await recordsOfTrying(randomUUID(), randomUUID());
       expect(unknown).toHaveLength(4);
       expect(await recordsOfTrying(task.id, id)).toEqual(unknown);
+    });
+
+    test("are found by several words as the pages show them, with what their conditions were judged on", async () => {
+      const { task, url } = await ask("", { account: "payments/toner", amount: 4321 });
+      const cleo = await as("cleo");
+      await decide(cleo, await cleo.open(url), "reject");
+      await reaches(task, "REJECTED");
+      const [asked, rejected] = (await site.audit({ taskId: task.id })).map(({ id }) => `/decisions/${id}`);
+      const auditor = await as("mallory");
+      const search = async (q) =>
+        (await auditor.open(`/decisions?${new URLSearchParams({ q })}`)).link(/^\/decisions\//);
+      for (const q of ["toner  Sam", "pay an Invoice toner"]) expect(await search(q)).toEqual([rejected, asked]);
+      for (const q of ["cleo rejected toner", "counsel toner"]) expect(await search(q)).toEqual([rejected]);
+      expect(await search("cleo approved toner")).toEqual([]);
+      for (const path of [asked, rejected]) expect((await auditor.open(path)).text).toContain("Amount 4321");
+      const { decisionId } = statusData(await owner.send("mail", "Go"));
+      expect((await auditor.open(`/decisions/${decisionId}`)).text).toContain("The task held orders/7");
     });
 
     test("are searched and explained for the tenant's auditors alone", async () => {

@@ -114,12 +114,12 @@ describe.each(storeKinds)("on %s", (kind) => {
       { kind: "cancel", operator: expect.stringContaining("@") },
       { kind: "erase", user: "user:corp/sam", reason: "the tasks of user:corp/sam were erased" },
     ]);
-    const [verified, inspected, listed] = await Promise.all([
+    const [verified, inspected, audited] = await Promise.all([
       operate(site, "audit", "verify"),
       operate(site, "tasks", "inspect", done.id),
       operate(site, "audit", "list", "--text", "--task", done.id),
     ]);
-    expect(listed.stdout).toMatch(/were erased {2}by \S+@/);
+    expect(audited.stdout).toMatch(/were erased {2}by \S+@/);
     expect([verified.code, inspected.code, inspected.stderr]).toEqual([0, 1, expect.stringContaining("was erased at")]);
   }, 120_000);
 

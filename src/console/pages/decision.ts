@@ -4,6 +4,7 @@ import type { AuditKind, AuditRecord } from "../../core/audit-record.js";
 import type { Check, Target } from "../../core/decision.js";
 import { WardenError } from "../../core/errors.js";
 import { isId } from "../../core/id.js";
+import type { Json } from "../../core/json.js";
 import type { Policy } from "../../policy/policy.js";
 import { explain, type GateExplanation } from "../../review/explain.js";
 import { requestsOfRecord } from "../../review/recorded.js";
@@ -11,7 +12,7 @@ import { searchDecisions } from "../../service/console/decisions.js";
 import { facts, fields, labelOf } from "../html/fields.js";
 import { type Content, type Html, href, html, joined, visible } from "../html/html.js";
 import { card, columns, heading, message, note } from "../html/layout.js";
-import { badge, exactTime, fullName, outcomeWords, proofs, skillName, target, who } from "../html/words.js";
+import { badge, exactTime, fullName, outcomeWords, proofs, skillName, target, targetList, who } from "../html/words.js";
 import { stepUp } from "../sign-in/step-up.js";
 import type { Site, Visit } from "../site.js";
 
@@ -87,6 +88,19 @@ function rulesOf({ rules, nearestMisses }: GateExplanation): Content {
   return items.length > 0 && html`<ul class="rules">${items}</ul>`;
 }
 
+/** Shows what the rules' conditions were judged on. */
+function circumstancesOf({ target, holds, holdsMore }: Check): Content {
+  const held = typeof holds === "object" ? holds : [];
+  const items = held.map(
+    ({ resource, classification }) =>
+      html`<div><code>${visible(resource)}</code> ${badge(visible(classification))}</div>`,
+  );
+  return [
+    target?.attributes && fields(target.attributes as Json),
+    items.length > 0 && facts([["The task held", [items, holdsMore && "and more"]]]),
+  ];
+}
+
 function checksOf(policy: Policy, record: AuditRecord): Html {
   const requests = new Map(requestsOfRecord(record).map(({ request, recorded }) => [recorded, request]));
   const item = (check: Check, index: number): Html => {
@@ -97,6 +111,7 @@ function checksOf(policy: Policy, record: AuditRecord): Html {
     const differs = today && today.decision.outcome !== check.outcome;
     return html`<li>
       <div class="split"><h3>${check.target ? target(check.target) : asked}</h3>${badge(...outcomeWords[check.outcome])}</div>
+      ${circumstancesOf(check)}
       <p>${groundsOf(check)} ${differs && html`Today the answer would be: ${badge(...outcomeWords[today.decision.outcome])}`}</p>
       ${today && rulesOf(today)}
     </li>`;
@@ -121,7 +136,7 @@ export async function decisionPage(site: Site, visit: Visit): Promise<Response> 
     ["Reason", reason && fields(reason)],
     ["Requested by", names([requester?.user ?? [], requester?.workload ?? []].flat())],
     ["Decided as", record.role && visible(record.role)],
-    ["About", targets.length > 0 && targets.map((each) => html`<div>${target(each)}</div>`)],
+    ["About", targetList(targets)],
     ["Times it happened", record.count],
   ]);
   const caller = facts([

@@ -15,6 +15,7 @@ import type { Section, Site, Visit } from "../site.js";
 import { askForStepUp, decisionBadge, decisionPage, summaryOf, targetsOf } from "./decision.js";
 
 const pageSize = 25;
+const maxWords = 12;
 const dayMs = 86_400_000;
 
 function dayIn(visit: Visit, name: string): number | undefined {
@@ -25,14 +26,27 @@ function dayIn(visit: Visit, name: string): number | undefined {
   return Date.parse(text);
 }
 
-function queryOf(visit: Visit): Omit<AuditQuery, "tenant"> {
+/** Splits a search into words. People type a skill's name as the pages show it, but the records have its id. */
+function wordsOf({ host }: Site, text: string): string[] {
+  const spaced = (words: string): string => ` ${words.trim().split(/\s+/).join(" ")} `;
+  const named = host.agent.skills.find(
+    ({ name }) => name && spaced(text).toLowerCase().includes(spaced(name).toLowerCase()),
+  );
+  const ofName = spaced(named?.name ?? "").toLowerCase();
+  const rest = text.split(/\s+/).filter((word) => word !== "" && !ofName.includes(spaced(word).toLowerCase()));
+  const words = [...new Set([...rest, ...(named ? [named.id] : [])])];
+  if (words.length > maxWords) throw invalidField("Search", `may have up to ${maxWords} words`);
+  return words;
+}
+
+function queryOf(site: Site, visit: Visit): Omit<AuditQuery, "tenant"> {
   const [text, outcome, before] = [visit.parameter("q"), visit.parameter("outcome"), visit.parameter("before")];
   const [from, to] = [dayIn(visit, "from"), dayIn(visit, "to")];
   checkId("Search", text);
   if (outcome !== "" && !Object.hasOwn(outcomeWords, outcome)) throw invalidField("outcome", "is not an outcome");
   if (before !== "" && !isId(before)) throw invalidField("before", "is not a decision id");
   return {
-    ...(isId(text) ? { id: text.toLowerCase() } : { text: text || undefined }),
+    ...(isId(text) ? { id: text.toLowerCase() } : { words: wordsOf(site, text) }),
     outcome: (outcome as Outcome) || undefined,
     since: from === undefined ? undefined : new Date(from),
     before: before || (to === undefined ? undefined : firstIdAt(new Date(to + dayMs))),
@@ -51,7 +65,7 @@ function rowOf(site: Site, record: AuditRecord): Row {
 }
 
 async function searchPage(site: Site, visit: Visit): Promise<Response> {
-  const found = await searchDecisions(site.host, visit.call, queryOf(visit), pageSize);
+  const found = await searchDecisions(site.host, visit.call, queryOf(site, visit), pageSize);
   if ("needs" in found) return askForStepUp(visit, found.needs);
   const { records, next } = found;
   const asked = Object.fromEntries(["q", "outcome", "from", "to"].map((name) => [name, visit.parameter(name)]));

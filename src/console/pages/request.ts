@@ -10,6 +10,7 @@ import { decideApproval, maxReasonLength } from "../../service/approvals.js";
 import { type OpenRequest, openRequest, ownVerdicts } from "../../service/console/requests.js";
 import { shownDigestOf } from "../../service/shown-digest.js";
 import { facts, fields } from "../html/fields.js";
+import { becauseOf } from "../html/grounds.js";
 import { type Content, type Html, html, joined, visible } from "../html/html.js";
 import { card, columns, field, heading, message, note } from "../html/layout.js";
 import { application, badge, exactTime, fullName, relativeTime, skillName, targetList, who } from "../html/words.js";
@@ -89,7 +90,7 @@ function openPage(site: Site, visit: Visit, open: OpenRequest, problem?: { text:
       html`Asked of the agent <strong>${visible(agent.name)}</strong> ${relativeTime(approval.requestedAt)}${requester?.workload && html`, through the application <strong>${application(requester.workload)}</strong>`}.`,
       back,
     ),
-    note("active", whyYou(approval)),
+    note("active", [html`<p>${whyYou(approval)}</p>`, becauseOf(open.grounds)]),
     problem && note("bad", problem.text),
     columns(
       [

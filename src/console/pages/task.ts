@@ -54,9 +54,14 @@ function waiting(detail: TaskDetail, extra: TaskExtra | undefined): Content {
         : [],
     ),
   ];
+  const progress = requests.map(
+    ({ role, quorum = 1, given }) =>
+      given > 0 && html`<p>It has ${given} of the ${quorum} approvals from ${visible(role)}.</p>`,
+  );
   const mine = requests.filter(({ mayDecide }) => mayDecide);
   return note("waiting", [
     html`<p>It waits for ${what}.</p>`,
+    progress,
     question && html`<p>${fields(question)}</p>`,
     elsewhere,
     html`<p><small>${needsCall && "To go on, return to the application that started it. "}It stops waiting ${relativeTime(waitsUntil)}.</small></p>`,

@@ -6,6 +6,7 @@ import { isId } from "../../core/id.js";
 import { measureJson } from "../../core/json.js";
 import { personKey } from "../../core/owner.js";
 import { validApprovals } from "../../gates/approvers.js";
+import { type Ground, groundsFor } from "../../gates/grounds.js";
 import type { Approval } from "../../gen/warden/v1/approvals.js";
 import type { StoredFile } from "../../protocol/files.js";
 import type { Host } from "../../runtime/host.js";
@@ -35,6 +36,8 @@ export async function inbox(
 
 export interface OpenRequest {
   readonly approval: Approval;
+  /** The conditions of each rule that asks for it. */
+  readonly grounds: readonly (readonly Ground[])[];
   /** The approvals of the same action that people have given in other roles. */
   readonly given: readonly { readonly role: string; readonly user: string }[];
   /** The other roles that the same action still waits for. */
@@ -52,14 +55,15 @@ export async function openRequest(host: Host, call: Call, id: string): Promise<O
   const approval = record && request && (await viewFor(host, call, record, request));
   if (!approval) return undefined;
   call.memory.take(measureJson(approval, "approval", -8));
-  if (approval.needs.length > 0) return { approval, given: [], awaited: [], filesInDetails: [] };
+  if (approval.needs.length > 0) return { approval, grounds: [], given: [], awaited: [], filesInDetails: [] };
   const given = validApprovals(host.policies.current, record, request.binding)
     .filter((other) => other.request.role !== request.role)
     .map((other) => ({ role: other.request.role, user: other.by.user ?? "" }));
   const awaited = requests.filter((other) => other.binding === request.binding && other !== request);
   const details = JSON.stringify(approval.details ?? null);
   const filesInDetails = [...(record.files?.values() ?? [])].filter(({ url }) => details.includes(JSON.stringify(url)));
-  return { approval, given, awaited: awaited.map(({ role }) => role), filesInDetails };
+  const grounds = groundsFor(host.policies.current, record, request);
+  return { approval, grounds, given, awaited: awaited.map(({ role }) => role), filesInDetails };
 }
 
 /** Returns the audit records of the caller's own approvals and rejections, newest first. */

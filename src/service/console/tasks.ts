@@ -4,7 +4,7 @@ import type { AuditRecord } from "../../core/audit-record.js";
 import type { Caller } from "../../core/caller.js";
 import { isTokenProof, missingProofs } from "../../core/decision.js";
 import { type Access, accessTo, checkOversight } from "../../gates/access.js";
-import { judgeApprover } from "../../gates/approvers.js";
+import { approversSoFar, judgeApprover } from "../../gates/approvers.js";
 import { type Task, type TaskState, taskStateToNumber } from "../../gen/lf/a2a/v1/a2a.js";
 import { isTerminal, State } from "../../protocol/states.js";
 import { byCodeUnits } from "../../store/write.js";
@@ -82,10 +82,10 @@ export interface TaskDetail extends TaskOutline {
   readonly neededToRead: readonly string[];
   readonly mayCancel: boolean;
   readonly waitsUntil: number | undefined;
-  readonly requests: readonly (ApprovalRequest & { readonly mayDecide: boolean })[];
   readonly relayed: readonly Pick<Relayed, "agent" | "approvals" | "connectUrl">[];
   /** The connections that would let the task go on. Empty unless the reader owns it. */
   readonly toConnect: readonly string[];
+  readonly requests: readonly (ApprovalRequest & { readonly mayDecide: boolean; readonly given: number })[];
   readonly timeline: Timeline;
   /** The URLs of the task's files that this server keeps. */
   readonly storedFiles: ReadonlySet<string>;
@@ -111,6 +111,7 @@ export async function taskDetail(host: AccessHost, call: Call, id: string): Prom
     requests: (wait?.requests ?? []).map((request) => ({
       ...request,
       mayDecide: judgeApprover(policy, caller, record, request).outcome !== "deny",
+      given: approversSoFar(policy, record, request).length,
     })),
     relayed: access.owns || access.sees === "all" ? (wait?.relayed ?? []) : [],
     toConnect: access.owns ? awaitedConnections(wait) : [],

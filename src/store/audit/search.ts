@@ -10,8 +10,11 @@ export interface AuditQuery {
   readonly tenant: string;
   /** A decision id or a task id. */
   readonly id?: string;
-  /** Text in the name of the user, the workload, the skill or a resource. The case of ASCII letters is ignored. */
-  readonly text?: string;
+  /**
+   * Each must be in the name of the user, the requester, the workload, the skill, the role or a resource, or in the
+   * verdict. The case of ASCII letters is ignored.
+   */
+  readonly words?: readonly string[];
   readonly outcome?: Outcome;
   readonly since?: Date;
   /** Only records with a lower id are searched. */
@@ -31,17 +34,18 @@ const queriesPerSearch = 10;
 /** SQLite's `lower` changes only ASCII letters. */
 const lowerAscii = (text: string): string => text.replace(/[A-Z]/g, (letter) => letter.toLowerCase());
 
-function matches(record: AuditRecord, { tenant, outcome, text }: AuditQuery): boolean {
+function matches(record: AuditRecord, { tenant, outcome, words = [] }: AuditQuery): boolean {
   if (record.tenant !== tenant || (outcome !== undefined && record.outcome !== outcome)) return false;
-  if (text === undefined) return true;
-  const { user, workload, skill, targets = [], checks = [] } = record;
+  const { user, requester, workload, skill, role, verdict, targets = [], checks = [] } = record;
   const resources = [...targets, ...checks.map(({ target }) => target)].map((target) => target?.resource);
-  return [user, workload, skill, ...resources].some((name) => name && lowerAscii(name).includes(lowerAscii(text)));
+  const names = lowerAscii([user, requester?.user, workload, skill, role, verdict, ...resources].join("\n"));
+  return words.every((word) => names.includes(lowerAscii(word)));
 }
 
 /** Returns `like` patterns that the lowered JSON of every matching record meets, so the database can skip the rest. */
-function patternsOf({ tenant, outcome, text = "" }: AuditQuery): string[] {
-  const fragments = [JSON.stringify(text).slice(1, -1), outcome && `"outcome":"${outcome}"`, JSON.stringify(tenant)];
+function patternsOf({ tenant, outcome, words = [] }: AuditQuery): string[] {
+  const inJson = words.map((word) => JSON.stringify(word).slice(1, -1));
+  const fragments = [...inJson, outcome && `"outcome":"${outcome}"`, JSON.stringify(tenant)];
   // The two databases lower other letters differently, so those match anything.
   const pattern = (fragment: string): string =>
     lowerAscii(fragment)

@@ -22,7 +22,7 @@ test.each(storeKinds)(
     }));
     await store.commit({ audit });
     async function pages(text: string, before?: string): Promise<string[][]> {
-      const { records, next } = await store.auditSearch.page({ tenant: "acme", text, before }, 25);
+      const { records, next } = await store.auditSearch.page({ tenant: "acme", words: [text], before }, 25);
       return [records.map(({ id }) => id), ...(next ? await pages(text, next) : [])];
     }
     expect(await pages("first")).toEqual([[], [audit[0].id]]);
