@@ -51,8 +51,11 @@ async function readLog(tasks: TaskReader, record: TaskRecord): Promise<Timed[]> 
         if (time !== undefined) for (const line of untimed.splice(0)) line.at = at;
         if (happening) {
           const line = { ...happening, at };
+          // The first message has the time at which the task was made.
+          const isFirstMessage = line.kind === "message" && !lines.some(({ kind }) => kind === "message");
           lines.push(line);
-          if (time === undefined && (untimed.length > 0 || leadsToNext.includes(line.kind))) untimed.push(line);
+          if (time === undefined && !isFirstMessage && (untimed.length > 0 || leadsToNext.includes(line.kind)))
+            untimed.push(line);
         }
         record.apply(event);
       }

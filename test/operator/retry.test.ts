@@ -225,6 +225,7 @@ describe("a retry", () => {
     const { timeline } = await inspect(site, task.id);
     const messages = timeline.filter(({ kind }) => kind === "message");
     expect(messages.map(({ time }) => Date.parse(time) > askedBy)).toEqual([false, true]);
+    expect(timeline.slice(0, 2)).toMatchObject([{ text: "made" }, { kind: "message", time: timeline[0].time }]);
   });
 
   test("passes no answer to another agent unapproved, although the first approval was inside a finished step", async () => {
