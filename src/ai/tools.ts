@@ -1,6 +1,7 @@
 /** Puts the AI SDK's tools behind gate 3 and into steps. */
-import { jsonSchema, type Tool } from "ai";
+import { asSchema, jsonSchema, type Tool } from "ai";
 import type { GatedTool, ModelLoop, ToolRule, ToolStep } from "../skill/model-loop.js";
+import { checkedArguments } from "../tools/arguments.js";
 import { checkGated, type ToolDefinition } from "../tools/definition.js";
 
 type Execute = NonNullable<Tool["execute"]>;
@@ -48,7 +49,10 @@ export function gatedTool(loop: ModelLoop, name: string, tool: RuledTool): Ruled
       `The tool "${name}" has no \`execute\`, so no gate would judge its calls; its \`targets\` must be []`,
     );
   }
-  const gated: Execute = async (input, options) => {
+  const schema = asSchema(tool.inputSchema);
+  const gated: Execute = async (given, options) => {
+    // The SDK does not check the arguments of a tool that has only a JSON Schema.
+    const input = schema.validate ? given : checkedArguments(await schema.jsonSchema, given);
     const call = { id: options.toolCallId, name, input, signal: options.abortSignal };
     const { output } = await loop.callTool(call, rule, async (step) => ({
       output: await finalOutput(execute.call(tool, input, { ...options, ...step, abortSignal: step.signal })),

@@ -30,7 +30,6 @@ export async function defineAgentTool(task: Task, options: AgentToolOptions): Pr
     repeatable: true,
     callee,
     async run(input, step): Promise<string> {
-      if (!isObject && input.message === undefined) throw new TypeError("The arguments need a `message`");
       return asModelText(await modelRuntimeOf(step.task).callAgent(callee, isObject ? input : input.message));
     },
   };
