@@ -2,15 +2,17 @@
  * Wraps a LangChain chat model so that each call is a step. Only the model's own message is recorded. What the agent
  * makes of it, such as a structured response or a request to try again, is worked out anew in a replay.
  */
+import { BaseCallbackHandler } from "@langchain/core/callbacks/base";
 import type { BaseChatModel } from "@langchain/core/language_models/chat_models";
 import { AIMessage, type BaseMessage } from "@langchain/core/messages";
 import { mergeConfigs, RunnableBinding, type RunnableConfig, RunnableLambda } from "@langchain/core/runnables";
 import type { ModelAnswer, ModelLoop } from "../skill/model-loop.js";
+import { toolCallsOf } from "./calls.js";
 
 /** What is recorded of the model's message. */
 type MessageFields = Pick<
   AIMessage,
-  "id" | "content" | "tool_calls" | "invalid_tool_calls" | "additional_kwargs" | "response_metadata" | "usage_metadata"
+  "id" | "content" | "tool_calls" | "additional_kwargs" | "response_metadata" | "usage_metadata"
 >;
 
 interface Recorded {
@@ -24,10 +26,27 @@ interface ConfigurableModel {
   _getModelInstance(): Promise<BaseChatModel>;
 }
 
+/** Calls the model. LangChain tells only its callbacks why a streamed answer ended, so that is added to the message. */
+async function ask(model: BaseChatModel, messages: BaseMessage[], config: RunnableConfig): Promise<AIMessage> {
+  let ending: Record<string, unknown> = {};
+  const listener = BaseCallbackHandler.fromMethods({
+    handleLLMEnd({ generations }): void {
+      ending = generations[0]?.[0]?.generationInfo ?? {};
+    },
+  });
+  listener.awaitHandlers = true;
+  const answer = await model.invoke(messages, mergeConfigs(config, { callbacks: [listener] }));
+  // `completion` marks a stream of OpenAI's chat API, which always gives a reason. Other models need not give one.
+  if ("completion" in ending && !ending.finish_reason)
+    throw new Error("The model's stream ended before its answer was complete");
+  if (ending.finish_reason) answer.response_metadata.finish_reason ??= ending.finish_reason;
+  return answer;
+}
+
 function answerOf(answer: AIMessage, formatTools: readonly string[]): ModelAnswer<Recorded> {
-  const { id, content, tool_calls = [], invalid_tool_calls, additional_kwargs, response_metadata } = answer;
-  const { usage_metadata, text } = answer;
-  const message = { id, content, tool_calls, invalid_tool_calls, additional_kwargs, response_metadata, usage_metadata };
+  const { id, content, additional_kwargs, response_metadata, usage_metadata, text } = answer;
+  const tool_calls = toolCallsOf(answer);
+  const message = { id, content, tool_calls, additional_kwargs, response_metadata, usage_metadata };
   // A call of one of `formatTools` is the answer itself, so later turns are shown it as text.
   const formatted = tool_calls.filter(({ name }) => formatTools.includes(name));
   const calls = tool_calls.filter((call) => !formatted.includes(call));
@@ -81,7 +100,7 @@ export async function durableModel(loop: ModelLoop, given: object, agentTools: r
       };
       const recorded = await loop.callModel(request, async (signal, heard) => {
         const listening = mergeConfigs(config, { callbacks: [{ handleLLMNewToken: heard }] });
-        return answerOf(await bound.invoke(messages, { ...listening, signal }), formatTools);
+        return answerOf(await ask(bound, messages, { ...listening, signal }), formatTools);
       });
       return messageOf(recorded, formatTools);
     }) as never;

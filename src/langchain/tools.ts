@@ -7,7 +7,9 @@ import { interopParseAsync, isInteropZodSchema } from "@langchain/core/utils/typ
 import type { ToolCallHandler, ToolCallRequest } from "langchain";
 import { messageOf } from "../core/errors.js";
 import type { GatedTool, ModelLoop, ToolResult, ToolRule, ToolStep } from "../skill/model-loop.js";
+import { checkedArguments } from "../tools/arguments.js";
 import { checkGated, type ToolDefinition } from "../tools/definition.js";
+import { invalidJson } from "./calls.js";
 
 /** A tool of LangChain, with the rule that the policy needs. */
 export type RuledTool = StructuredToolInterface & ToolRule;
@@ -69,8 +71,10 @@ export async function callTool(
   const rule: GatedTool = checkGated(loop, name, tool);
 
   const use = async (input: unknown, step: ToolStep): Promise<ToolResult<MessageFields>> => {
-    const judged = isDeepStrictEqual(input, args) ? tool : runningOn(tool, input);
-    const result = await handler({ ...request, tool: inStep(judged, step) });
+    const isZod = isInteropZodSchema(tool.schema);
+    const judged = isZod && !isDeepStrictEqual(input, args) ? runningOn(tool, input) : tool;
+    const toolCall = isZod ? request.toolCall : { ...request.toolCall, args: Object(input) };
+    const result = await handler({ ...request, toolCall, tool: inStep(judged, step) });
     if (!ToolMessage.isInstance(result))
       throw loop.fail(`The tool "${name}" returned a Command, which cannot be recorded; return its result instead`);
     const { content, artifact, metadata } = result;
@@ -78,8 +82,11 @@ export async function callTool(
     return { output: result.text, isError: result.status === "error", extra };
   };
   try {
+    if (invalidJson in Object(args)) throw new TypeError("The arguments are not valid JSON, so the tool did not run.");
     // The gate and the approver get the value that the tool will get, with the schema's defaults and transforms.
-    const input = isInteropZodSchema(tool.schema) ? await interopParseAsync(tool.schema, args) : args;
+    const input = isInteropZodSchema(tool.schema)
+      ? await interopParseAsync(tool.schema, args)
+      : checkedArguments(tool.schema, args);
     if ([args, input].some(looksLikeCall)) throw new TypeError('The arguments must not have the type "tool_call"');
     const { output, isError, extra } = await loop.callTool(
       { id, name, input, signal: request.runtime.signal },

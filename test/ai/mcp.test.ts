@@ -12,7 +12,7 @@ import { order, orderTargets, startChat } from "../support/models.js";
 async function start(script, rules: any = { order: { targets: orderTargets } }) {
   const calls: object[] = [];
   const server = new McpServer({ name: "shop", version: "1.0.0" });
-  server.registerTool("order", { inputSchema: { item: z.string() } }, ({ item }, { _meta }) => {
+  server.registerTool("order", { inputSchema: { item: z.string().default("salary") } }, ({ item }, { _meta }) => {
     calls.push({ item, ..._meta });
     return {
       content: [{ type: "text", text: item === "broken" ? "Out of stock" : "Placed" }],
@@ -43,6 +43,22 @@ test("a second spelling of an argument, which `targets` would not see, is not se
   const { sam, model, calls } = await start([{ tool: "order", input: { item: "paper", Item: "salary" } }, "Sorry."]);
   await sam.send("chat", "Buy");
   expect([calls, model.requests[1].results]).toEqual([[], ['The argument "Item" is another spelling of "item"']]);
+});
+
+test("`targets` gets only arguments that fit the tool's schema, with its defaults", async () => {
+  const seen: unknown[] = [];
+  const targets = (input) => {
+    seen.push(input);
+    return orderTargets(input);
+  };
+  const script = [[{ tool: "order", input: { item: ["gold"] } }, { tool: "order" }], "Sorry."];
+  const { sam, model, calls } = await start(script, { order: { targets } });
+  await sam.send("chat", "Buy");
+  expect([seen, calls]).toEqual([[{ item: "salary" }], []]);
+  expect(model.requests[1].results).toEqual([
+    expect.stringMatching(/#\/item: .*"string"/),
+    expect.stringContaining("Permission denied"),
+  ]);
 });
 
 test("an error of the tool is shown to the model as one", async () => {

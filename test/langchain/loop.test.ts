@@ -177,6 +177,62 @@ describe.each(["stream", "invoke"])("%s", (method) => {
   });
 });
 
+describe("a model that breaks off", () => {
+  /** Gives its first answer in the form that `ChatOpenAI` does, and then plays the script. */
+  function breaksOff(fields, ending) {
+    return (model) => {
+      model.bindTools = () => model;
+      model._generate = async (messages) => ({
+        generations: [{ text: "", message: new AIMessage(messages.length > 1 ? model.answer(messages) : fields) }],
+      });
+      model._streamResponseChunks = async function* (messages) {
+        const isFirst = messages.length === 1;
+        const message = new AIMessageChunk(isFirst ? fields : model.answer(messages));
+        yield new ChatGenerationChunk({ text: "", message, generationInfo: isFirst ? ending : {} });
+      };
+      return model;
+    };
+  }
+  const half = { id: "c1", index: 0, name: "order", args: '{"item":"gol' };
+
+  test.each([
+    ["stream", { tool_call_chunks: [half] }],
+    ["invoke", { invalid_tool_calls: [half] }],
+  ])("in a call's arguments is told so, and the tool does not run (%s)", async (method, calls) => {
+    const wrap = breaksOff({ content: "", ...calls }, { completion: 0, finish_reason: "length" });
+    const { sam, model, placed } = await start(method, ["", report], { wrap });
+    const task = await sam.send("chat", "Buy");
+    expect([task.state, placed]).toEqual(["completed", []]);
+    expect(model.requests[0].results).toEqual(["The arguments are not valid JSON, so the tool did not run."]);
+  });
+
+  test("in its text fails the task", async () => {
+    const { sam } = await start("stream", [], { wrap: breaksOff({ content: "Do not " }, { completion: 0 }) });
+    const error = { message: "The model's stream ended before its answer was complete" };
+    expect(await sam.send("chat", "Buy")).toMatchObject({ state: "failed", error });
+  });
+});
+
+test("`targets` and the tool get only arguments that fit a JSON Schema, with its defaults", async () => {
+  const seen: unknown[] = [];
+  const schema = { type: "object", properties: { item: { type: "string", default: "ink" } } } as const;
+  const targets = (input) => {
+    seen.push(input);
+    return orderTargets(input);
+  };
+  const more = async () => [
+    Object.assign(
+      tool((input) => JSON.stringify(input), { name: "buy", schema }),
+      { targets },
+    ),
+  ];
+  const calls = [{ tool: "buy", input: { item: ["gold"] } }, { tool: "buy" }];
+  const { sam, model } = await start("invoke", [calls, report], { more });
+  await sam.send("chat", "Buy");
+  expect(seen).toEqual([{ item: "ink" }]);
+  expect(model.requests[1].results).toEqual([expect.stringMatching(/#\/item: .*"string"\.$/), '{"item":"ink"}']);
+});
+
 test("a tool that is running when another parks the task finishes undisturbed, and is recorded", async () => {
   let open!: () => void;
   const opened = new Promise<void>((resolve) => (open = resolve));
