@@ -1,7 +1,7 @@
 /** The client, the command, `task.call` and a guard move large files by themselves. */
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { createReadStream, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:https";
 import { join } from "node:path";
 import { Readable } from "node:stream";
@@ -234,4 +234,10 @@ test("a guard passes a large file on, and serves the result behind its own gates
     const reused = await sam.send("copy", [{ text: "a" }, { url: `${host}/files/${sent}`, ...named }]);
     expect([stateOf(reused), statusText(reused)]).toEqual(["FAILED", expect.stringContaining("is not passed on")]);
   }
+});
+
+test("a stream that fails before it is read fails the call, and not the process", async () => {
+  const legal = await client();
+  const content = createReadStream(join(home, "missing.pdf"));
+  await expect(legal.call("kinds", undefined, { files: [{ ...named, content }] })).rejects.toThrow("ENOENT");
 });

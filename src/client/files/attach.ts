@@ -1,6 +1,7 @@
 /** Puts files into a message: inline where they fit, and otherwise by uploading them first. */
 import { createReadStream, statSync } from "node:fs";
 import { basename } from "node:path";
+import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import mime from "mime";
 import { messageOf, WardenError } from "../../core/errors.js";
@@ -82,6 +83,8 @@ export function outgoing(file: InputFile): Outgoing {
   }
   const { content } = file;
   if (content instanceof URL) return partOf(file, { $case: "url", value: content.href });
+  // A stream may fail before it is read. Reading it throws that error, but with no listener it would end the process.
+  if (content instanceof Readable) content.on("error", () => {});
   return content instanceof Uint8Array ? bytesSource(file, content) : { filename, mediaType, open: () => content };
 }
 
