@@ -18,8 +18,8 @@ export function orderTargets({ item }: { item: string }) {
 export const order = (item: string) => ({ tool: "order", input: { item } });
 
 /** An agent with the one skill `chat`, for the length of a test. */
-export async function startChat(run, options = {}) {
-  const agent = await testAgent(agentOf(skill("chat", run)), { policies, ...options });
+export async function startChat(run, options = {}, definition = {}) {
+  const agent = await testAgent(agentOf(skill("chat", run, definition)), { policies, ...options });
   onTestFinished(() => agent.close());
   const as = (user: string, claims = {}) => agent.as({ tenant: "acme", user: `user:corp/${user}`, ...claims });
   return { agent, as, sam: as("sam"), cleo: as("cleo", { groups: ["group:corp/counsel"] }) };

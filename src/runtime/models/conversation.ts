@@ -54,6 +54,14 @@ function shortened(turn: Turn): Turn {
   return { ...turn, text: [turn.text, ...notes].join("\n"), files: [] };
 }
 
+/** No model has taken these files. A provider that refuses one of them would fail every later turn of the context. */
+function withTextFilesOnly(turn: Turn): Turn {
+  if (turn.role !== "user") return turn;
+  const isSafe = ({ bytes, mediaType }: Attachment): boolean => !bytes || mediaType.startsWith("text/");
+  const notes = turn.files.flatMap((file) => (isSafe(file) ? [] : `[The file ${file.filename} is not shown.]`));
+  return { ...turn, text: [turn.text, ...notes].join("\n"), files: turn.files.filter(isSafe) };
+}
+
 /** Returns what the task's model said and what its tools returned. It is empty if the task had no such loop. */
 async function loopTurns({ run }: LoopParts, task: TaskRecord): Promise<Turn[]> {
   const modelSteps = [...task.steps].filter(([, { request, result }]) => request !== undefined && result);
@@ -91,7 +99,8 @@ function plainAnswer({ artifacts, status, state }: TaskRecord): Turn[] {
 
 async function turnsOf(parts: LoopParts, task: TaskRecord): Promise<Turn[]> {
   const looped = await loopTurns(parts, task);
-  const turns = [await userTurn(parts, task), ...(looped.length > 0 ? looped : plainAnswer(task))];
+  const asked = await userTurn(parts, task);
+  const turns = looped.length > 0 ? [asked, ...looped] : [withTextFilesOnly(asked), ...plainAnswer(task)];
   // Without this, a model would take a request that was canceled or rejected for one that it still has to carry out.
   const text = `[This request was not completed. Its task is ${stateName(task.state)}.]`;
   return task.state === State.completed ? turns : [...turns, { role: "assistant", text, calls: [] }];

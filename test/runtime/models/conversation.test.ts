@@ -84,3 +84,24 @@ test("a large result that fits is shown whole, and toModelOutput applies to earl
   await sam.send("chat", "ink", { contextId });
   expect(shown()).toEqual([...turn("large", "20000 letters"), "ink"]);
 });
+
+test("a file that the provider refused does not fail the later turns of its context", async () => {
+  const model = scriptedModel([
+    ({ prompt }) => {
+      const parts = prompt.flatMap(({ content }) => content);
+      if (parts.some(({ mediaType }) => mediaType === "application/zip")) throw new Error("Unsupported file");
+      return parts.map((part) => part.text ?? part.filename).join("|");
+    },
+  ]);
+  const run = async (_text, task) => task.artifact("answer", (await generateText(await forTask(task, { model }))).text);
+  const { sam } = await startChat(run, {}, { inputModes: ["*/*"] });
+  const files = [
+    { filename: "scans.zip", mediaType: "application/zip", bytes: Buffer.from("PK") },
+    { filename: "note.txt", mediaType: "text/plain", bytes: Buffer.from("Urgent") },
+  ];
+  const { state, contextId } = await sam.send("chat", "Read", { files });
+  expect(state).toBe("failed");
+  expect((await sam.send("chat", "Hello", { contextId })).artifacts.answer).toBe(
+    "Read\n[The file scans.zip is not shown.]|note.txt|[This request was not completed. Its task is failed.]|Hello",
+  );
+});
