@@ -1,10 +1,9 @@
 import type { Caller } from "../core/caller.js";
-import type { Check, Decision, HeldItem, Target } from "../core/decision.js";
+import type { Check, Decision, Target } from "../core/decision.js";
 import { applies, type Circumstances, type Held, heldFrom } from "../policy/condition.js";
 import { everyApproval, type Policy, skillQuery } from "../policy/policy.js";
 import type { GateName, Rule } from "../policy/rule.js";
 import type { RuleQuery } from "../policy/rule-index.js";
-import { resourceError } from "../policy/values.js";
 
 /** The skill or the data target that a request is about. */
 export type ReviewSubject = { readonly skill: string } | { readonly target: Target };
@@ -82,21 +81,4 @@ export function sameAnswer(
   other: Pick<Decision, "outcome" | "needs">,
 ): boolean {
   return one.outcome === other.outcome && String(one.needs.toSorted()) === String(other.needs.toSorted());
-}
-
-/**
- * Reads held data as a person writes it: each entry is a resource or a classification. Returns the reason as a string if
- * an entry is neither.
- */
-export function heldItemsOf(entries: readonly string[], classifications: readonly string[]): HeldItem[] | string {
-  const unclear = entries.find(
-    (entry) => !classifications.includes(entry) && (!entry.includes("/") || resourceError(entry)),
-  );
-  if (unclear !== undefined)
-    return `"${unclear}" is neither one resource, such as web/page, nor one of ${classifications.join(", ")}`;
-  return entries.map((entry) =>
-    classifications.includes(entry)
-      ? { resource: "other", classification: entry }
-      : { resource: entry, classification: classifications[0] ?? "" },
-  );
 }

@@ -2,7 +2,8 @@ import type { Attributes } from "../../core/attributes.js";
 import { isApproval } from "../../core/decision.js";
 import { parseTime } from "../../policy/parse-when.js";
 import { type Kind, nameError, proofError } from "../../policy/values.js";
-import { heldItemsOf, type ReviewRequest } from "../../review/request.js";
+import { heldItemsOf } from "../../review/held-items.js";
+import type { ReviewRequest } from "../../review/request.js";
 import { UsageError } from "../output.js";
 import type { RequestFlags } from "./options.js";
 

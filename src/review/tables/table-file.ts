@@ -10,7 +10,8 @@ import { readYaml } from "../../core/yaml-file.js";
 import { parseTime } from "../../policy/parse-when.js";
 import type { Policy } from "../../policy/policy.js";
 import { type Kind, ofKind, proofError } from "../../policy/values.js";
-import { heldItemsOf, type ReviewRequest, type ReviewSubject } from "../request.js";
+import { heldItemsOf } from "../held-items.js";
+import type { ReviewRequest, ReviewSubject } from "../request.js";
 
 const text = yamlText.min(1);
 // Patterns are refused: a case for "review-*" would test one skill with that literal name, not all that match.
