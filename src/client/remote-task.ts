@@ -17,7 +17,7 @@ import { hasReason, namingPeer, Undelivered, unreadable } from "./call-error.js"
 import type { AgentDescription, CallOptions, Connection, MessageOptions } from "./connection.js";
 import { type KnownTask, type TaskEvent, TaskFold } from "./task-fold.js";
 import { unlessWithdrawn } from "./timeouts.js";
-import { pause, Tries } from "./tries.js";
+import { pause, Tries, withRetries } from "./tries.js";
 
 export interface FollowOptions extends MessageOptions {
   readonly acceptedOutputModes?: readonly string[];
@@ -34,6 +34,10 @@ const maxPollMs = 2000;
 
 const isEcho = (reply: Message, sent: Message): boolean =>
   reply.role === "ROLE_USER" && reply.messageId === sent.messageId && wordsOf(reply.parts) === wordsOf(sent.parts);
+
+/** Some agents keep no tasks. Their stream is all there is. */
+const meansNoTask = (error: unknown): boolean =>
+  hasReason(error, "TASK_NOT_FOUND", "UNSUPPORTED_OPERATION", "NOT_FOUND");
 
 export class RemoteTask {
   readonly #connection: Connection;
@@ -117,6 +121,7 @@ export class RemoteTask {
         if (first) throw new WardenError("UNAVAILABLE", "The agent closed the stream without an answer");
         if (message && this.reply && isEcho(this.reply, options.adapt?.(message, agent) ?? message))
           throw unreadable("The agent only repeated our message, and gave no answer");
+        if (this.reply?.taskId) yield* await this.#fetchNamedTask(this.reply.taskId, options);
         if (this.#fold.hasOnlyMessages) yield* this.#fold.take({ $case: "task", value: await this.#get(options) });
         if (this.#isSettled(options, false)) return;
         if (isWatching && this.task?.status.state === "TASK_STATE_UNSPECIFIED")
@@ -152,13 +157,28 @@ export class RemoteTask {
     const isWhole = next.state === State.completed ? hasAnswer || (next.message && artifacts.length > 0) : next.message;
     if (isWhole && !isUnreliable) return [];
     const stored = await this.#get(options).catch((error) => {
-      // Some agents keep no tasks. Their stream is all there is.
-      if (isUnreliable || !hasReason(error, "TASK_NOT_FOUND", "UNSUPPORTED_OPERATION", "NOT_FOUND")) throw error;
+      if (isUnreliable || !meansNoTask(error)) throw error;
     });
     // If the stored task has not reached this state yet, it is older than the stream and is ignored.
     return stored && stored.status?.state === next.state
       ? this.#fold.take({ $case: "task", value: { ...stored, status } })
       : [];
+  }
+
+  /**
+   * A message that names a task may be only a progress report of a task that has since failed. So the stored task
+   * decides the outcome, and the message is the answer only if the agent has no such task.
+   */
+  async #fetchNamedTask(id: string, options: CallOptions): Promise<TaskEvent[]> {
+    const connection = this.#connection;
+    const read = (): Promise<Task> => connection.get({ id, historyLength: this.#historyLength }, options);
+    try {
+      return this.#fold.take({ $case: "task", value: await withRetries(connection.tries, options, read) });
+    } catch (error) {
+      if (meansNoTask(error)) return [];
+      // The message has arrived, even if this read has not.
+      throw error instanceof Undelivered ? new WardenError(error.reason, error.message, error.details) : error;
+    }
   }
 
   #isSettled({ waitsThrough }: FollowOptions, stale: boolean): boolean {

@@ -119,6 +119,13 @@ test.each<[string, any[], object?]>([
   ],
   ["before an echo of the question", history.toReversed().map((message) => ({ message }))],
   ["after a thought", [working, adds(artifact("a", "", [thought, { text: "It is 42." }])), done]],
+  ["in a message that names a task which was never stored", [{ message: says("It is 42.", { taskId: "t" }) }]],
+  ["in a message that names a completed task", [{ message: says("It is 42.", { taskId: "t" }) }], taskIn("COMPLETED")],
+  [
+    "in the task that a lone message names",
+    [{ message: says("One moment", { taskId: "t" }) }],
+    taskIn("COMPLETED", { artifacts: [artifact("a", "", "It is 42.")] }, "It is 42."),
+  ],
   ["in the stored task, after the stream has closed early", [working], taskIn("COMPLETED", {}, "It is 42.")],
 ])("an answer %s is not lost", async (_where, events, stored) => {
   replays(events, stored);
@@ -144,6 +151,7 @@ describe("what is not a success never passes for one", () => {
       [working, { statusUpdate: { ...done.statusUpdate, taskId: "new" } }],
       /another task/,
     ],
+    ["a lone message that names a failed task", [aside], /failed.*No disk/, taskIn("FAILED", {}, "No disk")],
     ["a message that ends the stream", [working, aside], /failed.*No disk/, taskIn("FAILED", {}, "No disk")],
     [
       "a cause that is only in the history",
@@ -314,6 +322,15 @@ describe("questions and logins", () => {
     );
     const task = await sam.answer(await sam.send("work"), "Caturday");
     expect([stateOf(task), statusText(task)]).toEqual(["INPUT_REQUIRED", "No such day"]);
+  });
+
+  test("the answer goes to the waiting task that a lone message named", async () => {
+    replays([{ message: says("Which day?", { taskId: "t" }) }], taskIn("INPUT_REQUIRED"));
+    const task = await sam.send("work");
+    expect([stateOf(task), statusText(task)]).toEqual(["INPUT_REQUIRED", "Which day?"]);
+    replays([moves("COMPLETED", "Booked")], taskIn("INPUT_REQUIRED", {}, "Which day?"));
+    expect(stateOf(await sam.answer(task, "Monday"))).toBe("COMPLETED");
+    expect(sent().map(({ message }) => message.taskId)).toEqual(["t"]);
   });
 
   test("a request for a login reaches the caller with its data, and ends the stream", async () => {

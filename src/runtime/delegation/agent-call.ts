@@ -333,6 +333,8 @@ export class AgentCall {
       for await (const event of open(options)) {
         if (first) received?.();
         first = false;
+        // A callee may send a message first, and its task only later.
+        if (this.#remote.id !== this.#state.taskId) this.#updateState({ taskId: this.#remote.id });
         run.control.throwIfOver();
         this.#classify();
         await this.#plan.relay?.pass(await this.#files.inEvent(event), this.#remote.reply !== undefined);
