@@ -42,7 +42,7 @@ export interface GateRequest {
    */
   readonly held?: number | "when granted";
   /** Computes the request's binding. It is called only when proofs are missing, so most calls skip the hashing. */
-  bind(): Pick<Pending, "shown" | "binding" | "action" | "byRun" | "freshToken">;
+  bind(): Pick<Pending, "shown" | "binding" | "action" | "tool" | "byRun" | "freshToken">;
 }
 
 export interface Verdict {

@@ -5,7 +5,7 @@ import type { Policy } from "../policy/policy.js";
 import type { Grant } from "../task/entries.js";
 import { grantOf, plainTarget, targetKey } from "../task/grants.js";
 import type { TaskLog } from "../task/log.js";
-import type { TaskRecord } from "../task/record.js";
+import type { GivenApproval, TaskRecord } from "../task/record.js";
 import { type Access, accessTo, isCall, oversightTarget, proofsBeyondGrants, targetOf } from "./access.js";
 import type { Admission } from "./admission.js";
 import { voidsApproval } from "./approvers.js";
@@ -91,9 +91,24 @@ export function isDenied(policy: Policy, record: TaskRecord, targets: readonly T
   return previewChecks(policy, record, targets).some(({ outcome }) => outcome === "deny");
 }
 
+/** Begins the `action` of a request to pass an answer to a callee. */
+export const answerPrefix = "answer ";
+
+/** Returns the targets that were approved in this task, except for tool calls that have finished. No answer can change those. */
+function approvedAndUnfinished({ approvals, steps }: TaskRecord): Target[] {
+  const isFinished = ({ tool }: GivenApproval): boolean => tool !== undefined && steps.get(tool)?.result !== undefined;
+  const finished = new Set(approvals.filter(isFinished).flatMap(({ targets }) => targets.map(targetKey)));
+  return approvals.flatMap((approval) => {
+    if (isFinished(approval)) return [];
+    // The approval of an earlier answer repeats the targets of calls that may have finished since.
+    const isForAnswer = approval.action.startsWith(answerPrefix);
+    return approval.targets.filter((target) => !(isForAnswer && finished.has(targetKey(target))));
+  });
+}
+
 /**
  * Returns what must be approved again before an answer is passed to a callee, because the answer can change what the
- * callee does. That is the skill if it needs approval, and each of the task's targets that needs approval.
+ * callee does. That is the skill if it needs approval, and each target of unfinished work that needs approval.
  */
 export function toApproveAgain(
   policy: Policy,
@@ -102,7 +117,7 @@ export function toApproveAgain(
 ): { skill: boolean; targets: Target[] } {
   // A retry has none of the failed task's approvals, but its grants still say what was approved.
   const inherited = record.opened.retry ? [...record.grants].filter(({ proofs }) => proofs.some(isApproval)) : [];
-  const all = [...declared, ...inherited, ...record.approvals.flatMap(({ targets }) => targets)].map(plainTarget);
+  const all = [...declared, ...inherited, ...approvedAndUnfinished(record)].map(plainTarget);
   const distinct = new Map(all.map((target) => [targetKey(target), target]));
   const heldFor = heldWhenAsked(record, all);
   const needsApproval = ({ needs }: Decision): boolean => needs.some(isApproval);

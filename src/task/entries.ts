@@ -59,6 +59,8 @@ export interface Pending {
   readonly binding: string;
   /** Requests of a run that together allow one action share this value. */
   readonly action?: string;
+  /** The step of the model's tool call that the request is for, if there is one. */
+  readonly tool?: string;
   readonly needs: readonly string[];
   /** Set if the skill made the request while it ran. The gates recompute all other requests when the task resumes. */
   readonly byRun?: true;

@@ -26,6 +26,7 @@ export interface RequestedAction {
   readonly targets: readonly Target[];
   /** Requests that together allow one action share this value. */
   readonly action: string;
+  readonly tool?: Pending["tool"];
   /** How many holdings the task had when the request was decided, or has now if it is still open. */
   readonly held: number;
 }
@@ -146,8 +147,14 @@ export class TaskRecord extends TaskSummary {
 
   /** What an open approval request is for. All that the gates ask for before a run is one action. */
   askedBy(request: ApprovalRequest): RequestedAction {
-    const { targets = [], action, byRun } = this.pendingOf(request) ?? {};
-    return { request, targets, action: action ?? (byRun ? request.binding : "start"), held: this.holdings.length };
+    const { targets = [], action, tool, byRun } = this.pendingOf(request) ?? {};
+    return {
+      request,
+      targets,
+      tool,
+      action: action ?? (byRun ? request.binding : "start"),
+      held: this.holdings.length,
+    };
   }
 
   override apply(event: LogEvent): void {

@@ -19,9 +19,15 @@ const address = await world.fixedAddress();
 const done: string[] = [];
 const pay = ({ item }, task) => done.push(item) && task.artifact("receipt", `paid for ${item}`);
 const input = z.object({ item: z.string() });
+const ship = async (_text, task) => {
+  done.push(await task.ask("where", { prompt: "Where to?" }));
+  await task.artifact("receipt", "shipped");
+};
 const back = await world
   .site({ config: address.config })
-  .serve(agentOf(skill("pay", pay, { description: "Pays a bill.", input, targets: orderTargets })));
+  .serve(
+    agentOf(skill("pay", pay, { description: "Pays a bill.", input, targets: orderTargets }), skill("ship", ship)),
+  );
 
 const report = ({ results }) => `Done: ${results}`;
 const delegating = scriptedModel([{ tool: "pay", input: { item: "gold" } }, report]);
@@ -29,16 +35,29 @@ const flaky = scriptedModel([
   order("paper"),
   (request) => (flaky.requests.length === 2 ? Promise.reject(new Error("Overloaded")) : report(request)),
 ]);
+const shipping = scriptedModel([order("gold"), { tool: "ship", input: { message: "Ship it" } }, report]);
 const chat = (model) => async (_text, task) => {
   const tools = {
     order: { inputSchema: input, execute: ({ item }) => done.push(item) && "placed", targets: orderTargets },
     pay: await agentTool(task, { agent: "back", skill: "pay" }),
+    ship: await agentTool(task, { agent: "back", skill: "ship" }),
   };
   const { text } = await generateText({ ...(await forTask(task, { model, tools })), stopWhen: stepCountIs(5) });
   await task.artifact("answer", text);
 };
 const site = world.caller({ back: { url: address.url, audience: "legal" } });
-const front = await site.serve(agentOf(skill("delegating", chat(delegating)), skill("flaky", chat(flaky))));
+const authorized = async (text, task) => {
+  await task.authorize(orderTargets({ item: "gold" })[0]);
+  await chat(shipping)(text, task);
+};
+const front = await site.serve(
+  agentOf(
+    skill("delegating", chat(delegating)),
+    skill("flaky", chat(flaky)),
+    skill("shipping", chat(shipping)),
+    skill("authorized", authorized),
+  ),
+);
 const sam = await front.as("sam");
 const answerOf = (id: string) => expect.poll(async () => artifactOf(await sam.get(id), "answer"));
 
@@ -52,6 +71,29 @@ test("an agent's tool is described by its card, and the callee's approval parks 
   await (await back.as("cleo", counsel)).approve(statusData(waiting).approvals[0].id);
   await answerOf(waiting.id).toBe("Done: paid for gold");
   expect([done.splice(0), delegating.requests.length]).toEqual([["gold"], 2]);
+});
+
+const cleo = await front.as("cleo", counsel);
+const approve = async () => cleo.approve((await vi.waitUntil(async () => (await cleo.approvals())[0], 20_000)).id);
+const asksWhere = (id: string) => expect.poll(async () => stateOf(await sam.get(id))).toBe("INPUT_REQUIRED");
+
+test("an answer to a callee does not ask again about an order that was approved and placed", async () => {
+  const task = await sam.send("shipping");
+  await approve();
+  await asksWhere(task.id);
+  expect(stateOf(await sam.answer(task, "Oslo"))).toBe("COMPLETED");
+  expect(done.splice(0)).toEqual(["gold", "Oslo"]);
+});
+
+test("an answer still waits for approval if the same target was also approved for the rest of the run", async () => {
+  const task = await sam.send("authorized");
+  await approve();
+  await approve();
+  await asksWhere(task.id);
+  expect([stateOf(await sam.answer(task, "Oslo")), done.splice(0)]).toEqual(["AUTH_REQUIRED", ["gold"]]);
+  await approve();
+  await answerOf(task.id).toBe("Done: shipped");
+  expect(done.splice(0)).toEqual(["Oslo"]);
 });
 
 test("a retry after the model failed asks it again, and repeats no finished call", async () => {

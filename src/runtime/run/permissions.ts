@@ -15,7 +15,7 @@ import {
   prepareForApprovers,
   refuseReserved,
 } from "../../gates/authorization.js";
-import { checkEach, importTaskContent, previewChecks, toApproveAgain } from "../../gates/during-run.js";
+import { answerPrefix, checkEach, importTaskContent, previewChecks, toApproveAgain } from "../../gates/during-run.js";
 import type { Task as A2aTask } from "../../gen/lf/a2a/v1/a2a.js";
 import type { Interrupted } from "../../skill/scope.js";
 import type { Authorization } from "../../skill/task.js";
@@ -92,7 +92,7 @@ export class Permissions {
 
   /**
    * Like `authorize`, for several targets that are asked for together, but a denial does not reject the task. Returns
-   * the id of the decision if it was a denial. An approval is valid only for `step`.
+   * the id of the decision if it was a denial. An approval is valid only for `step`, which is a tool call.
    */
   async attempt(given: readonly Target[], details: unknown, step: string, reason: string): Promise<string | undefined> {
     this.#checkMayRequest();
@@ -104,7 +104,7 @@ export class Permissions {
       control.checkMayBegin(this.#steps.frame);
       return this.#recordDecision("deny", checks, [], reason);
     }
-    await this.#ask([{ gate: "data", targets, bind: () => this.#bind(targets, details, step) }], turn, reason);
+    await this.#ask([{ gate: "data", targets, bind: () => this.#bind(targets, details, step, step) }], turn, reason);
     return undefined;
   }
 
@@ -127,7 +127,12 @@ export class Permissions {
     const request = (gate: GateRequest["gate"], asked: readonly Target[]): GateRequest => ({
       gate,
       targets: asked,
-      bind: () => ({ ...bindTo(record, [gate, question], asked, shown()), action: `answer ${question}`, byRun: true }),
+      bind: () => ({
+        ...bindTo(record, [gate, question], asked, shown()),
+        action: answerPrefix + question,
+        tool: this.#enclosingTool,
+        byRun: true,
+      }),
     });
     const requests = [
       ...(skill ? [request("skill", [])] : []),
@@ -285,12 +290,24 @@ export class Permissions {
     return shown;
   }
 
-  #bind(targets: readonly Target[], details: unknown, step: string): ReturnType<GateRequest["bind"]> {
+  #bind(
+    targets: readonly Target[],
+    details: unknown,
+    step: string,
+    tool = this.#enclosingTool,
+  ): ReturnType<GateRequest["bind"]> {
     const shown = this.#approvalContent(details);
     const { binding } = bindTo(this.#run.record, step, targets, shown);
     const nth = (this.#repeats.get(binding) ?? 0) + 1;
     this.#repeats.set(binding, nth);
-    return { shown, binding: `${binding}:${nth}`, byRun: true };
+    return { shown, binding: `${binding}:${nth}`, tool, byRun: true };
+  }
+
+  /** The step of the tool call that the calling code runs in, if any. */
+  get #enclosingTool(): string | undefined {
+    let { frame } = this.#steps;
+    while (frame && !frame.isTool) frame = frame.outer;
+    return frame?.name;
   }
 
   #detailsAsJson(details: unknown): Json | undefined {
