@@ -17,7 +17,7 @@ import { sparePort } from "../support/ports.js";
 import { counsel, policy } from "../support/site.js";
 import { agentOf, latches, skill } from "../support/skills.js";
 
-const names = "ann bob cat dan eve fay gus hal ida jo kim lee max ned oz pam quin rex sue tom".split(" ");
+const names = "ann bob cat dan eve fay gus hal ida jo kim lee max ned oz pam quin rex sue tom uma val".split(" ");
 const people = Object.fromEntries(names.map((name) => [name, {}]));
 const uri = "spiffe://acme.test/front";
 const world = await createConsoleWorld(people, 2, { front: { uri } });
@@ -62,6 +62,7 @@ const site = world.site({
   data: `${policy.data}p, acme, *, *, connections/*, use, public, allow, -
 p, acme, *, user:corp/ned, connections/*, use, public, deny, -
 p, acme, *, *, agents/*, call, public, allow, -
+p, acme, workload:console, user:corp/val, decisions, audit, public, allow, -
 `,
   files: { "registry.yaml": stringify({ agents: { legal } }) },
   config: {
@@ -227,6 +228,14 @@ test.each([
   expect(stateOf(await user.send("read", connection))).toBe("AUTH_REQUIRED");
 });
 
+test("the audit log's text and the console's decisions say which account was connected", async () => {
+  await (await person("uma")).consent("/connections/manual");
+  const { stdout } = await operate(site, "audit", "list", "--text");
+  expect(stdout).toContain("user:corp/uma  manual  the account was connected");
+  const { text } = await (await person("val")).browser.open("/decisions?q=uma+manual");
+  expect(text).toMatch(/account for manual/);
+});
+
 test("the policy decides, no skill gets the own issuer's token, and a ban stops a step's use", async () => {
   expect(stateOf(await (await server.as("ned")).send("read"))).toBe("REJECTED");
   const ida = await person("ida");
@@ -302,6 +311,7 @@ test("without that connection the task waits for a token, and offers the connect
   const task = await waiting("pam");
   expect(statusData(task)).toMatchObject({ freshToken: true, needs: [] });
   const pam = await person("pam");
+  expect((await pam.browser.open(`/tasks/${task.id}`)).text).toContain("that started it, or connect your account.");
   await pam.consent(statusData(task).connectUrl);
   await reaches(pam, task, "COMPLETED");
 });

@@ -1,6 +1,7 @@
 /** Suggests the command to run next when a task is waiting. */
 import type { KnownTask } from "../../client/task-fold.js";
 import { awaitsApproval, type Needs, questionOf, statusNeeds, withheldNeeds } from "../../client/waits.js";
+import { isTokenProof } from "../../core/decision.js";
 import { printableLine } from "../../core/printable.js";
 import { State } from "../../protocol/states.js";
 import { ownCommand, shellQuote } from "../shell.js";
@@ -42,10 +43,12 @@ function howToApprove({ id, role, url, agent: callee }: Needs["approvals"][numbe
 }
 
 function howToAuthorize(task: KnownTask, flags: CallerFlags): string[] {
-  const { scopes, approvals } = statusNeeds(task);
+  const { proofs, scopes, approvals, freshToken, connectUrl } = statusNeeds(task);
   const approving = approvals.flatMap((request) => howToApprove(request, flags));
-  if (awaitsApproval(task))
+  const awaitsConsent = connectUrl !== undefined && !freshToken && !proofs.some(isTokenProof);
+  if (awaitsApproval(task) || awaitsConsent)
     return [
+      ...(connectUrl ? ["To connect the account, open this in a browser:", `  ${printableLine(connectUrl)}`] : []),
       ...approving,
       "The task then goes on by itself. To see it:",
       commandLine(flags, ["tasks", "watch", task.id]),

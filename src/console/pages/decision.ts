@@ -40,9 +40,13 @@ const ruleWords = {
 const checksExplained = 20;
 
 export function summaryOf({ host }: Site, record: AuditRecord): Html {
-  const { kind, skill, verdict } = record;
+  const { kind, skill, verdict, connection = "" } = record;
   const deed = verdict === "expired" ? "had a request expire" : verdict ? `${verdict} a request` : kindWords[kind];
-  return html`${who(record)} ${deed ?? `(${kind})`}${skill && html`: ${visible(skillName(host.agent, skill))}`}`;
+  const subject =
+    kind === "connection"
+      ? html`${who(record)}’s account for ${visible(connection)}`
+      : html`${who(record)} ${deed ?? `(${kind})`}`;
+  return html`${subject}${skill && html`: ${visible(skillName(host.agent, skill))}`}`;
 }
 
 export function targetsOf({ targets, checks = [] }: AuditRecord): readonly Target[] {
@@ -137,6 +141,7 @@ export async function decisionPage(site: Site, visit: Visit): Promise<Response> 
     ["Requested by", names([requester?.user ?? [], requester?.workload ?? []].flat())],
     ["Decided as", record.role && visible(record.role)],
     ["About", targetList(targets)],
+    ["Connection", record.connection && visible(record.connection)],
     ["Times it happened", record.count],
   ]);
   const caller = facts([

@@ -58,13 +58,14 @@ function waiting(detail: TaskDetail, extra: TaskExtra | undefined): Content {
     ({ role, quorum = 1, given }) =>
       given > 0 && html`<p>It has ${given} of the ${quorum} approvals from ${visible(role)}.</p>`,
   );
+  const orConnect = detail.toConnect.length > 0 && needs.length === 0 && ", or connect your account";
   const mine = requests.filter(({ mayDecide }) => mayDecide);
   return note("waiting", [
     html`<p>It waits for ${what}.</p>`,
     progress,
     question && html`<p>${fields(question)}</p>`,
     elsewhere,
-    html`<p><small>${needsCall && "To go on, return to the application that started it. "}It stops waiting ${relativeTime(waitsUntil)}.</small></p>`,
+    html`<p><small>${needsCall && html`To go on, return to the application that started it${orConnect}. `}It stops waiting ${relativeTime(waitsUntil)}.</small></p>`,
     mine.length > 0 && html`<div class="actions">${mine.map(button)}</div>`,
     connectButtons.length > 0 && html`<div class="actions">${connectButtons}</div>`,
     extra?.(detail),

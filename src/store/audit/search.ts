@@ -11,8 +11,8 @@ export interface AuditQuery {
   /** A decision id or a task id. */
   readonly id?: string;
   /**
-   * Each must be in the name of the user, the requester, the workload, the skill, the role or a resource, or in the
-   * verdict. The case of ASCII letters is ignored.
+   * Each must be in the name of the user, the requester, the workload, the skill, the role, the connection or a
+   * resource, or in the verdict. The case of ASCII letters is ignored.
    */
   readonly words?: readonly string[];
   readonly outcome?: Outcome;
@@ -36,9 +36,11 @@ const lowerAscii = (text: string): string => text.replace(/[A-Z]/g, (letter) => 
 
 function matches(record: AuditRecord, { tenant, outcome, words = [] }: AuditQuery): boolean {
   if (record.tenant !== tenant || (outcome !== undefined && record.outcome !== outcome)) return false;
-  const { user, requester, workload, skill, role, verdict, targets = [], checks = [] } = record;
+  const { user, requester, workload, skill, role, verdict, connection, targets = [], checks = [] } = record;
   const resources = [...targets, ...checks.map(({ target }) => target)].map((target) => target?.resource);
-  const names = lowerAscii([user, requester?.user, workload, skill, role, verdict, ...resources].join("\n"));
+  const names = lowerAscii(
+    [user, requester?.user, workload, skill, role, verdict, connection, ...resources].join("\n"),
+  );
   return words.every((word) => names.includes(lowerAscii(word)));
 }
 
