@@ -9,6 +9,7 @@ import { type Batch, ConnectionLost, type Driver, type Refusal, type Replica } f
 import { encodeEvents } from "./events.js";
 import { isDataError, plainFault } from "./fault.js";
 import type { KeyRing } from "./key-ring.js";
+import { operatorReplica, whileKeyIs } from "./operator-replica.js";
 import type { TaskReader } from "./task-reader.js";
 import { type EncodedWrite, type TaskChange, toBatch, type Write } from "./write.js";
 
@@ -122,7 +123,11 @@ export class Committer {
     const { batch, sources } = toBatch(writes, head.chain, rows);
     const started = performance.now();
     const auditHead = rows.length > 0 ? before : undefined;
-    const refusal = await this.#commitOnce({ ...batch, auditHead }, () => this.#wentThrough(writes, auditHead && head));
+    const statements =
+      replica === operatorReplica ? [...batch.statements, whileKeyIs(keys.current.id)] : batch.statements;
+    const refusal = await this.#commitOnce({ ...batch, statements, auditHead }, () =>
+      this.#wentThrough(writes, auditHead && head),
+    );
     if (refusal === "audit head") {
       telemetry.log.warn(
         { chain: before.chain, seq: before.seq },
@@ -130,6 +135,11 @@ export class Committer {
       );
       this.#head = undefined;
       return this.#write(writes);
+    }
+    if (refusal?.statement === batch.statements.length) {
+      for (const { reject } of writes)
+        reject(new Error("The store's key was changed meanwhile. Run the command again."));
+      return;
     }
     if (refusal) {
       const losers = new Set(refusal.rows.map((row) => sources[refusal.statement]?.[row]));

@@ -27,7 +27,7 @@ export interface Query {
   readonly locks?: string;
 }
 
-/** One transaction: the statements in order, of which the guarded ones come first, then the queries. */
+/** One transaction: the statements in order, then the queries. A driver may run the guarded statements first. */
 export interface Batch {
   readonly statements: readonly Rows[];
   readonly queries: readonly Query[];

@@ -11,7 +11,7 @@ import { lockingConnection, sealedName } from "./connection-table.js";
 import type { Query, Replica } from "./driver.js";
 import { read } from "./fault.js";
 import type { KeyRing } from "./key-ring.js";
-import { readKeyId } from "./migrations.js";
+import { firstKeyName, readKeyId } from "./migrations.js";
 import type { Tables } from "./schema.js";
 import { nameOf } from "./webhook-table.js";
 
@@ -48,6 +48,8 @@ export class KeyRotation {
       // The key changes before the commit, so that whoever sees the commit knows that this replica has changed.
       keys.use(newest);
       const move = this.#db.updateTable("meta").set({ value: newest }).where("name", "=", "keys");
+      const first = this.#db.insertInto("meta").values({ name: firstKeyName, value: stored });
+      queries.push({ ...first.onConflict((conflict) => conflict.doNothing()).compile(), locks: "keys" });
       queries.push({ ...move.where("value", "=", stored).compile(), locks: "keys" });
     }
     const value = JSON.stringify({ worker, held: keys.ids, current: keys.current.id } satisfies Report);
@@ -75,11 +77,12 @@ export class KeyRotation {
     return Promise.all(chains.map((chain) => readHead(this.#db, chain)));
   }
 
-  /** Returns the report of each live worker, if it has made one. SQLite has one server, and lists no workers. */
+  /**
+   * Returns the report of each worker, if it has made one. A worker whose lease has run out may only be stalled, so it
+   * counts until it is evicted. SQLite has one server, and lists no workers.
+   */
   async #reports(): Promise<Map<string, Report | undefined>> {
-    const live = await read(
-      this.#db.selectFrom("workers").select(["slot", "id"]).where("lease_until", ">", Date.now()),
-    );
+    const live = await read(this.#db.selectFrom("workers").select("id"));
     const rows = await read(this.#db.selectFrom("meta").select("value").where("name", "like", "keys of replica %"));
     const reports = rows.map(({ value }) => JSON.parse(value) as Report);
     return new Map(live.map(({ id }) => [id, reports.find(({ worker }) => worker === id)]));

@@ -91,6 +91,16 @@ export function readKeyId(db: Kysely<Tables>): Promise<string | undefined> {
   return readMeta(db, "keys");
 }
 
+/** The row of `meta` in which the first rotation keeps the id of the key that it replaces. */
+export const firstKeyName = "first key";
+
+/** Returns the id of the store's first key, which no rotation changes. */
+export async function readFirstKeyId(db: Kysely<Tables>): Promise<string | undefined> {
+  // In this order, a rotation between the two reads does no harm.
+  const current = await readKeyId(db);
+  return (await readMeta(db, firstKeyName)) ?? current;
+}
+
 /** Returns the store's format. Throws if a later release wrote the store, or if keys are given that are not its own. */
 export async function checkStore(db: Kysely<Tables>, keyIds?: readonly string[]): Promise<number> {
   const format = await readFormat(db);

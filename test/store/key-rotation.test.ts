@@ -1,18 +1,24 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
+import { erase } from "../../src/operator/erase.js";
+import { retireOldKeys } from "../../src/operator/retire-keys.js";
 import { readConfig } from "../../src/server/config.js";
 import { openAudit } from "../../src/server/open-audit.js";
 import { link } from "../../src/store/audit/chain.js";
 import { sealOf } from "../../src/store/audit/checkpoint.js";
+import { KeyRotation } from "../../src/store/key-rotation.js";
 import { addKey, keyFile, readKeys } from "../../src/store/keys.js";
+import { readPostgres } from "../../src/store/postgres/driver.js";
 import { createConsoleWorld } from "../support/console.js";
 import { folder } from "../support/folder.js";
 import { inProcess, operate } from "../support/operator.js";
+import { hasPostgres, newStore, query, storeKinds, usePostgres } from "../support/postgres.js";
 import { startReceiver, webhooksOf } from "../support/receiver.js";
 import { agentOf, skill } from "../support/skills.js";
 
+const postgres = await usePostgres();
 const receiver = await startReceiver();
 const world = await createConsoleWorld({ sam: {} });
 const agent = agentOf(skill("ask", (_text, task) => task.ask("more", { prompt: "And?" })));
@@ -69,6 +75,52 @@ test("a running server changes keys, and the old key then opens and forges nothi
 
   writeFileSync(keyFile(config.keys), oldFile);
   await expect(site.serve(agent)).rejects.toThrow("does not hold this store's keys");
+});
+
+test.each(storeKinds)("a command that began before a rotation writes nothing with the old key, on %s", async (kind) => {
+  const site = world.site({ config: { store: await newStore(kind, postgres) } });
+  const { keys } = readConfig(site.configFile);
+  const sam = await (await site.serve(agent)).as("sam");
+  const task = await sam.send("ask");
+  const eraseSam = (operator) => erase(operator, { user: "user:corp/sam" });
+  await inProcess(site, async (early) => {
+    addKey(keys);
+    await inProcess(site, (operator) => retireOldKeys(operator, keys, 25_000));
+    await expect(eraseSam(early)).rejects.toThrow("The store's key was changed");
+  });
+  expect((await inProcess(site, eraseSam)).tasks).toMatchObject([{ id: task.id }]);
+  const reader = await openAudit(readConfig(site.configFile));
+  expect((await reader.verify().finally(() => reader.close())).problems).toEqual([]);
+});
+
+test.skipIf(!hasPostgres)("a replica that starts after a rotation listens where the earlier ones do", async () => {
+  const store = await postgres.database();
+  const site = world.site({ config: { store } });
+  const { keys } = readConfig(site.configFile);
+  await site.serve(agent);
+  addKey(keys);
+  await inProcess(site, (operator) => retireOldKeys(operator, keys, 25_000));
+  await site.serve(agent);
+  const listens = "select query from pg_stat_activity where datname = current_database() and query like 'listen %'";
+  const sharing = `select count(*) as replicas from (${listens}) as listens group by query`;
+  await expect.poll(() => query(store, sharing)).toEqual([{ replicas: "2" }]);
+});
+
+test.skipIf(!hasPostgres)("a stalled replica holds a rotation up until it is evicted", async () => {
+  const store = await postgres.database();
+  const site = world.site({ config: { store } });
+  await (await site.serve(agent)).close();
+  await query(store, "insert into workers (slot, id, lease_until) values (7, 'stalled', 0)");
+  const { keys: path } = readConfig(site.configFile);
+  const { id } = addKey(path);
+  const [db, keys] = [readPostgres(store), readKeys(path)];
+  onTestFinished(() => db.destroy());
+  const follow = () => new KeyRotation(db, keys, async () => {}).follow({ slot: 0, worker: "running" } as any);
+  await follow();
+  expect(keys.current.id).not.toBe(id);
+  await query(store, "delete from workers");
+  await follow();
+  expect(keys.current.id).toBe(id);
 });
 
 test("the file is read as an editor saves it, and a damaged line is refused", () => {

@@ -19,7 +19,7 @@ const poll = "select extract(epoch from pg_postmaster_start_time())::text as sta
 
 /**
  * Every user of a database may listen and send on any channel, and a notice can cancel a task. So the channel's name
- * depends on the id of the store's keys, which only those who may read the store can know.
+ * depends on the id of the store's first key, which only those who may read the store can know.
  */
 const channelOf = ({ link }: Session, keysId: string): string =>
   `warden_${createHash("sha256").update(`${keysId} ${link.schema}`).digest("hex").slice(0, 32)}`;

@@ -7,6 +7,7 @@ import { newId } from "../../core/id.js";
 import { packageFile } from "../../core/manifest.js";
 import type { Replica, ReplicaListener } from "../driver.js";
 import { read } from "../fault.js";
+import { readFirstKeyId } from "../migrations.js";
 import type { Tables } from "../schema.js";
 import { Absences } from "./absences.js";
 import type { LeaseReport, LeaseSettings } from "./lease-thread.js";
@@ -33,8 +34,8 @@ export async function joinReplicas({
   log,
 }: ReplicaParts): Promise<Replica> {
   const worker = newId();
-  const keys = await db.selectFrom("meta").select("value").where("name", "=", "keys").executeTakeFirstOrThrow();
-  const notices = await openNotices(() => watchdog.createSession(), keys.value, listener);
+  const keyId = (await readFirstKeyId(db)) as string;
+  const notices = await openNotices(() => watchdog.createSession(), keyId, listener);
   const workerData: LeaseSettings = { url, worker, blockedSeconds };
   // An error in the thread is left unhandled: a replica that cannot keep its lease should end.
   const thread = new Worker(packageFile("dist/store/postgres/lease-thread.js"), { workerData, execArgv: [] });
