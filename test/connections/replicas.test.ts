@@ -12,7 +12,7 @@ import { startDrive } from "../support/drive.js";
 import { waitUntilSettled } from "../support/durable.js";
 import { inProcess, operate } from "../support/operator.js";
 import { sparePort } from "../support/ports.js";
-import { hasPostgres, usePostgres } from "../support/postgres.js";
+import { hasPostgres, query, usePostgres } from "../support/postgres.js";
 import { policy } from "../support/site.js";
 import { latches } from "../support/skills.js";
 
@@ -22,6 +22,11 @@ const drive = await startDrive(world.pki, [`${world.urls[0]}/connections/drive/c
 const newPage = useBrowser();
 const held = latches();
 const never = (_after?: unknown) => new Promise(() => {});
+
+/** The test holds refreshes open for as long as a slow machine needs, so a request to the provider must not time out. */
+const agent = `${readFileSync(join(projectRoot, "test/agents/accounts.js"), "utf8")}
+const { timeout } = AbortSignal;
+AbortSignal.timeout = (ms) => timeout(ms === 10_000 ? 300_000 : ms);`;
 
 const accountUsedBy = (task) =>
   drive.accountOf(
@@ -42,7 +47,7 @@ test.skipIf(!hasPostgres || !browserPath)(
     const siteWith = (console: object) =>
       world.site({
         data: `${policy.data}p, acme, *, *, connections/drive, use, public, allow, -\n`,
-        files: { "agent.mjs": readFileSync(join(projectRoot, "test/agents/accounts.js"), "utf8") },
+        files: { "agent.mjs": agent },
         config: { agent: "./agent.mjs", store, console, connections: { drive: drive.settings } },
       });
     // Each replica has its own copy of the keys, as it has when they are mounted from a secret.
@@ -85,6 +90,8 @@ test.skipIf(!hasPostgres || !browserPath)(
     await held.wait("sent");
     drive.beforeAnswer = drive.beforeRequest = undefined;
     await doomed.stop();
+    // This saves waiting for the lease to run out.
+    await query(store, "update workers set lease_until = 0 where slot = 1");
 
     const [sam, pia] = [await lasting.as("sam"), await lasting.as("pia")];
     expect(await accountUsedBy(await waitUntilSettled(pia, pias, 120_000))).toBe("pia");
