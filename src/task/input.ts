@@ -9,7 +9,7 @@ import { andThen, type MaybePromise } from "../core/maybe-promise.js";
 import type { Schema } from "../core/schemas.js";
 import { keysOf, violationsOf } from "../core/violations.js";
 import type { Message } from "../gen/lf/a2a/v1/a2a.js";
-import { withJsonAsData } from "../protocol/json-text.js";
+import { brokenJsonIn, withJsonAsData } from "../protocol/json-text.js";
 import { dataOf, textOf } from "../protocol/parts.js";
 import { jsonSchemaOf } from "../skill/json-schema.js";
 
@@ -137,6 +137,8 @@ async function readWithoutData(
   const empty = await validate(schema, {}, "data");
   const takesFields =
     empty.kind === "missing" || (empty.kind === "value" && typeof empty.value === "object" && !(fromText && isAnswer));
+  const broken = !takesFields && brokenJsonIn(text);
+  if (broken && fromText?.kind === "invalid") return { kind: "invalid", violations: [broken, ...fromText.violations] };
   if (!takesFields) return fromText ?? { kind: "missing", fields: ["data"] };
   const known = fieldsOf(schema);
   // If the schema has no fields, the text cannot have been meant for one.

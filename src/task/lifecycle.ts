@@ -51,7 +51,8 @@ export function parkForInput(log: TaskLog, limits: Limits, request: InputRequest
   const { name: question, refused } = request;
   const wait: Wait = { until: secondsFromNow(limits.parkedSeconds), question, refused, pending: [], requests: [] };
   log.addEntry({ kind: "parked", wait, progress });
-  changeState(log, inputRequired, inputNotice(request));
+  const latest = log.record.history.findLast(({ role }) => role === "ROLE_USER");
+  changeState(log, inputRequired, inputNotice(request, latest));
 }
 
 /** The proofs that a task lacks. */

@@ -6,7 +6,8 @@ import { approvalProof, connectionNeed, connectionsIn, isApproval, missingProofs
 import { describeViolations, type FieldViolation } from "../core/errors.js";
 import { isJsonObject, type JsonObject } from "../core/json.js";
 import type { Message, Part, TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
-import { dataOf, notice, textPart } from "../protocol/parts.js";
+import { brokenJsonIn } from "../protocol/json-text.js";
+import { dataOf, notice, textOf, textPart } from "../protocol/parts.js";
 import { State } from "../protocol/states.js";
 import { inputQuestion, type Wait } from "./entries.js";
 
@@ -62,10 +63,16 @@ function describeFields(fields: readonly string[], schema: JsonObject | undefine
   return lines.length > 0 ? ` Text that is one JSON object with these fields works too:${lines.join("")}` : "";
 }
 
-export function inputNotice({ name, prompt, fields, schema, refused, unread, parts = [] }: InputRequest): Message {
+/** `latest` is the owner's latest message. */
+export function inputNotice(
+  { name, prompt, fields, schema, refused, unread, parts = [] }: InputRequest,
+  latest?: Message,
+): Message {
+  const broken = unread && brokenJsonIn(textOf(latest?.parts ?? []));
+  const because = broken ? `: it ${broken.description}` : "";
   const request = prompt ?? `More input is needed: ${fields.join(", ")}.`;
   const asked = unread
-    ? `${request} Your text was not read. Send what it says as data, in: ${unread.join(", ")}.${describeFields(unread, schema)}`
+    ? `${request} Your text was not read${because}. Send what it says as data, in: ${unread.join(", ")}.${describeFields(unread, schema)}`
     : request;
   const data: JsonObject = { fields: [...fields] };
   if (name !== inputQuestion) data.question = name;
@@ -162,6 +169,12 @@ export function rejectionNotice(
 ): Message {
   const text = `The request for ${approvalProof(role)} was rejected by ${approver}${reason && `: ${reason}`}`;
   return notice(text, { decisionId, reason });
+}
+
+/** Reads the text of a `rejectionNotice`. `by` is the approver's full name, followed by their reason if they gave one. */
+export function rejectionIn(text: string): { proof: string; by: string } | undefined {
+  const [, proof, by] = /^The request for (.{1,300}?) was rejected by (.+)$/s.exec(text) ?? [];
+  return proof && by ? { proof, by } : undefined;
 }
 
 export function failureNotice(summary: string, errorId: string, handOff?: HandOff): Message {

@@ -121,6 +121,16 @@ test("words that come while a required field is missing are not dropped in silen
   );
 });
 
+test.each(['{"reason": "old",}', "```json\n{'reason': 'old'}\n```", ' {"reason": "ol'])(
+  "the caller is told that %j is broken JSON",
+  async (text) => {
+    const task = await sam.send("purge-for", text);
+    expect(statusText(task)).toContain("it starts like a JSON object, but is not valid JSON");
+    expect(statusText(await sam.answer(task, "old ones"))).not.toContain("not valid JSON");
+    await expect(sam.answer(await sam.send("ask-purge"), text)).rejects.toThrow("is not valid JSON");
+  },
+);
+
 test("a default that differs each time runs with the value that was approved", async () => {
   const task = await sam.send("signed-off-random", {});
   const { id, input } = await requestOf(task);

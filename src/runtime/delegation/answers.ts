@@ -5,7 +5,7 @@ import type { FieldViolation } from "../../core/errors.js";
 import { looseName } from "../../core/field-name.js";
 import { type Json, type JsonObject, pickKeys } from "../../core/json.js";
 import type { Message, Part } from "../../gen/lf/a2a/v1/a2a.js";
-import { withJsonAsData } from "../../protocol/json-text.js";
+import { brokenJsonIn, withJsonAsData } from "../../protocol/json-text.js";
 import { dataOf, textOf } from "../../protocol/parts.js";
 import { changedFields, givenIn } from "../../task/input.js";
 
@@ -53,7 +53,10 @@ function checked(sent: readonly Message[], answer: Message, question: Question, 
     return { refused: [{ field: "text", description: "cannot stand beside data" }] };
   const value = givenIn([answer]) ?? null;
   const refused = rule.check(value, givenIn([...sent, answer]) ?? null);
-  if (refused.length > 0) return { refused };
+  if (refused.length > 0) {
+    const broken = brokenJsonIn(textOf(answer.parts));
+    return { refused: broken ? [broken, ...refused] : refused };
+  }
   // Pass on only the checked value, and the metadata that the guard declares or the agent itself has used. The parts'
   // names are dropped, and so is a value that a later part replaced.
   const part = answerPart(question, value);
