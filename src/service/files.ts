@@ -1,16 +1,18 @@
 /** Uploads and downloads, behind the gates. Every binding that moves a file calls these two functions. */
+import { clock } from "../core/clock.js";
 import { permissionDenied, WardenError } from "../core/errors.js";
 import { isId } from "../core/id.js";
+import type { MaybePromise } from "../core/maybe-promise.js";
 import { type AuditFacts, aboutTask, auditRecord } from "../gates/audit.js";
 import { type DownloadVerdict, judgeDownload, mayUpload } from "../gates/files.js";
 import type { Part } from "../gen/lf/a2a/v1/a2a.js";
-import type { Policy } from "../policy/policy.js";
 import { fileIdIn, type StoredFile, urlOf } from "../protocol/files.js";
 import { isFile, mediaType } from "../protocol/parts.js";
 import type { WholeFile } from "../store/files/file-table.js";
 import type { NewFile } from "../store/files/files.js";
 import type { ByteRange } from "../store/files/shelf.js";
 import { heldFile, sentFileAt } from "../task/attachments.js";
+import type { ApprovalRequest } from "../task/entries.js";
 import { sha256 } from "../task/fingerprint.js";
 import { loadTask, shownDetail } from "../task/loader.js";
 import type { TaskRecord } from "../task/record.js";
@@ -27,7 +29,7 @@ export interface Download {
   readonly mediaType: string;
   readonly size: number;
   readonly sha256: string;
-  /** Yields the bytes. It throws as soon as a new policy closes the file, or the caller's credentials lapse. */
+  /** Yields the bytes. It throws as soon as the caller loses access to the file, or their credentials lapse. */
   read(range?: ByteRange): AsyncIterable<Uint8Array>;
 }
 
@@ -53,34 +55,44 @@ function reported(host: AccessHost, error: unknown): unknown {
   return error;
 }
 
-/** Yields the pieces, but first lets `decide` throw whenever the policy is no longer the one that last `decided`. */
+/** Says whether the facts on which a transfer was allowed are unchanged. */
+type StillHolds = () => MaybePromise<boolean>;
+
+/** Yields the pieces, but first lets `decide` throw whenever the last decision no longer holds. */
 async function* whileAllowed(
-  host: AccessHost,
   pieces: AsyncIterable<Uint8Array>,
-  decided: Policy,
-  decide: () => Promise<unknown>,
+  decided: StillHolds,
+  decide: () => Promise<StillHolds>,
 ): AsyncGenerator<Uint8Array> {
-  let policy = decided;
+  let stillHolds = decided;
   for await (const piece of pieces) {
-    if (policy !== host.policies.current) {
-      policy = host.policies.current;
-      await decide();
-    }
+    if (!(await stillHolds())) stillHolds = await decide();
     yield piece;
   }
 }
 
-async function authorizeUpload(host: AccessHost, call: Call): Promise<void> {
+function whileSamePolicy({ policies }: AccessHost): () => boolean {
+  const policy = policies.current;
+  return () => policies.current === policy;
+}
+
+/** An approver's access ends with the request: when it expires, or when a decision or a cancel changes its task. */
+function whileRequestIsOpen({ store }: AccessHost, { id, seq }: TaskRecord, { until }: ApprovalRequest): StillHolds {
+  return async () => clock.now() < until && (await store.tasks.ends([id]))[0]?.seq === seq;
+}
+
+async function authorizeUpload(host: AccessHost, call: Call): Promise<StillHolds> {
+  const samePolicy = whileSamePolicy(host);
   await refuseIfBanned(host, call, "upload");
   if (!mayUpload(host.policies.current, call.caller, host.agent))
     throw permissionDenied(await audit(host, call, "upload", false, { reason: "the caller may use no skill" }));
+  return samePolicy;
 }
 
 export async function uploadFile(host: AccessHost, call: Call, upload: Upload): Promise<StoredFile> {
   const { files } = host.store;
-  const decide = (): Promise<void> => authorizeUpload(host, call);
-  const content = whileAllowed(host, upload.content, host.policies.current, decide);
-  await decide();
+  const decide = (): Promise<StillHolds> => authorizeUpload(host, call);
+  const content = whileAllowed(upload.content, await decide(), decide);
   call.memory.take(Math.min(upload.size ?? Infinity, files.uploadBytes));
   const file = await files.write({ ...upload, content, owner: call.session.owner }, host.limits).catch((error) => {
     throw reported(host, error);
@@ -134,13 +146,17 @@ function downloadOf(host: AccessHost, part: Part | undefined, file: WholeFile | 
   return { filename, mediaType: part?.mediaType || mediaType.bytes, size: bytes.length, sha256: sha256(bytes), read };
 }
 
-/** Makes a download stop when the caller's credentials lapse, or when `decide` refuses under a new policy. */
+interface AllowedDownload {
+  readonly download: Download;
+  readonly stillHolds: StillHolds;
+}
+
+/** Makes a download stop when the caller's credentials lapse, or when `decide` refuses after a change. */
 function watched(
   host: AccessHost,
   call: Call,
-  download: Download,
-  decided: Policy,
-  decide: () => Promise<unknown>,
+  { download, stillHolds }: AllowedDownload,
+  decide: () => Promise<StillHolds>,
 ): Download {
   async function* read(range?: ByteRange): AsyncGenerator<Uint8Array> {
     let lapse: Error | undefined;
@@ -148,7 +164,7 @@ function watched(
       lapse = error;
     });
     try {
-      for await (const piece of whileAllowed(host, download.read(range), decided, decide)) {
+      for await (const piece of whileAllowed(download.read(range), stillHolds, decide)) {
         if (lapse) throw lapse;
         yield piece;
       }
@@ -162,11 +178,12 @@ function watched(
 }
 
 /** Checks and audits one download. Like every read, an owner's is audited only if it is refused. */
-async function authorizeDownload(host: AccessHost, call: Call, id: string): Promise<Download> {
+async function authorizeDownload(host: AccessHost, call: Call, id: string): Promise<AllowedDownload> {
+  const samePolicy = whileSamePolicy(host);
   await refuseIfBanned(host, call, "read");
   const file = isId(id) ? await host.store.files.find(id) : undefined;
   if (file?.uploaded && file.expires_at !== null && file.owner === call.session.owner)
-    return downloadOf(host, undefined, file);
+    return { download: downloadOf(host, undefined, file), stillHolds: samePolicy };
   let best: (DownloadVerdict & Holder) | undefined;
   for await (const holder of file ? holdersOf(host, file) : holderAtPath(host, id)) {
     // Not even the audit record names another tenant's task, because the caller's tenant can read it at the console.
@@ -184,7 +201,9 @@ async function authorizeDownload(host: AccessHost, call: Call, id: string): Prom
   };
   if (best?.allowed) {
     if (!best.owns) await audit(host, call, "read", true, facts);
-    return downloadOf(host, best.part, best.file);
+    const isOpen = best.request && whileRequestIsOpen(host, best.record, best.request);
+    const stillHolds: StillHolds = () => samePolicy() && (isOpen?.() ?? true);
+    return { download: downloadOf(host, best.part, best.file), stillHolds };
   }
   const reason = best?.knows ? "the content is withheld" : "the caller has no such file";
   const decisionId = await audit(host, call, "read", false, { ...facts, reason });
@@ -197,9 +216,7 @@ async function authorizeDownload(host: AccessHost, call: Call, id: string): Prom
  * `/files/` in the file's URL, or in an approval's `downloadPath`.
  */
 export async function downloadFile(host: AccessHost, call: Call, id: string): Promise<Download> {
-  const decide = (): Promise<Download> => authorizeDownload(host, call, id);
-  const policy = host.policies.current;
-  const download = await decide();
-  call.memory.take(Math.min(download.size, downloadBytes));
-  return watched(host, call, download, policy, decide);
+  const allowed = await authorizeDownload(host, call, id);
+  call.memory.take(Math.min(allowed.download.size, downloadBytes));
+  return watched(host, call, allowed, async () => (await authorizeDownload(host, call, id)).stillHolds);
 }

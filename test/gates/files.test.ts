@@ -172,3 +172,13 @@ test("an approver sees and downloads the files of an open request, and no others
   for (const { downloadPath } of attachments) expect((await files.download(downloadPath)).status).toBe(404);
   expect((await files.download(partOf(await sam.send("pay")).url)).status).toBe(404);
 });
+
+test("an approver's download is cut off when a colleague decides the request", async () => {
+  const [cleo, carl] = [await server.as("cleo", counsel), await server.as("carl", counsel)];
+  const task = await sam.send("signed-off", [{ url: (await upload(Buffer.alloc(24_000_000))).url }]);
+  const { id, attachments } = (await cleo.approvals()).find(({ taskId }) => taskId === task.id);
+  const { status, body } = await filesAt(server, cleo).open(attachments[0].downloadPath);
+  expect(status).toBe(200);
+  await carl.reject(id);
+  await expect(buffer(body).then(({ length }) => length)).rejects.toThrow();
+});
