@@ -60,6 +60,9 @@ export interface AuditRecord extends Partial<Caller> {
   readonly approvalId?: string;
   readonly role?: string;
   readonly targets?: readonly Target[];
+  /** For a verdict, the data that the task held beside `targets`. `holdsMore` is set if the list was cut short. */
+  readonly holds?: Check["holds"];
+  readonly holdsMore?: true;
   /** How an approval request was closed. Absent for an attempt that was refused. */
   readonly verdict?: "approved" | "rejected" | "expired";
   /** Who asked for the approval. */

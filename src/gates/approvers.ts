@@ -21,6 +21,9 @@ export interface ApproverVerdict {
   readonly checks: readonly Check[];
 }
 
+/** What the checks on a person need to know of a request. */
+type Asked = Omit<RequestedAction, "request"> & { readonly request: Pick<ApprovalRequest, "role"> };
+
 const refused = (reason: string, checks: readonly Check[] = []): ApproverVerdict => ({
   outcome: "deny",
   needs: [],
@@ -39,11 +42,7 @@ function isRequester(caller: Caller, { owner, ownerEmails }: TaskRecord): boolea
 }
 
 /** An action that needs several roles takes a different person for each. */
-function approvedInAnotherRole(
-  caller: Caller,
-  { request, action }: RequestedAction,
-  given: readonly GivenApproval[],
-): boolean {
+function approvedInAnotherRole(caller: Caller, { request, action }: Asked, given: readonly GivenApproval[]): boolean {
   return given.some(
     (other) =>
       other.action === action &&
@@ -59,7 +58,7 @@ class TargetAccess {
   readonly #caller: Caller;
   readonly #held: ReturnType<typeof heldWhenAsked>;
 
-  constructor(policy: Policy, caller: Caller, record: TaskRecord, { targets, held }: RequestedAction) {
+  constructor(policy: Policy, caller: Caller, record: TaskRecord, { targets, held }: Asked) {
     this.#policy = policy;
     this.#caller = caller;
     this.#held = heldWhenAsked(record, targets, held);
@@ -90,7 +89,7 @@ class TargetAccess {
  * Only the requesting user confirms, and only through a workload that is trusted to have asked them. Otherwise a misled
  * agent, which holds that user's token, could confirm its own request.
  */
-function judgeConfirmer(policy: Policy, caller: Caller, record: TaskRecord, asked: RequestedAction): ApproverVerdict {
+function judgeConfirmer(policy: Policy, caller: Caller, record: TaskRecord, asked: Asked): ApproverVerdict {
   if (caller.user === undefined || caller.user !== record.owner.user) return refused("only the requester can confirm");
   const ban = checkBan(policy, caller);
   if (ban) return refused("the caller is banned", [ban]);
@@ -108,7 +107,7 @@ function judgePerson(
   policy: Policy,
   caller: Caller,
   record: TaskRecord,
-  asked: RequestedAction,
+  asked: Asked,
   given: readonly GivenApproval[],
 ): ApproverVerdict {
   const { request, targets } = asked;
@@ -152,14 +151,31 @@ export function judgeApprover(
   if (request.until <= clock.now()) return refused("the request has expired");
   if (approvalsOf(policy, record, request).some(({ by }) => isSamePerson(by, caller)))
     return refused("the caller has already approved this request");
-  // What the approver is shown may have been made from any data that the task holds.
-  const held = record.holdings.filter(({ how }) => how !== "asked").map((holding) => targetOf(policy, holding));
   const hasDetails = record.pendingOf(request)?.shown.details !== undefined;
   return verdictOf([
     ...person.checks,
-    ...new TargetAccess(policy, caller, record, asked).denies(held, "read"),
+    ...checkHeld(policy, caller, record, asked),
     ...(hasDetails ? checkQuoted(policy, caller, record) : []),
   ]);
+}
+
+/** What an approver is shown may have been made from any data that the task holds. */
+function checkHeld(policy: Policy, caller: Caller, record: TaskRecord, asked: Asked): Check[] {
+  const held = record.holdings.filter(({ how }) => how !== "asked").map((holding) => targetOf(policy, holding));
+  return new TargetAccess(policy, caller, record, asked).denies(held, "read");
+}
+
+/** Whether `caller` could have decided a request that is now closed. Only such a person may learn that it existed. */
+export function couldHaveDecided(
+  policy: Policy,
+  caller: Caller,
+  record: TaskRecord,
+  { id, role, targets }: { readonly id: string; readonly role: string; readonly targets: readonly Target[] },
+): boolean {
+  const approved = record.approvals.find(({ request }) => request.id === id);
+  const asked = approved ?? { request: { role }, targets, action: id, held: record.holdings.length };
+  const { outcome } = judgePerson(policy, caller, record, asked, []);
+  return outcome !== "deny" && outcomeOf(checkHeld(policy, caller, record, asked)) !== "deny";
 }
 
 /**
@@ -198,6 +214,16 @@ export function validApprovals(policy: Policy, record: TaskRecord, binding: stri
 
 function approvalsOf(policy: Policy, record: TaskRecord, { binding, role }: ApprovalRequest): GivenApproval[] {
   return validApprovals(policy, record, binding).filter(({ request }) => request.role === role);
+}
+
+/** Returns what the audit record of a verdict says about the data that the task held. */
+export function heldAtVerdict(
+  policy: Policy,
+  record: TaskRecord,
+  request: ApprovalRequest,
+): Pick<Check, "holds" | "holdsMore"> {
+  const [target] = record.askedBy(request).targets;
+  return target ? heldForAudit(policy, heldWhenAsked(record, [])(target), 1) : {};
 }
 
 /** Returns the users whose approvals of an open request count towards its quorum, earliest first. */

@@ -38,6 +38,7 @@ const outcome = z.enum(["allow", "needs", "deny"]);
 const optionalText = z.string().optional();
 const attributes = z.record(z.string(), z.unknown()).optional();
 const heldItem = z.object({ resource: z.string(), classification: z.string() });
+const holds = z.union([z.array(heldItem), z.literal("settled")]).optional();
 const target = z.object({ resource: z.string(), action: z.string(), classification: z.string(), attributes });
 const recordSchema = z.looseObject({
   id: z.string(),
@@ -55,6 +56,7 @@ const recordSchema = z.looseObject({
   proofs: names.optional(),
   claims: attributes,
   targets: z.array(target).optional(),
+  holds,
   count: z.number().optional(),
   checks: z
     .array(
@@ -66,7 +68,7 @@ const recordSchema = z.looseObject({
         cause: optionalText,
         approvals: names.optional(),
         target: target.optional(),
-        holds: z.union([z.array(heldItem), z.literal("settled")]).optional(),
+        holds,
       }),
     )
     .optional(),

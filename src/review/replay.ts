@@ -1,10 +1,11 @@
 /** `warden policy replay`: decides recorded requests again under a proposed policy, and reports the differences. */
 
+import { isDeepStrictEqual } from "node:util";
 import type { AuditRecord } from "../core/audit-record.js";
 import type { Caller } from "../core/caller.js";
-import { confirmation, type Decision } from "../core/decision.js";
+import { confirmation, type Decision, type Target } from "../core/decision.js";
 import { getOrAdd } from "../core/get-or-add.js";
-import { isHolds, namesUnkeptClaim } from "../policy/condition.js";
+import { type Held, isHolds, namesUnkeptClaim } from "../policy/condition.js";
 import { everyApproval, type Policy } from "../policy/policy.js";
 import { allRules, type Rule, rolePrefix } from "../policy/rule.js";
 import { byKind, type ChangeKind, kindOf } from "./access/change.js";
@@ -93,7 +94,11 @@ export async function replay(
         change.decisionIds.push(record.id);
     }
     const approver = record.kind === "approval" && record.outcome === "allow" && callerOfRecord(record);
-    if (approver) voidApprovals.push(...voidApproval(policyFor(policy, record), approver, record));
+    if (!approver) continue;
+    const voided = voidApproval(policyFor(policy, record), approver, record);
+    voidApprovals.push(...voided);
+    const mayHoldMore = record.holdsMore && record.policyHash !== policy.hash && policy.heldTests.length > 0;
+    if (voided.length === 0 && mayHoldMore) totals.uncertain++;
   }
 
   return {
@@ -106,15 +111,28 @@ export async function replay(
   };
 }
 
-function voidApproval(policy: Policy, approver: Caller, { id, user, role, targets = [] }: AuditRecord): VoidApproval[] {
+function voidApproval(
+  policy: Policy,
+  approver: Caller,
+  { id, user, role, targets = [], holds }: AuditRecord,
+): VoidApproval[] {
   if (!role) return [];
   const isConfirmation = role === confirmation;
   const about = { decisionId: id, user, role: isConfirmation ? role : rolePrefix + role };
   if (!isConfirmation && !policy.holds(approver, role)) return [about];
-  const action = isConfirmation ? "confirm" : "approve";
-  const denial = [
-    policy.ban(approver),
-    ...targets.map((target) => policy.dataDenies(approver, { ...target, action }, everyApproval)),
-  ].find((decision) => decision?.outcome === "deny" && decision.rules.length > 0 && !decision.lacksClaims);
+  const actions = isConfirmation ? ["confirm"] : ["approve", "read"];
+  const earlier = typeof holds === "object" ? holds : [];
+  const denials = (target: Target): Decision[] => {
+    // As at the server, the targets that were asked for with this one count as held.
+    const held: Held = {
+      find: (test) =>
+        earlier.find((item) => test.matches(item)) ??
+        targets.find((other) => test.matches(other) && !isDeepStrictEqual(other, target)),
+    };
+    return actions.map((action) => policy.dataDenies(approver, { ...target, action }, everyApproval, held));
+  };
+  const denial = [policy.ban(approver), ...targets.flatMap(denials)].find(
+    (decision) => decision?.outcome === "deny" && decision.rules.length > 0 && !decision.lacksClaims,
+  );
   return denial ? [{ ...about, rules: denial.rules }] : [];
 }

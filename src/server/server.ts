@@ -191,7 +191,10 @@ async function assemble(config: Config, options: InternalOptions, defer: Defer):
     await Promise.all([drained, sweeper.stop()]);
     streams.close();
   });
-  telemetry.log.info({ ...cards.addresses, ports, policyHash: policies.current.hash }, `${agent.name} is listening`);
+  telemetry.log.info(
+    { ...cards.addresses, console: config.console?.url, ports, policyHash: policies.current.hash },
+    `${agent.name} is listening`,
+  );
   return { addresses: cards.addresses, ports };
 }
 

@@ -9,7 +9,7 @@ import { type Json, measureJson } from "../core/json.js";
 import { personKey } from "../core/owner.js";
 import { describeData } from "../core/plain-data.js";
 import { approvalView, lockedView } from "../gates/approval-view.js";
-import { approversSoFar, judgeApprover } from "../gates/approvers.js";
+import { approversSoFar, heldAtVerdict, judgeApprover } from "../gates/approvers.js";
 import { type AuditFacts, aboutTask, auditRecord } from "../gates/audit.js";
 import { runAuthorCode } from "../gates/author-code.js";
 import { rolesHeld } from "../gates/callers.js";
@@ -172,6 +172,7 @@ export async function decideApproval(
         verdict,
         reason: reason || verdict,
         targets: approval.targets,
+        ...heldAtVerdict(host.policies.current, record, request),
         requester: { user, workload, actors },
         shownDigest: shownDigest ?? shownDigestOf(approval),
       });

@@ -68,6 +68,13 @@ export class People {
     return this.#db.insertInto("verdicts").values({ person, id, approval_id: approvalId }).compile();
   }
 
+  /** Returns the audit record of one verdict on a request, whoever gave it. */
+  async anyVerdictOn(approvalId: string): Promise<AuditRecord | undefined> {
+    const query = this.#db.selectFrom("verdicts").innerJoin("audit", "audit.id", "verdicts.id").select("audit.body");
+    const [row] = await read(query.where("approval_id", "=", approvalId).limit(1));
+    return row && (JSON.parse(row.body) as AuditRecord);
+  }
+
   /** Returns the audit records of the person's verdicts, newest first. */
   async verdicts(
     person: string,

@@ -57,6 +57,7 @@ const migrations: readonly ((types: Driver["types"]) => string[])[] = [
     "create index owners_by_person on owners (person)",
     `create table verdicts (person ${key} not null, id ${key} not null, approval_id ${key} not null,
        primary key (person, id)) ${clustered}`,
+    "create index verdicts_by_request on verdicts (approval_id)",
     `create table token_counts (day integer not null, tenant ${key} not null, owner ${key} not null,
        slot integer not null, n bigint not null, primary key (day, tenant, owner, slot)) ${clustered}`,
     `create table files (id ${key} primary key, url text not null, owner ${key} not null, uploaded integer not null,

@@ -37,6 +37,10 @@ describe.each(storeKinds)("on %s", async (kind) => {
     visitor.post(page.url, { ...page.hidden, verdict, ...more });
   const reaches = (task, state: string) => expect.poll(async () => stateOf(await owner.get(task.id))).toBe(state);
 
+  test("the start-up log has the console's address", () => {
+    expect(server.logs.find(({ ports }) => ports).console).toBe(world.urls[index]);
+  });
+
   describe("a request", () => {
     test("is linked from the status, decided with the digest of its page, and then listed as decided", async () => {
       const { task, id, url } = await ask("payments/1");
@@ -48,6 +52,8 @@ describe.each(storeKinds)("on %s", async (kind) => {
         /sam asks: Pay an invoice.*role counsel.*Account payments\/1 Amount 100.*acme.test\/sales/,
       );
 
+      const carl = await as("carl");
+      const carlsPage = await carl.open(url);
       const stale = await decide(cleo, page, "approve", { digest: "0".repeat(64), reason: "Kept words" });
       expect(stale.text).toMatch(/Your decision was not taken.*has changed.*Kept words/);
       expect(stateOf(await owner.get(task.id))).toBe("AUTH_REQUIRED");
@@ -62,9 +68,10 @@ describe.each(storeKinds)("on %s", async (kind) => {
         { user: "user:corp/cleo", workload: "workload:console", reason: "In budget", shownDigest: page.hidden.digest },
       ]);
       expect((await cleo.open("/approvals/decided")).link(/approvals/)).toContain(`/approvals/${id}`);
-      const carl = await as("carl");
       expect((await carl.open("/approvals/decided")).text).toContain("You have not decided anything yet");
-      expect((await carl.open(url)).status).toBe(404);
+      for (const late of [await carl.open(url), await decide(carl, carlsPage, "reject")])
+        expect(late).toMatchObject({ status: 410, text: expect.stringContaining("This request is closed") });
+      for (const user of ["sam", "fay", "gwen"]) expect((await (await as(user)).open(url)).status).toBe(404);
     });
 
     test("does not exist for those who may not decide it, and a rejection tells the requester why", async () => {
@@ -79,6 +86,18 @@ describe.each(storeKinds)("on %s", async (kind) => {
       }
       await decide(cleo, page, "reject", { reason: "Too\r\nmuch" });
       expect(statusText(await owner.get(task.id))).toContain("rejected by user:corp/cleo: Too\nmuch");
+      expect((await (await as("sam")).open(`/tasks/${task.id}`)).text).toMatch(
+        /The request for approval from counsel was rejected by cleo: Too\s+much/,
+      );
+      expect((await (await as("carl")).open(url)).status).toBe(410);
+      expect((await (await as("otto")).open(url)).status).toBe(404);
+    });
+
+    test("shows a run of one invisible character once, with its count", async () => {
+      const memo = `a${"\u00AD".repeat(900_000)}\u202E\u202Eb`;
+      const page = await (await as("cleo")).open((await ask("", { account: "payments/unseen", memo })).url);
+      expect(page.html).toContain("a<mark>U+00AD×900000 U+202E×2</mark>b");
+      expect(page.html.length).toBeLessThan(20_000);
     });
 
     test("stays locked when the issuer does not give the stronger login", async () => {

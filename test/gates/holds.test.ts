@@ -4,7 +4,10 @@ import { loadPolicy } from "../../src/policy/load.js";
 import { replay } from "../../src/review/replay.js";
 import { stateOf, statusData } from "../support/caller.js";
 import { createChainWorld } from "../support/chain.js";
+import { folder } from "../support/folder.js";
+import { policyFiles } from "../support/policy.js";
 import { becomes, startScriptedAgent, writes } from "../support/scripted-agent.js";
+import { policy } from "../support/site.js";
 import { agentOf, skill } from "../support/skills.js";
 
 const data = `p, acme, *, *, web/*, read, public, allow, -
@@ -116,4 +119,16 @@ test("replay agrees with every decision that the server made", async () => {
   const result = await replay(await loadPolicy(`${site.path}/policies`), await site.audit({}));
   expect(result).toMatchObject({ changes: [], uncertain: 0, voidApprovals: [] });
   expect(result.replayed).toBeGreaterThan(20);
+});
+
+test.each(["approve", "read"])("replay applies `holds` in a deny of %s to approvers", async (action) => {
+  const deny = `p, acme, *, user:corp/cleo, payments/*, ${action}, public, deny, -, holds web/*\n`;
+  const proposed = await loadPolicy(folder(policyFiles({ ...policy, data: policy.data + deny })));
+  const voided = async (words: string) => {
+    const task = await sam.send("follow", words);
+    await cleo.approve(statusData(task).approvals[0].id);
+    return (await replay(proposed, await site.audit({ taskId: task.id }))).voidApprovals;
+  };
+  expect(await voided("pay")).toEqual([]);
+  expect(await voided("web pay")).toMatchObject([{ user: "user:corp/cleo", role: "role:counsel" }]);
 });

@@ -11,29 +11,49 @@ export type Content = Html | string | number | false | undefined | readonly Cont
 
 export const html = escaping as (strings: TemplateStringsArray, ...values: Content[]) => Html;
 
-/** Matches a run of one character that shows as nothing, looks like a plain space, or changes the direction of text. */
+/**
+ * Matches characters that show as nothing, look like a plain space, or change the direction of text. It takes a
+ * limited number at a time, because a longer match could overflow the stack.
+ */
 const invisible =
-  /(?![ \n\t]|\r\n)([\p{Cc}\p{Cf}\p{Cs}\p{Co}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\uFFFC])\1{0,999}/gu;
+  /(?:(?![ \n\t]|\r\n)[\p{Cc}\p{Cf}\p{Cs}\p{Co}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\uFFFC]){1,1000}/gu;
 
-function codeOf(run: string, character: string): string {
-  const code = `U+${(character.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, "0")}`;
-  return run === character ? code : `${code}×${run.length / character.length}`;
+/** Returns the codes of the characters. A run of one character is named once, with its count. */
+function codesOf(characters: string): string {
+  const runs: { point: number; count: number }[] = [];
+  for (const character of characters) {
+    const [point, last] = [character.codePointAt(0) ?? 0, runs.at(-1)];
+    if (last?.point === point) last.count++;
+    else runs.push({ point, count: 1 });
+  }
+  return runs
+    .map(({ point, count }) => `U+${point.toString(16).toUpperCase().padStart(4, "0")}${count > 1 ? `×${count}` : ""}`)
+    .join(" ");
+}
+
+/** Splits a text into what can be seen and, passed through `mark`, the codes of each stretch that cannot. */
+function withCodes<Marked>(text: string, mark: (codes: string) => Marked): (string | Marked)[] {
+  const stretches: { start: number; end: number }[] = [];
+  for (const { 0: found, index } of text.matchAll(invisible)) {
+    const last = stretches.at(-1);
+    if (last?.end === index) last.end += found.length;
+    else stretches.push({ start: index, end: index + found.length });
+  }
+  const pieces = stretches.flatMap(({ start, end }, at) => [
+    text.slice(stretches[at - 1]?.end, start),
+    mark(codesOf(text.slice(start, end))),
+  ]);
+  return [...pieces, text.slice(stretches.at(-1)?.end)];
 }
 
 /** Shows users' text whole, with each invisible character as its code. It cannot reorder the words around it. */
 export function visible(text: string): Html {
-  const pieces: Content[] = [];
-  let end = 0;
-  for (const { 0: run, 1: character = "", index } of text.matchAll(invisible)) {
-    pieces.push(text.slice(end, index), html`<mark>${codeOf(run, character)}</mark>`);
-    end = index + run.length;
-  }
-  return html`<bdi>${pieces}${text.slice(end)}</bdi>`;
+  return html`<bdi>${withCodes(text, (codes) => html`<mark>${codes}</mark>`)}</bdi>`;
 }
 
 /** Like `visible`, for a place that takes no markup, such as a title or a file's name. */
 export function visibleText(text: string): string {
-  return text.replace(invisible, (run, character: string) => `[${codeOf(run, character)}]`);
+  return withCodes(text, (codes) => `[${codes}]`).join("");
 }
 
 export function joined(items: readonly Content[], separator: string): Content {

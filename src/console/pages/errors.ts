@@ -49,6 +49,12 @@ export const signInAgain: Link = { label: "Sign in", path: "/sign-in?again=1" };
 
 export const noSuchPage = problemPage(404, "There is no such page", "Check the address, or start from your inbox.");
 
+export const closedRequestPage = problemPage(
+  410,
+  "This request is closed",
+  "Someone else has already decided it, so it needs nothing from you.",
+);
+
 export const foreignFormPage = problemPage(
   403,
   "That form was not accepted",

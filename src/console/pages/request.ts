@@ -7,7 +7,7 @@ import { isId } from "../../core/id.js";
 import type { Approval } from "../../gen/warden/v1/approvals.js";
 import { findSkill } from "../../runtime/host.js";
 import { decideApproval, maxReasonLength } from "../../service/approvals.js";
-import { type OpenRequest, openRequest, ownVerdicts } from "../../service/console/requests.js";
+import { isDecided, type OpenRequest, openRequest, ownVerdicts } from "../../service/console/requests.js";
 import { shownDigestOf } from "../../service/shown-digest.js";
 import { facts, fields } from "../html/fields.js";
 import { becauseOf } from "../html/grounds.js";
@@ -16,6 +16,7 @@ import { card, columns, field, heading, message, note } from "../html/layout.js"
 import { application, badge, exactTime, fullName, relativeTime, skillName, targetList, who } from "../html/words.js";
 import { stepUp } from "../sign-in/step-up.js";
 import type { Site, Visit } from "../site.js";
+import { closedRequestPage } from "./errors.js";
 import { requestContent } from "./request-content.js";
 
 const back = { label: "Inbox", path: "/approvals" };
@@ -138,6 +139,8 @@ async function requestPage(site: Site, visit: Visit): Promise<Response> {
   if (open) return openPage(site, visit, open);
   const [own] = isId(approvalId) ? await ownVerdicts(site.host, visit.call, { approvalId }, 1) : [];
   if (own) return decidedPage(site, visit, own);
+  const { title, body, status } = closedRequestPage;
+  if (await isDecided(site.host, visit.call, approvalId)) return visit.show(title, body, status);
   throw new WardenError("NOT_FOUND", "There is no such request");
 }
 
@@ -159,7 +162,7 @@ async function decide(site: Site, visit: Visit): Promise<Response> {
     }
     // A second click on the button finds the request closed by the first, and ends on the same page.
     const [own] = isId(id) ? await ownVerdicts(site.host, call, { approvalId: id }, 1) : [];
-    if (!own) throw error;
+    if (!own && !(await isDecided(site.host, call, id))) throw error;
   }
   return context.redirect(`/approvals/${id}`, 303);
 }

@@ -3,19 +3,29 @@
 import { Readable } from "node:stream";
 import { confirmation, isTokenProof } from "../../core/decision.js";
 import { WardenError } from "../../core/errors.js";
-import type { Part, Task } from "../../gen/lf/a2a/v1/a2a.js";
+import type { Part, Task, TaskState } from "../../gen/lf/a2a/v1/a2a.js";
 import { urlOf } from "../../protocol/files.js";
 import { joinTextParts, textOf } from "../../protocol/parts.js";
 import { isTerminal, State } from "../../protocol/states.js";
 import { type TaskDetail, type TaskOutline, taskDetail } from "../../service/console/tasks.js";
 import type { Moment } from "../../service/console/timeline.js";
 import { cancelTask, getTask } from "../../service/tasks.js";
-import { connectPath } from "../../task/notices.js";
+import { connectPath, rejectionIn } from "../../task/notices.js";
 import { download, storedFilePath } from "../download.js";
 import { facts, fields, labelOf, partContent } from "../html/fields.js";
 import { type Content, type Html, html, visible } from "../html/html.js";
 import { card, columns, heading, note } from "../html/layout.js";
-import { exactTime, fullName, proofs, relativeTime, skillName, stateBadge, stateWords, who } from "../html/words.js";
+import {
+  exactTime,
+  fullName,
+  proofs,
+  relativeTime,
+  shortName,
+  skillName,
+  stateBadge,
+  stateWords,
+  who,
+} from "../html/words.js";
 import { stepUp } from "../sign-in/step-up.js";
 import type { Site, Visit } from "../site.js";
 import { streamChanges, versionOf } from "../task-changes.js";
@@ -82,7 +92,14 @@ function momentOf(moment: Moment): Html {
     return html`<li class="${tone}">${fields(moment.text)}<small>${exactTime(moment.at)}</small></li>`;
   return html`<li class="${tone}"><strong>${words}</strong><small>${exactTime(moment.at)}</small>
     ${moment.needs.length > 0 && html`<p>Waiting for ${proofs(moment.needs)}</p>`}
-    ${moment.text && html`<p>${fields(moment.text)}</p>`}</li>`;
+    ${moment.text && html`<p>${statusWords(moment.state, moment.text)}</p>`}</li>`;
+}
+
+/** Shows a status message. An approver's rejection is written in the policy's terms, so it is put in plain words. */
+function statusWords(state: TaskState, text: string): Html {
+  const rejection = state === State.rejected ? rejectionIn(text) : undefined;
+  if (!rejection) return fields(text);
+  return html`The request for ${proofs([rejection.proof])} was rejected by ${fields(shortName(rejection.by))}`;
 }
 
 function timelineOf({ owner, timeline: { askedAt, moments, omitted } }: TaskDetail): Html {

@@ -5,7 +5,7 @@ import { invalidField } from "../../core/errors.js";
 import { isId } from "../../core/id.js";
 import { measureJson } from "../../core/json.js";
 import { personKey } from "../../core/owner.js";
-import { validApprovals } from "../../gates/approvers.js";
+import { couldHaveDecided, validApprovals } from "../../gates/approvers.js";
 import { type Ground, groundsFor } from "../../gates/grounds.js";
 import type { Approval } from "../../gen/warden/v1/approvals.js";
 import type { StoredFile } from "../../protocol/files.js";
@@ -64,6 +64,16 @@ export async function openRequest(host: Host, call: Call, id: string): Promise<O
   const filesInDetails = [...(record.files?.values() ?? [])].filter(({ url }) => details.includes(JSON.stringify(url)));
   const grounds = groundsFor(host.policies.current, record, request);
   return { approval, grounds, given, awaited: awaited.map(({ role }) => role), filesInDetails };
+}
+
+/** Whether a request has been decided and is closed, as far as this caller may know. */
+export async function isDecided(host: Host, { caller }: Call, id: string): Promise<boolean> {
+  const verdict = isId(id) ? await host.store.people.anyVerdictOn(id) : undefined;
+  if (verdict?.tenant !== caller.tenant) return false;
+  const { taskId = "", role = "", targets = [] } = verdict;
+  const record = await loadTask(host, taskId, shownDetail({ artifacts: false }));
+  if (!record || record.wait?.requests.some((open) => open.id === id)) return false;
+  return couldHaveDecided(host.policies.current, caller, record, { id, role, targets });
 }
 
 /** Returns the audit records of the caller's own approvals and rejections, newest first. */
