@@ -117,8 +117,9 @@ export function withheldNeeds({ metadata }: Task): Proofs {
   return proofsIn(metadata?.withheld === true ? metadata.needs : []);
 }
 
+/** People are shown these links, so one must not hide its host behind a user name, as in `https://ours@theirs/`. */
 function isPageUrl(url: Json | undefined): url is string {
-  return typeof url === "string" && /^(https:\/\/|http:\/\/localhost:\d+\/)[!-~]+$/.test(url);
+  return typeof url === "string" && /^(https:\/\/(?![/\\]|[^/?#]*@)|http:\/\/localhost:\d+\/)[!-~]{1,2000}$/.test(url);
 }
 
 export function statusNeeds(task: Task): Needs {

@@ -22,7 +22,12 @@ export interface AccountsParts {
   readonly telemetry: Telemetry;
   readonly providers: ReadonlyMap<string, Provider>;
   /** The issuer at which people sign in to the console, and gate 1 for its tokens. The test kit has neither. */
-  readonly signIn?: { readonly issuer: string; authenticate(token: string): Promise<Session> };
+  readonly signIn?: {
+    readonly issuer: string;
+    authenticate(token: string): Promise<Session>;
+    /** Reads the proofs of a token that the issuer made for another agent. Returns undefined if it is opaque. */
+    proofsIn(token: string): readonly string[] | undefined;
+  };
 }
 
 export interface TokenRequest {
@@ -30,6 +35,8 @@ export interface TokenRequest {
   readonly name: string;
   /** An access token that must not be given again, because it was refused. */
   readonly rejected?: string;
+  /** Refreshes even if the stored token still lasts. */
+  readonly mustBeNew?: boolean;
   /** Makes the audit record of a connection that turns out to have ended. */
   ended(reason: string): AuditRecord;
 }
@@ -84,7 +91,7 @@ export class Accounts {
       // Tokens that have replaced the stale ones are the newest there are, however short their life.
       if (stale !== undefined && row.version !== stale) return tokens.access;
       const lastsUntil = (time = Number.POSITIVE_INFINITY): boolean =>
-        tokens.access !== request.rejected && clock.now() < time;
+        !request.mustBeNew && tokens.access !== request.rejected && clock.now() < time;
       if (lastsUntil(tokens.refresh ? tokens.renewAt : tokens.expiresAt)) return tokens.access;
       stale = row.version;
       try {

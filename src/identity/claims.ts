@@ -1,5 +1,6 @@
 /** Maps the claims of a verified token to a `Caller`. */
 
+import { decodeJwt } from "jose";
 import { type Attributes, comparable } from "../core/attributes.js";
 import { type Caller, emailDigest } from "../core/caller.js";
 import { unauthenticated } from "../core/errors.js";
@@ -77,6 +78,15 @@ function proofsOf(claims: JsonObject, names: IssuerSettings["claims"]): string[]
   });
   const levels = names.acr.flatMap((claim) => listOf(claimAt(claims, claim)).map((acr) => `acr:${nameIn(acr, claim)}`));
   return [...new Set([...scopes, ...levels])];
+}
+
+/** Reads a token's proofs without verifying it. Returns undefined if they cannot be read, as in an opaque token. */
+export function unverifiedProofs(token: string, { claims }: IssuerSettings): string[] | undefined {
+  try {
+    return proofsOf(decodeJwt<JsonObject>(token), claims);
+  } catch {
+    return undefined;
+  }
 }
 
 /** RFC 8693 nests each earlier actor inside the later one. */

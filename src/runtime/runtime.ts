@@ -210,7 +210,7 @@ export class Runtime {
     if (!skill) return this.#fail(log, `The skill "${record.skill}" has been removed`);
     const { decisionId } = recorder;
     const areClaimsOld = !trigger.session && clock.now() - record.claimsAt > host.limits.claimsSeconds * 1000;
-    const renewal = areClaimsOld ? await renewOwner(host, record, trigger.context) : undefined;
+    const renewal = areClaimsOld ? await renewOwner(host, record, trigger.context, { mustBeNew: true }) : undefined;
     if (renewal?.session) log.addEntry({ kind: "claims", owner: renewal.session.caller, at: clock.now() });
     else if (renewal) {
       log.audit(

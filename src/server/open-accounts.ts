@@ -2,7 +2,9 @@ import { Accounts } from "../connections/accounts.js";
 import { OAuthProvider } from "../connections/oauth-provider.js";
 import type { Provider } from "../connections/provider.js";
 import type { ConnectionSettings } from "../connections/settings.js";
+import { unverifiedProofs } from "../identity/claims.js";
 import type { Identity } from "../identity/identity.js";
+import type { IssuerSettings } from "../identity/settings.js";
 import type { Host } from "../runtime/host.js";
 import type { Config } from "./config.js";
 
@@ -19,10 +21,15 @@ export function openAccounts(
     name,
     standIn?.(name, settings) ?? new OAuthProvider(name, settings, issuers),
   ]);
+  const issuer = console?.issuer ?? "";
   return new Accounts({
     store,
     telemetry,
     providers: new Map(providers),
-    signIn: { issuer: console?.issuer ?? "", authenticate: (token) => identity.authenticatePerson(`Bearer ${token}`) },
+    signIn: {
+      issuer,
+      authenticate: (token) => identity.authenticatePerson(`Bearer ${token}`),
+      proofsIn: (token) => unverifiedProofs(token, issuers[issuer] as IssuerSettings),
+    },
   });
 }

@@ -2,23 +2,33 @@
 
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { tracing } from "@opentelemetry/sdk-node";
 import Database from "better-sqlite3";
 import { expect, onTestFinished, test } from "vitest";
 import { stringify } from "yaml";
+import { statusNeeds } from "../../src/client/waits.js";
 import { personKey } from "../../src/core/owner.js";
 import { checkConnections } from "../../src/doctor/connections.js";
+import { notice } from "../../src/protocol/parts.js";
 import { readConfig } from "../../src/server/config.js";
 import { artifactOf, stateOf, statusData, statusText } from "../support/caller.js";
 import { moveDate } from "../support/clock.js";
 import { createConsoleWorld } from "../support/console.js";
 import { startDrive } from "../support/drive.js";
+import type { Person } from "../support/oidc-login.js";
 import { operate } from "../support/operator.js";
 import { sparePort } from "../support/ports.js";
 import { counsel, policy } from "../support/site.js";
 import { agentOf, latches, skill } from "../support/skills.js";
+import { quietTelemetry } from "../support/telemetry.js";
 
 const names = "ann bob cat dan eve fay gus hal ida jo kim lee max ned oz pam quin rex sue tom uma val".split(" ");
-const people = Object.fromEntries(names.map((name) => [name, {}]));
+const people: Record<string, Person> = {
+  ...Object.fromEntries([...names, "abe", "bea", "wes"].map((name) => [name, {}])),
+  zoe: { scopes: ["contracts.read", "contracts.write"] },
+  xia: { scopes: ["contracts.write"] },
+  yan: { claims: { acr: "mfa" } },
+};
 const uri = "spiffe://acme.test/front";
 const world = await createConsoleWorld(people, 2, { front: { uri } });
 const [url, calleeUrl] = world.urls;
@@ -55,6 +65,7 @@ const legal = {
   audience: "legal",
   team: "L",
   contact: "l",
+  scopes: ["contracts.read"],
   classification: "internal",
 };
 const endpoints = { authorization: `${drive.url}/auth`, token: `${drive.url}/token` };
@@ -73,10 +84,18 @@ p, acme, workload:console, user:corp/val, decisions, audit, public, allow, -
     connections: {
       drive: drive.settings,
       manual: { ...drive.settings, endpoints },
-      corp: { issuer: "corp", client: world.settings().client, scopes: ["openid", "profile", "offline_access"] },
+      corp: {
+        issuer: "corp",
+        client: world.settings().client,
+        scopes: ["openid", "profile", "offline_access", "contracts.read", "contracts.write"],
+      },
     },
   },
 });
+const exporter = new tracing.InMemorySpanExporter();
+const tracer = new tracing.BasicTracerProvider({
+  spanProcessors: [new tracing.SimpleSpanProcessor(exporter)],
+}).getTracer("test");
 const server = await site.serve(
   agentOf(
     skill("read", async (name, task) => {
@@ -99,7 +118,7 @@ const server = await site.serve(
       const token = await (await task.connection("drive")).token();
       await task.status(`Using ${token}`);
       await task.artifact("text", { token });
-      await task.step("slip", () => {
+      await task.step(how === "name" ? `GET /?access_token=${token}` : "slip", () => {
         if (how === "return") return token;
         throw new Error(`GET /?access_token=${token}`, { cause: new Error(token) });
       });
@@ -112,6 +131,7 @@ const server = await site.serve(
       await task.artifact("text", artifacts.text);
     }),
   ),
+  { ...quietTelemetry(), tracer },
 );
 
 async function person(name: string) {
@@ -176,6 +196,31 @@ test("a forwarded link connects nothing, whether it is the console's or the prov
   expect((await dan.browser.open("/connections/drive/start")).url).toBe(`${url}/connections/drive`);
   for (const each of [cat, dan]) expect((await each.browser.open("/connections")).text).not.toContain("Connected");
   expect(stateOf(await cat.get(task.id))).toBe("AUTH_REQUIRED");
+});
+
+test("a callback counts once, for the person and the connection that it began with", async () => {
+  const [abe, bea] = [await person("abe"), await person("bea")];
+  const callback = async () => {
+    let page = await abe.begin("/connections/drive", { follow: false });
+    for (;;) {
+      const next = new URL(page.headers.get("location") as string, page.url).href;
+      if (next.startsWith(`${url}/`)) return next;
+      const form = next.includes("/interaction/") && {
+        method: "POST",
+        body: new URLSearchParams({ account: "abe@drive" }),
+      };
+      page = await abe.browser.open(next, { follow: false, ...form });
+    }
+  };
+  const mixedUp = `${(await callback()).replace("/drive/", "/manual/")}&name=drive`;
+  expect(await abe.browser.open(mixedUp)).toMatchObject({ status: 400 });
+  const genuine = await callback();
+  for (const [name, value] of abe.browser.cookies) if (name.includes("consent-")) bea.browser.cookies.set(name, value);
+  expect(await bea.browser.open(genuine)).toMatchObject({ status: 400 });
+  expect((await abe.browser.open(genuine)).text).toContain("Connected");
+  expect(await abe.browser.open(genuine)).toMatchObject({ status: 400 });
+  expect(stateOf(await bea.send("read"))).toBe("AUTH_REQUIRED");
+  expect(stateOf(await abe.send("read", "manual"))).toBe("AUTH_REQUIRED");
 });
 
 test("a consent that is declined, at the provider or at the console, rejects that task", async () => {
@@ -301,6 +346,59 @@ test.each([
   );
 });
 
+test.each([
+  ["xia", { scope: "contracts.write" }],
+  ["yan", { acr: "mfa" }],
+])("the connection of %s gives a callee %j only for a task that had it", async (name, proof) => {
+  await (await person(name)).consent("/connections/corp");
+  const weak = await (await server.as(name)).send("signed-off");
+  await approveAfter(2, weak);
+  const user = await server.as(name);
+  const ended = async () => {
+    const task = await user.get(weak.id);
+    return stateOf(task) === "COMPLETED"
+      ? "completed"
+      : stateOf(task) === "AUTH_REQUIRED" && statusData(task).freshToken && "waits";
+  };
+  await expect.poll(ended).toBeTruthy();
+  expect(await ended()).toBe("waits");
+  expect(statusData(await user.get(weak.id))).not.toHaveProperty("connectUrl");
+
+  const strong = await (await server.as(name, proof)).send("signed-off");
+  await approveAfter(2, strong);
+  await reaches(await server.as(name, proof), strong, "COMPLETED");
+});
+
+test("a task with fewer scopes than the connection goes on with its own", async () => {
+  await (await person("zoe")).consent("/connections/corp");
+  const task = await (await server.as("zoe", { scope: "contracts.read" })).send("signed-off");
+  await approveAfter(2, task);
+  await reaches(await server.as("zoe"), task, "COMPLETED");
+  expect(world.provider.grants.findLast(({ subject_token }) => subject_token)?.scope).toBe("contracts.read");
+});
+
+test("old claims are renewed from the issuer, and not from a stored token that still lasts", async () => {
+  const task = await (await server.as("wes")).send("signed-off");
+  moveDate(4 * 3_600_000);
+  await (await person("wes")).consent("/connections/corp");
+  const refreshes = () => world.provider.grants.filter(({ grant_type }) => grant_type === "refresh_token").length;
+  const before = refreshes();
+  await approveAfter(0, task);
+  await reaches(await server.as("wes"), task, "COMPLETED");
+  expect(refreshes()).toBe(before + 1);
+});
+
+test.each([
+  "javascript:alert(1)",
+  "http://drive.test/",
+  "https://console.acme.test@drive.test/",
+  `https://drive.test/${"a".repeat(2048)}`,
+])("a callee's link is dropped unless it is a plain web address: %#", (connectUrl) => {
+  const needsWith = (connectUrl: string) => statusNeeds({ status: { message: notice("", { connectUrl }) } } as any);
+  expect(needsWith("https://drive.test/?for=sam@acme.test")).toHaveProperty("connectUrl");
+  expect(needsWith(connectUrl)).not.toHaveProperty("connectUrl");
+});
+
 test("without that connection the task waits for a token, and offers the connection if the policy allows it", async () => {
   const waiting = async (name: string) => {
     const task = await (await server.as(name)).send("signed-off");
@@ -347,17 +445,25 @@ test("another person's login at the own issuer is not connected", async () => {
   expect((await quin.browser.open("/connections")).text).not.toContain("Connected");
 });
 
-test("no token is stored in the clear, logged or shown, even by a careless skill", async () => {
+test("no token is stored in the clear, logged, traced or shown, even by a careless skill", async () => {
   const rex = await person("rex");
   await rex.consent();
-  const tasks = [await rex.send("careless", "return"), await rex.send("careless", "throw")];
-  expect(tasks.map(stateOf)).toEqual(["FAILED", "FAILED"]);
+  const tasks = [
+    await rex.send("careless", "return"),
+    await rex.send("careless", "throw"),
+    await rex.send("careless", "name"),
+  ];
+  expect(tasks.map(stateOf)).toEqual(["FAILED", "FAILED", "FAILED"]);
   expect(statusText(tasks[0])).toContain("its result holds an access token");
   expect(JSON.stringify(server.logs)).toContain("access_token=[token]");
   const files = readdirSync(join(site.path, "data")).filter((name) => name.startsWith("warden.db"));
   const stored = files.map((name) => readFileSync(join(site.path, "data", name), "latin1")).join();
   expect(stored).toContain("Using [token]");
-  const everything = stored + JSON.stringify([tasks, server.logs]);
+  const spans = exporter
+    .getFinishedSpans()
+    .map(({ name, attributes, events, status }) => [name, attributes, events, status]);
+  expect(JSON.stringify(spans)).toContain("step slip");
+  const everything = stored + JSON.stringify([tasks, server.logs, spans]);
   expect(drive.issued.filter((token) => everything.includes(token))).toEqual([]);
 });
 

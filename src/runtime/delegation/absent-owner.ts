@@ -16,12 +16,17 @@ export type AbsentOwnerHost = Pick<Host, "accounts" | "policies" | "store" | "te
 export interface Renewal {
   /** Stands in for a call by the owner. */
   readonly session?: Session;
+  /** The proofs of the connection's token that the task's owner did not bring. They must not reach a callee. */
+  readonly surplus?: readonly string[];
   /**
    * The connection with which the task could go on, if it has to park. It is left out when the connection exists but
    * gives no token, because the task would then be resumed over and over.
    */
   readonly offered?: string;
 }
+
+/** These come with a login, and open nothing. In OpenID Connect, the level 0 means no assurance. */
+const loginProofs = ["scope:openid", "scope:profile", "scope:email", "scope:offline_access", "acr:0"];
 
 /** Returns the name of the connection to the own issuer, if this task may use it. */
 export function offerFor({ accounts, policies }: AbsentOwnerHost, record: TaskRecord): string | undefined {
@@ -41,8 +46,16 @@ function renewed(owner: Caller, { groups, groupsUnknownAt, claims, emailDigest, 
   };
 }
 
-/** Gets a new token for the task's owner, and passes it through gate 1. Each use is audited. */
-export async function renewOwner(host: AbsentOwnerHost, record: TaskRecord, context: Context): Promise<Renewal> {
+/**
+ * Gets a token for the task's owner, and passes it through gate 1. Each use is audited. With `mustBeNew`, a stored token
+ * does not serve, because its groups are as old as it is.
+ */
+export async function renewOwner(
+  host: AbsentOwnerHost,
+  record: TaskRecord,
+  context: Context,
+  { mustBeNew = false } = {},
+): Promise<Renewal> {
   const { accounts, policies, store, telemetry } = host;
   const name = accounts?.ownIssuer;
   const { owner } = record;
@@ -59,7 +72,7 @@ export async function renewOwner(host: AbsentOwnerHost, record: TaskRecord, cont
   }
   const request = { caller: owner, name, ended: (why: string) => decision("deny", `the connection ended: ${why}`) };
   try {
-    const token = await accounts.token(request);
+    const token = await accounts.token({ ...request, mustBeNew });
     if (token === undefined) return { offered: name };
     // The stored token may fail where a new one passes, for example after the issuer has changed its keys.
     const session = await authenticate(token).catch(async () => {
@@ -69,7 +82,8 @@ export async function renewOwner(host: AbsentOwnerHost, record: TaskRecord, cont
     if (!session) return { offered: name };
     if (personKey(session.caller) !== personKey(owner)) throw new Error("The issuer's token names another person");
     await commit(decision("allow", "a token was used in place of the owner's own"));
-    return { offered: name, session: { ...session, caller: renewed(owner, session.caller) } };
+    const surplus = session.caller.proofs.filter((each) => !owner.proofs.includes(each) && !loginProofs.includes(each));
+    return { offered: name, surplus, session: { ...session, caller: renewed(owner, session.caller) } };
   } catch (err) {
     telemetry.log.warn({ err, taskId: record.id, connection: name }, "A task cannot go on without its owner");
     return {};

@@ -8,6 +8,7 @@ import type { AgentDescription, CallOptions } from "../../client/connection.js";
 import { userMessage } from "../../client/messages.js";
 import { type FollowOptions, RemoteTask } from "../../client/remote-task.js";
 import type { KnownTask, TaskEvent } from "../../client/task-fold.js";
+import type { TokenSource } from "../../client/tokens.js";
 import {
   awaitsApproval,
   questionOf,
@@ -113,6 +114,7 @@ export class AgentCall {
     if (!this.#credentials()) this.#renewal = await renewOwner(run, run.record, run.context);
     run.control.throwIfOver();
     try {
+      await this.#dropStrongerRenewal();
       await (this.#state.taskId === undefined ? this.#send(await this.#files.send(this.#plan.first)) : this.#watch());
       for (let { task } = this.#remote; task && !this.#remote.reply; task = this.#remote.task) {
         if (this.#addScopes(withheldNeeds(task).scopes)) await this.#watch();
@@ -375,10 +377,31 @@ export class AgentCall {
     });
   }
 
-  #credentials(): CallOptions | undefined {
+  #credentials(): { token?: TokenSource } | undefined {
     const { run, delegations } = this.#parts;
     const session = this.#renewal?.session ?? delegations.sessionOf(run.record.id);
-    return run.callees?.credentials(this.#callee, session, this.#state.scopes);
+    // An exchange that names no scope may get all of the connection's, so name those that the task has.
+    const own = this.#renewal?.surplus?.length ? this.#callee.entry.scopes : [];
+    const scopes = own.filter((scope) => session?.caller.proofs.includes(`scope:${scope}`));
+    return run.callees?.credentials(this.#callee, session, [...new Set([...this.#state.scopes, ...scopes])]);
+  }
+
+  /** The issuer decides what an exchanged token holds. If it would give the task a new proof, the task waits for its owner. */
+  async #dropStrongerRenewal(): Promise<void> {
+    const { accounts, control, log, record, context } = this.#parts.run;
+    const { baseScopes } = this.#callee.entry;
+    const surplus = this.#renewal?.surplus?.filter((proof) => !baseScopes.some((scope) => proof === `scope:${scope}`));
+    const source = surplus?.length ? this.#credentials()?.token : undefined;
+    if (!surplus || !source) return;
+    const token = await source.get();
+    control.throwIfOver();
+    const proofs = accounts?.signIn?.proofsIn(token) ?? surplus;
+    const gained = surplus.filter((proof) => proofs.includes(proof));
+    if (gained.length === 0) return;
+    this.#renewal = {};
+    const reason = `the connection would give the callee ${gained.join(" and ")}, which the task does not have`;
+    const facts = { ...aboutTask(record), connection: accounts?.ownIssuer, reason };
+    log.audit(auditRecord("connection", "deny", record.owner, context, facts));
   }
 
   /** Audits why the task is about to park, and returns the decision's id. */

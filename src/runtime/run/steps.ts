@@ -171,7 +171,7 @@ export class Steps {
     });
     await run.journal.commit();
 
-    const span = WorkSpan.ofStep(run, run.record, name, subject);
+    const span = WorkSpan.ofStep(run, run.record, run.log.redaction?.apply(name) ?? name, subject);
     frame.span = span;
     const step = { signal: run.control.signal, idempotencyKey: `${this.#keyPrefix()}:${encodeURIComponent(name)}` };
     let outcome: { value: unknown } | { error: unknown };
