@@ -24,12 +24,16 @@ export class TaskError extends Error {
   readonly state: TaskState;
   /** The proofs that the task waits for, such as `scope:contracts.confidential`. */
   readonly needs: readonly string[];
+  /** The page on which the user connects an account, so that the task can go on. */
+  readonly connectUrl: string | undefined;
 
   constructor(task: KnownTask, options?: ErrorOptions) {
     const text = statusWords(task);
     super(`Task ${task.id}: ${stateName(task.status.state)}${text ? `. ${text}` : ""}`, options);
     this.task = task;
     this.state = task.status.state;
-    this.needs = [...new Set([...statusNeeds(task).proofs, ...withheldNeeds(task).proofs])];
+    const { proofs, connectUrl } = statusNeeds(task);
+    this.connectUrl = connectUrl;
+    this.needs = [...new Set([...proofs, ...withheldNeeds(task).proofs])];
   }
 }
