@@ -32,7 +32,7 @@ async function signIn(rig: Rig, configFile: string, url: string, users: readonly
   const sessions = new Sessions(store, new SealedCookies(readKeys(config.keys), url), 24);
   const app = new Hono().get("/:user", async (context) => {
     const token = await rig.issuer.mint(context.req.param("user"), { audience, seconds: 86_400 });
-    await sessions.begin(context, { token, asked: [] }, Infinity);
+    await sessions.begin(context, { token, asked: [] }, context.req.param("user"), Infinity);
     return context.body(null);
   });
   const responses = await Promise.all(users.map((user) => app.request(`/${user}`)));

@@ -59,7 +59,7 @@ const front = agentOf(
     "forward",
     async ({ agent, skill, name, to }, task) => {
       const got = await task.call("get", { agent, skill, input: name, relay: !to }).catch((error) => error.message);
-      if (to) await task.call("put", { agent: to, skill: "fetch", input: JSON.stringify(got) });
+      if (to) await task.call("put", { agent: to, skill: "fetch", input: got.artifacts?.text ?? String(got) });
     },
     { input: Job },
   ),

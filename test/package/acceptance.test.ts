@@ -127,9 +127,9 @@ describe.each([
 
     test("2. an unsupported version or a missing required extension is refused clearly", async () => {
       const input = job();
-      await expect((await as({ "A2A-Version": "0.3" })).card()).rejects.toMatchObject({
+      await expect((await as({ "A2A-Version": "0.2" })).card()).rejects.toMatchObject({
         reason: "VERSION_NOT_SUPPORTED",
-        metadata: { supportedVersions: "1.0" },
+        metadata: { supportedVersions: binding === "JSONRPC" ? "1.0, 0.3" : "1.0" },
       });
       await expect((await server.as("sam", { binding })).send("count", input)).rejects.toMatchObject({
         reason: "EXTENSION_SUPPORT_REQUIRED",
