@@ -18,7 +18,9 @@ test("it imports each of its dependencies, and no other package", () => {
   const specifier =
     /(?:^(?:import|export) (?:[^"\n]* from )?|\b(?:import|require)\(|\.url\)\()"((?:@[\w-]+\/)?\w[\w:.-]*)[^"]*"/gm;
   const imported = new Set(Array.from(code.join("\n").matchAll(specifier), ([, name]) => name));
-  expect([...imported].filter((name) => !isBuiltin(name)).sort()).toEqual(Object.keys(ownPackage.dependencies).sort());
+  const { dependencies, optionalDependencies, peerDependencies } = ownPackage;
+  const declared = Object.keys({ ...dependencies, ...optionalDependencies, ...peerDependencies });
+  expect([...imported].filter((name) => !isBuiltin(name)).sort()).toEqual(declared.sort());
 });
 
 test("it holds no key, store or test of ours", () => {
