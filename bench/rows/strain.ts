@@ -5,6 +5,7 @@ import { constants } from "node:http2";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { getOrAdd } from "../../src/core/get-or-add.js";
+import { slices } from "../../src/core/slices.js";
 import { A2AServiceService as a2a, ListTasksRequest, type SendMessageRequest } from "../../src/gen/lf/a2a/v1/a2a.js";
 import { State } from "../../src/protocol/states.js";
 import { figure } from "../figures.js";
@@ -31,7 +32,8 @@ function contextsOf(rig: Rig, client: GrpcClient, skill: string, tasks: number):
     const contextId = `size-${count}`;
     const one = (): Promise<unknown> =>
       send(client, inContext(contextId, opening(skill, inputOf(0, { count }))), lineOf(rig, 0), State.completed);
-    await Promise.all(range(tasks).map(one));
+    // All at once, they would be more than this small heap admits.
+    for (const some of slices(range(tasks), 10)) await Promise.all(some.map(one));
     // Compaction follows a task's end.
     return sleep(rig.quick ? 0 : 5000, contextId);
   };

@@ -97,20 +97,15 @@ export function onRequestSize(call: ServerInterceptingCallInterface, listener: (
   );
 }
 
-/** Throws away the rest of a refused request, which grpc-js would otherwise go on buffering. */
+/**
+ * Throws away the rest of a refused request, which grpc-js would otherwise go on buffering. The stream is not reset: with
+ * many large requests under way, that ended other calls with INTERNAL_ERROR in the benchmark's `flood` row.
+ */
 export function discardRequest(call: ServerInterceptingCallInterface): void {
   const inner = innermost(call);
   inner.stream.removeAllListeners("data");
   // grpc-js is still given the bytes that have just come, and would inflate a compressed message in them.
   inner.decoder = { readPartialMessage: [], write: () => [] };
-  // Refused requests would take the connection's bandwidth from those that were accepted, until these time out. So once the
-  // refusal has been sent, the client is asked to stop sending (RFC 9113, section 8.1).
-  const { stream } = inner;
-  stream.on("data", function stopOnceAnswered(): void {
-    if (!stream.sentHeaders?.["grpc-status"] && !stream.sentTrailers) return;
-    stream.off("data", stopOnceAnswered);
-    setImmediate(() => stream.close(constants.NGHTTP2_NO_ERROR));
-  });
 }
 
 export function protectFromResets(call: ServerInterceptingCallInterface): void {
