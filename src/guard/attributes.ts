@@ -1,7 +1,9 @@
 /** The attributes of a guard's targets. Each is a constant, or is taken from the input as `{field}`. */
+
 import { z } from "zod";
 import { type Attributes, type AttributeType, attributeName, valueIn } from "../core/attributes.js";
 import type { Target } from "../core/decision.js";
+import { mapValues } from "../core/map-values.js";
 import type { GuardSchema } from "./schema.js";
 
 export const placeholder = /\{(\w+)\}/g;
@@ -33,7 +35,7 @@ export function fillAttributes(templates: Attributes, input: unknown): Attribute
     if (wholeField.test(value)) return fields[0];
     return fields.includes(null) ? null : value.replace(placeholder, () => String(fields.shift()));
   };
-  return Object.fromEntries(Object.entries(templates).map(([name, value]) => [name, fill(value)]));
+  return mapValues(templates, fill);
 }
 
 /** Returns the attributes' types for `warden policy check`, or undefined if the input's schema does not tell them all. */

@@ -7,6 +7,7 @@ import { z } from "zod";
 import type { Target } from "../core/decision.js";
 import { looseName } from "../core/field-name.js";
 import { asJson, type JsonObject, pickKeys } from "../core/json.js";
+import { mapValues } from "../core/map-values.js";
 import { flag, positiveNumber, yamlText } from "../core/settings.js";
 import { readYaml } from "../core/yaml-file.js";
 import type { Part } from "../gen/lf/a2a/v1/a2a.js";
@@ -132,7 +133,7 @@ function guardedSkill(
   const input =
     declared?.type ??
     (fields.length > 0 ? z.strictObject(Object.fromEntries(fields.map((field) => [field, z.string()]))) : undefined);
-  const artifacts = Object.fromEntries(Object.entries(promised).map(([name, { type }]) => [name, type]));
+  const artifacts = mapValues(promised, ({ type }) => type);
   const { type, properties, $defs } = declared?.source ?? {};
   const moreInput = type === "object" ? { type, properties, $defs } : undefined;
   const schema = asJson(answers?.source ?? moreInput) as JsonObject | undefined;

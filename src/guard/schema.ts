@@ -1,7 +1,9 @@
 /** Converts a JSON Schema in a guard file to a Zod schema, and refuses constructs that Zod would not enforce. */
+
 import { z } from "zod";
 import { messageOf } from "../core/errors.js";
 import { isJsonObject, type JsonObject } from "../core/json.js";
+import { mapValues } from "../core/map-values.js";
 
 /** Zod enforces these keywords only if the schema also has a `type`. Otherwise it accepts any value. */
 const typedKeyword =
@@ -43,15 +45,13 @@ function uncheckedPartsIn(schema: unknown): string[] {
   return [...inner.map(uncheckedPartsIn), ownUncheckedPart(schema) ?? []].flat();
 }
 
-const mapValues = (object: unknown, change: (value: unknown) => unknown): object =>
-  Object.fromEntries(Object.entries(object ?? {}).map(([key, value]) => [key, change(value)]));
-
 /** Makes every object and tuple refuse undeclared members, unless the schema explicitly allows them. */
 function closeSchema(schema: unknown): unknown {
   if (Array.isArray(schema)) return schema.map(closeSchema);
   if (!isJsonObject(schema)) return schema;
   const result: Record<string, unknown> = { ...schema };
-  for (const key of schemaMaps) if (key in schema) result[key] = mapValues(schema[key], closeSchema);
+  for (const key of schemaMaps)
+    if (key in schema) result[key] = mapValues((schema[key] ?? {}) as JsonObject, closeSchema);
   for (const key of schemaLists) if (key in schema) result[key] = closeSchema(schema[key]);
   // Zod accepts a field if any member of an `allOf` accepts it, so a member without constraints would accept all.
   if (Array.isArray(result.allOf)) result.allOf = result.allOf.filter(constrains);

@@ -2,7 +2,9 @@
  * Reads another agent's card, in the 1.0 form, the 0.3 form or a mix of both. A field that cannot be read is left out,
  * so that a dialect in a field that we do not need costs nothing. If no interface is left, the client says so.
  */
+
 import { isJsonObject, type Json, type JsonObject } from "../core/json.js";
+import { mapValues } from "../core/map-values.js";
 import type { AgentCard } from "../gen/lf/a2a/v1/a2a.js";
 import { type JsonCodec, jsonCodec } from "./proto-json.js";
 import { readObject } from "./proto-json-values.js";
@@ -20,8 +22,6 @@ const codecs = {
 
 const objectsIn = (list: Json | undefined): JsonObject[] => (Array.isArray(list) ? list.filter(isJsonObject) : []);
 const objectIn = (json: Json | undefined): JsonObject => (isJsonObject(json) ? json : {});
-const mapValues = (json: Json | undefined, change: (value: Json) => Json): JsonObject =>
-  Object.fromEntries(Object.entries(objectIn(json)).map(([key, value]) => [key, change(value)]));
 
 /** Python's models can be dumped with their snake_case names. */
 const withCamelCase = (json: Json | undefined): JsonObject =>
@@ -51,7 +51,7 @@ function requirementsOf({ securityRequirements, security }: JsonObject): Json {
     ? objectsIn(securityRequirements).map(({ schemes }) => schemes)
     : objectsIn(security);
   return all.map((schemes) => ({
-    schemes: mapValues(schemes, (list) => (Array.isArray(list) ? { list } : (list ?? {}))),
+    schemes: mapValues(objectIn(schemes), (list) => (Array.isArray(list) ? { list } : (list ?? {}))),
   }));
 }
 
@@ -83,7 +83,9 @@ export function readCard(json: unknown): AgentCard {
       ...card,
       supportedInterfaces: interfacesOf(card),
       capabilities: capabilitiesOf(card),
-      securitySchemes: mapValues(card.securitySchemes, (each) => readable(codecs.scheme, objectIn(readScheme(each)))),
+      securitySchemes: mapValues(objectIn(card.securitySchemes), (each) =>
+        readable(codecs.scheme, objectIn(readScheme(each))),
+      ),
       securityRequirements: requirementsOf(card),
       skills: objectsIn(card.skills)
         .map(withCamelCase)

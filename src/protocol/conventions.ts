@@ -1,6 +1,8 @@
 /** The optional extension that says how to call this server's skills: see docs/protocol.md. */
+
 import { z } from "zod";
 import { type Json, type JsonObject, withoutEmpties } from "../core/json.js";
+import { mapValues } from "../core/map-values.js";
 import type { AgentCard, AgentExtension } from "../gen/lf/a2a/v1/a2a.js";
 
 export const conventionsUri = "urn:a2a-warden:conventions:v1";
@@ -52,9 +54,6 @@ function encodeSchema(schema: JsonObject | undefined): Json {
   const isSafe = depthOf(schema) <= maxSchemaDepth && !hasNumber(schema);
   return isSafe && JSON.stringify(withoutEmpties(schema)) === text ? schema : text;
 }
-
-const mapValues = <From, To>(record: Readonly<Record<string, From>>, to: (value: From) => To): Record<string, To> =>
-  Object.fromEntries(Object.entries(record).map(([key, value]) => [key, to(value)]));
 
 export function conventionsExtension(
   skills: Readonly<Record<string, SkillSchemas>>,

@@ -1,5 +1,7 @@
 /** The fields of a 0.3 card. They have other names than the 1.0 fields, so one JSON document can hold both. */
+
 import { isJsonObject, type Json, type JsonObject } from "../../core/json.js";
+import { mapValues } from "../../core/map-values.js";
 
 /** The 1.0 field of a security scheme, by its 0.3 `type`. */
 const schemeFields: ReadonlyMap<Json | undefined, string> = new Map([
@@ -10,8 +12,8 @@ const schemeFields: ReadonlyMap<Json | undefined, string> = new Map([
   ["mutualTLS", "mtlsSecurityScheme"],
 ]);
 
-const mapValues = (object: Json | undefined, change: (value: JsonObject) => Json): JsonObject =>
-  Object.fromEntries(Object.entries(object ?? {}).map(([key, value]) => [key, change(value)]));
+/** The schemes of a card or of one of its requirements, by name. */
+type Schemes = Record<string, JsonObject>;
 
 function withType(scheme: JsonObject): JsonObject {
   const [type, field] = [...schemeFields].find(([, each]) => each in scheme) as [string, string];
@@ -27,9 +29,9 @@ export function withV03Fields(card: JsonObject): JsonObject {
     preferredTransport: "JSONRPC",
     protocolVersion: "0.3.0",
     supportsAuthenticatedExtendedCard: true,
-    securitySchemes: mapValues(card.securitySchemes, withType),
+    securitySchemes: mapValues((card.securitySchemes ?? {}) as Schemes, withType),
     security: (card.securityRequirements as JsonObject[]).map(({ schemes }) =>
-      mapValues(schemes, ({ list = [] }) => list),
+      mapValues((schemes ?? {}) as Schemes, ({ list = [] }) => list),
     ),
   };
 }
