@@ -4,6 +4,7 @@
  * still wrong is an error that names the field.
  */
 import { invalidField } from "../core/errors.js";
+import { camelCase } from "../core/field-name.js";
 import { isJsonObject, type Json, type JsonObject } from "../core/json.js";
 import { readObject } from "../protocol/proto-json-values.js";
 import { readPart } from "../protocol/v03/read.js";
@@ -14,9 +15,7 @@ type Mend = (json: Json, path: string) => Mended;
 /** Reads a field by its camelCase or its snake_case name, and removes the latter. Null means that it is not set. */
 function fieldsOf(json: unknown, path: string): Record<string, Json | undefined> {
   const fields = Object.entries(readObject(json, path)).filter(([, value]) => value !== null);
-  return Object.fromEntries(
-    fields.map(([key, value]) => [key.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase()), value]),
-  );
+  return Object.fromEntries(fields.map(([key, value]) => [camelCase(key), value]));
 }
 
 /** Agents with a database behind them sometimes write an id as a number. */

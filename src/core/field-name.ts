@@ -5,3 +5,8 @@
 export function looseName(field: string): string {
   return field.replace(/[_-]/g, "").toUpperCase().toLowerCase();
 }
+
+/** Turns a snake_case name into camelCase, and leaves any other name as it is. */
+export function camelCase(field: string): string {
+  return field.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase());
+}

@@ -3,6 +3,7 @@
  * so that a dialect in a field that we do not need costs nothing. If no interface is left, the client says so.
  */
 
+import { camelCase } from "../core/field-name.js";
 import { isJsonObject, type Json, type JsonObject } from "../core/json.js";
 import { mapValues } from "../core/map-values.js";
 import type { AgentCard } from "../gen/lf/a2a/v1/a2a.js";
@@ -25,12 +26,7 @@ const objectIn = (json: Json | undefined): JsonObject => (isJsonObject(json) ? j
 
 /** Python's models can be dumped with their snake_case names. */
 const withCamelCase = (json: Json | undefined): JsonObject =>
-  Object.fromEntries(
-    Object.entries(objectIn(json)).map(([key, value]) => [
-      key.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase()),
-      value,
-    ]),
-  );
+  Object.fromEntries(Object.entries(objectIn(json)).map(([key, value]) => [camelCase(key), value]));
 
 /** Returns the fields of `json` that `type` can read. */
 function readable(type: JsonCodec<unknown>, json: Record<string, Json | undefined>): JsonObject {
