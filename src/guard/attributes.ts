@@ -9,9 +9,15 @@ import type { GuardSchema } from "./schema.js";
 export const placeholder = /\{(\w+)\}/g;
 const wholeField = /^\{(\w+)\}$/;
 
+/** The fields of the input that a text names as `{field}`, in order. */
+export const fieldsIn = (text: string): string[] =>
+  Array.from(text.matchAll(placeholder), ([, field]) => field as string);
+
+export const hasStrayBrace = (text: string): boolean => /[{}]/.test(text.replace(placeholder, ""));
+
 const template = z
   .union([z.string(), z.number(), z.boolean()], { error: 'must be a constant, or a field in quotes, as in "{amount}"' })
-  .refine((value) => !/[{}]/.test(String(value).replace(placeholder, "")), "names a field of the input as {field}");
+  .refine((value) => !hasStrayBrace(String(value)), "names a field of the input as {field}");
 
 export const attributeTemplates = z.record(z.string().regex(attributeName), template);
 
@@ -20,18 +26,14 @@ const templatesOf = (targets: readonly Target[]): [string, unknown][] =>
 
 /** The fields of the input that the attributes are taken from. */
 export function attributeFields(targets: readonly Target[]): string[] {
-  return templatesOf(targets).flatMap(([, value]) =>
-    Array.from(String(value).matchAll(placeholder), ([, field]) => field as string),
-  );
+  return templatesOf(targets).flatMap(([, value]) => fieldsIn(String(value)));
 }
 
 /** A field that stands alone keeps its type. If a field is missing or is a list, so is the attribute. */
 export function fillAttributes(templates: Attributes, input: unknown): Attributes {
   const fill = (value: Attributes[string]): Attributes[string] => {
     if (typeof value !== "string") return value;
-    const fields = Array.from(value.matchAll(placeholder), ([, field]) =>
-      valueIn(input as Attributes, field as string),
-    );
+    const fields = fieldsIn(value).map((field) => valueIn(input as Attributes, field));
     if (wholeField.test(value)) return fields[0];
     return fields.includes(null) ? null : value.replace(placeholder, () => String(fields.shift()));
   };

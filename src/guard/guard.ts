@@ -17,24 +17,28 @@ import type { GuardCall } from "../runtime/delegation/calls.js";
 import { type Agent, defineAgent } from "../skill/agent.js";
 import { defineSkill, type Skill } from "../skill/skill.js";
 import { inputExtensionCheck, schemaCheck } from "./answers.js";
-import { attributeFields, attributeTemplates, attributeTypes, fillAttributes, placeholder } from "./attributes.js";
+import {
+  attributeFields,
+  attributeTemplates,
+  attributeTypes,
+  fieldsIn,
+  fillAttributes,
+  hasStrayBrace,
+  placeholder,
+} from "./attributes.js";
 import { type GuardSchema, jsonSchema } from "./schema.js";
 
 const text = yamlText.min(1);
 const texts = z.array(text).optional();
 
 const target = z.strictObject({
-  resource: text.refine(
-    (resource) => !/[{}]/.test(resource.replace(placeholder, "")),
-    "names a field of the input as {field}",
-  ),
+  resource: text.refine((resource) => !hasStrayBrace(resource), "names a field of the input as {field}"),
   action: text,
   classification: text,
   attributes: attributeTemplates.optional(),
 });
 
-const fieldsOf = (targets: readonly Target[]): string[] =>
-  targets.flatMap(({ resource }) => Array.from(resource.matchAll(placeholder), ([, field]) => field as string));
+const fieldsOf = (targets: readonly Target[]): string[] => targets.flatMap(({ resource }) => fieldsIn(resource));
 
 const declaredFields = ({ properties, required }: GuardSchema["source"]): unknown[] =>
   [Object.keys(properties ?? {}), required].flat();
