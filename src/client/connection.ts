@@ -6,7 +6,7 @@
  *
  * Each call is tried once, on the first of the card's interfaces that can be reached.
  * It throws a `WardenError`, which is `Undelivered` if nothing was sent; an aborted call throws its signal's reason.
- * To follow a task with retries, see `RemoteTask`; to retry a `get` or `cancel`, `retried`.
+ * To follow a task with retries, see `RemoteTask`; to retry a `get` or `cancel`, `withRetries`.
  */
 
 import { type Context, propagation, context as traceContext } from "@opentelemetry/api";
