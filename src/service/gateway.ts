@@ -96,7 +96,9 @@ export class Gateway {
         requestMemory ??= this.#memory.open(holder);
         requestMemory.take(bytes);
       };
-      return await work({ incoming, session, caller, extensions: [], span, context, memory }, reserve);
+      // `serve` replaces `version` and `extensions`. Both are set here, because a spread that adds a key is slow in V8.
+      const call: Call = { incoming, session, caller, version: protocolVersion, extensions: [], span, context, memory };
+      return await work(call, reserve);
     } catch (error) {
       refusal = this.#refusal(error, caller, context);
       throw refusal;
