@@ -33,6 +33,7 @@ export function unsupportedVersion({ binding }: Incoming, cause: string): Warden
 
 /** Returns the offered extensions that the call asks for, and names them in the response. */
 export function activateExtensions(incoming: Incoming, version: Version, offered: readonly Extension[]): string[] {
+  if (offered.length === 0) return [];
   const header = extensionsHeader[version];
   const named = incoming.header(header) ?? incoming.header(extensionsHeader[protocolVersion]);
   const asked = named?.split(",").map((uri) => uri.trim()) ?? [];
