@@ -136,6 +136,7 @@ export class Committer {
       this.#head = undefined;
       return this.#write(writes);
     }
+    // The only statement after the batch's own is `whileKeyIs`.
     if (refusal?.statement === batch.statements.length) {
       for (const { reject } of writes)
         reject(new Error("The store's key was changed meanwhile. Run the command again."));
@@ -171,8 +172,8 @@ export class Committer {
   }
 
   /**
-   * Whether the transaction was stored. Its audit rows notify, because they are made anew for each transaction. Without any,
-   * every change has to be there: one alone may be a retry of a write that an earlier transaction stored.
+   * Whether the transaction was stored. Its audit rows prove that, because they are made anew for each transaction.
+   * Without any, every change has to be there: one alone may be a retry of a write that an earlier transaction stored.
    */
   async #wentThrough(writes: readonly Queued[], head: ChainHead | undefined): Promise<boolean> {
     const { driver, tasks } = this.#parts;
