@@ -12,7 +12,7 @@ import { nameError, valueError } from "../policy/values.js";
 import { isTerminal, stateName } from "../protocol/states.js";
 import { readContentConfig, readPolicyFolder, readStoreConfig, readStoreLocation } from "../server/config.js";
 import { openStoreToRead } from "../server/open-audit.js";
-import { rows, type TableRow } from "./calling/layout.js";
+import { line, rows } from "./calling/layout.js";
 import type { ConfigFlag } from "./options.js";
 import { exitCode, type JsonFlag, report, UsageError, warn } from "./output.js";
 
@@ -20,7 +20,6 @@ export type StoreFlags = ConfigFlag & JsonFlag;
 export type RetryFlags = StoreFlags & { readonly redo?: string[] };
 export type EraseFlags = StoreFlags & Subject & { readonly yes?: boolean };
 
-const line = (label: string, value: string | undefined): TableRow => [label, value && printableLine(value)];
 const listSteps = (names: readonly string[]): string => names.map(quoted).join(", ");
 
 function describeInspection(task: Inspection): string {

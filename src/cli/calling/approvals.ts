@@ -6,7 +6,7 @@ import { jsonCodec } from "../../protocol/proto-json.js";
 import { report } from "../output.js";
 import { withConnection } from "./caller.js";
 import type { CallerFlags } from "./flags.js";
-import { rows, type TableRow } from "./layout.js";
+import { line, rows } from "./layout.js";
 import { messageCodec } from "./outcome.js";
 
 const codec = jsonCodec<Approval>("warden.v1.Approval");
@@ -17,7 +17,6 @@ function escapeInvisible(text: string): string {
 }
 
 const json = (value: unknown): string | undefined => JSON.stringify(value, null, 2);
-const line = (label: string, value: string | undefined): TableRow => [label, value && printableLine(value)];
 
 /**
  * The skill can read the whole message, so the approver sees all of it, except the role and the ids shown in other

@@ -7,6 +7,11 @@ export function hangingIndent(text: string, margin = "    "): string {
   return printable(text.replaceAll("\r\n", "\n").trimEnd()).replaceAll("\n", `\n${margin}`);
 }
 
+/** Makes a row whose value stays on one line, even if it has line breaks. */
+export function line(label: string, value: string | undefined): TableRow {
+  return [label, value && printableLine(value)];
+}
+
 /** Formats label and value pairs as aligned lines, and skips the pairs that have no value. */
 export function rows(all: readonly TableRow[], margin = "  "): string[] {
   const filled = all.filter((row): row is [string, string] => Boolean(row[1]));
