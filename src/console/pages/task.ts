@@ -40,12 +40,16 @@ export function waitsFor({ state, needs, needsFreshToken }: TaskOutline): Conten
   return needsFreshToken ? "the requester to come back" : "another agent";
 }
 
+/** Whether the task waits for another message from its requester, which brings an answer or a new token. */
+export function needsFollowUp({ state, needs, needsFreshToken }: TaskOutline): boolean {
+  return state === State.inputRequired || needsFreshToken || needs.some(isTokenProof);
+}
+
 function waiting(detail: TaskDetail, extra: TaskExtra | undefined): Content {
-  const { state, needs, needsFreshToken, requests, relayed, waitsUntil, task } = detail;
+  const { state, needs, requests, relayed, waitsUntil, task } = detail;
   const what = waitsFor(detail);
   if (!what) return undefined;
   const question = state === State.inputRequired && textOf(task.status?.message?.parts ?? []);
-  const needsCall = state === State.inputRequired || needsFreshToken || needs.some(isTokenProof);
   const button = ({ id, role }: TaskDetail["requests"][number]): Html =>
     html`<a class="button primary" href="/approvals/${id}">${role === confirmation ? "Review and confirm" : html`Review as ${visible(role)}`}</a>`;
   const elsewhere = relayed.flatMap(({ agent, approvals }) =>
@@ -75,7 +79,7 @@ function waiting(detail: TaskDetail, extra: TaskExtra | undefined): Content {
     progress,
     question && html`<p>${fields(question)}</p>`,
     elsewhere,
-    html`<p><small>${needsCall && html`To go on, return to the application that started it${orConnect}. `}It stops waiting ${relativeTime(waitsUntil)}.</small></p>`,
+    html`<p><small>${needsFollowUp(detail) && html`To go on, return to the application that started it${orConnect}. `}It stops waiting ${relativeTime(waitsUntil)}.</small></p>`,
     mine.length > 0 && html`<div class="actions">${mine.map(button)}</div>`,
     connectButtons.length > 0 && html`<div class="actions">${connectButtons}</div>`,
     extra?.(detail),

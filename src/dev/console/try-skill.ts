@@ -5,7 +5,7 @@ import { partContent } from "../../console/html/fields.js";
 import { type Content, html, visible } from "../../console/html/html.js";
 import { card, heading, note, rows } from "../../console/html/layout.js";
 import { badge, shortName, skillName } from "../../console/html/words.js";
-import type { TaskExtra } from "../../console/pages/task.js";
+import { needsFollowUp, type TaskExtra } from "../../console/pages/task.js";
 import { stepUp } from "../../console/sign-in/step-up.js";
 import type { Section, Site, Visit } from "../../console/site.js";
 import { isTokenProof } from "../../core/decision.js";
@@ -177,7 +177,7 @@ export function trySection(settings: TrySettings): Section {
 }
 
 /** Offers the owner of a waiting task the form that continues it. */
-export const continueButton: TaskExtra = ({ id, access, state, needs, needsFreshToken }) =>
-  access.owns &&
-  (state === State.inputRequired || needsFreshToken || needs.some(isTokenProof)) &&
-  html`<p><a class="button primary" href="/try/tasks/${id}">Continue it from here</a></p>`;
+export const continueButton: TaskExtra = (detail) =>
+  detail.access.owns &&
+  needsFollowUp(detail) &&
+  html`<p><a class="button primary" href="/try/tasks/${detail.id}">Continue it from here</a></p>`;
