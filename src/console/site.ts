@@ -8,7 +8,7 @@ import { type Context, Hono } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { AuditKind } from "../core/audit-record.js";
 import type { Caller } from "../core/caller.js";
-import { errorKinds, WardenError } from "../core/errors.js";
+import { WardenError } from "../core/errors.js";
 import { digest } from "../core/id.js";
 import { personKey } from "../core/owner.js";
 import { checkBan } from "../gates/access.js";
@@ -135,8 +135,8 @@ export class Site {
     } catch (error) {
       if (!(error instanceof WardenError)) throw error;
       if (visit) {
-        const { title, body } = errorPage(error);
-        return visit.show(title, body, errorKinds[error.reason].http);
+        const { title, body, status } = errorPage(error);
+        return visit.show(title, body, status);
       }
       if (error.reason !== "UNAUTHENTICATED") throw error;
       await this.sessions.end(context, session);
