@@ -3,7 +3,7 @@ import { type Attributes, type AttributeValue, valueIn } from "../core/attribute
 import type { Caller } from "../core/caller.js";
 import type { HeldItem } from "../core/decision.js";
 import { covers, type Rule } from "./rule.js";
-import { foldPattern, foldResource } from "./spellings.js";
+import { coversAnySpelling } from "./spellings.js";
 
 export type Operator = "=" | "!=" | "<" | "<=" | ">" | ">=";
 
@@ -80,8 +80,7 @@ export function heldTest(condition: HoldsCondition, effect: Rule["effect"], chai
   }
   const { pattern } = condition;
   const matches = ({ resource }: HeldItem): boolean =>
-    covers(pattern, resource) ||
-    (effect === "deny" && foldResource(resource).some((form) => covers(foldPattern(pattern), form)));
+    effect === "deny" ? coversAnySpelling(pattern, resource) : covers(pattern, resource);
   return { key: `${effect}\n${pattern}`, matches };
 }
 

@@ -3,6 +3,8 @@
  * A deny must hold for all of them, so denies are also compared in a folded form that these spellings share.
  */
 
+import { covers } from "./rule.js";
+
 /**
  * Matches text that folding could change: any character outside a safe subset of lower-case ASCII, or a segment that a
  * store might trim or read as a number.
@@ -59,6 +61,11 @@ export function foldResource(resource: string): string[] {
     // A last segment that folds to nothing, as in `HR/...`, may still name something inside the folder.
     return foldSegment(path.split(/[/\\]/).at(-1) ?? "") === "" ? [folded, `${folded}/`] : [folded];
   });
+}
+
+/** Whether a pattern matches a resource as a deny does: as it is written, or in any other spelling. */
+export function coversAnySpelling(pattern: string, resource: string): boolean {
+  return covers(pattern, resource) || foldResource(resource).some((form) => covers(foldPattern(pattern), form));
 }
 
 /** Returns an error message if the spellings of a resource cannot be checked safely. */

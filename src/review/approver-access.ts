@@ -18,7 +18,7 @@ import {
   type Rule,
   reachesLevel,
 } from "../policy/rule.js";
-import { foldPattern, foldResource } from "../policy/spellings.js";
+import { coversAnySpelling, foldPattern } from "../policy/spellings.js";
 import type { StepBudget } from "./access/budget.js";
 import { type AccessChange, newApprovalsIn } from "./access/change.js";
 import type { PolicyPair, Side } from "./access/clauses.js";
@@ -167,8 +167,7 @@ export function decideApprover(policy: Policy, request: ReviewRequest): Decision
   const held = heldIn(request);
   const given = policy.circumstances(caller, target?.attributes, held);
   const matches = ({ object }: Rule, asked: string): boolean =>
-    covers(object, asked) ||
-    (target !== undefined && foldResource(asked).some((form) => covers(foldPattern(object), form)));
+    target ? coversAnySpelling(object, asked) : covers(object, asked);
   const asking = policy.source.rules[target ? "data" : "skill"].filter(
     (rule) =>
       query &&
