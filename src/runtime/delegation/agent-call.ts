@@ -4,11 +4,9 @@
  */
 
 import { hasReason, isPermanent, Undelivered } from "../../client/call-error.js";
-import type { AgentDescription, CallOptions } from "../../client/connection.js";
 import { userMessage } from "../../client/messages.js";
 import { type FollowOptions, RemoteTask } from "../../client/remote-task.js";
 import type { KnownTask, TaskEvent } from "../../client/task-fold.js";
-import type { TokenSource } from "../../client/tokens.js";
 import {
   awaitsApproval,
   questionOf,
@@ -19,10 +17,8 @@ import {
 } from "../../client/waits.js";
 import type { Target } from "../../core/decision.js";
 import { type FieldViolation, WardenError } from "../../core/errors.js";
-import { digest, idFrom, isId } from "../../core/id.js";
-import { ownerKey } from "../../core/owner.js";
+import { digest, idFrom } from "../../core/id.js";
 import { describeParts } from "../../gates/approval-view.js";
-import { aboutTask, auditRecord } from "../../gates/audit.js";
 import { noteReturned } from "../../gates/classification.js";
 import type { Message, SendMessageResponse } from "../../gen/lf/a2a/v1/a2a.js";
 import { notice, textPart } from "../../protocol/parts.js";
@@ -30,12 +26,12 @@ import { isTerminal, State, stateName } from "../../protocol/states.js";
 import { usageIn } from "../../protocol/usage.js";
 import { Interrupted } from "../../skill/scope.js";
 import type { CallState, Relayed } from "../../task/entries.js";
-import type { TaskRecord } from "../../task/record.js";
 import { unknownOutcome } from "../run/steps.js";
-import { offerFor, type Renewal, renewOwner } from "./absent-owner.js";
 import { type AnswerRule, vetAnswer } from "./answers.js";
+import { auditShortfall, CallCredentials } from "./call-credentials.js";
 import { callError, failedCall } from "./call-failure.js";
 import { CallFiles } from "./call-files.js";
+import { withUuids } from "./callee-ids.js";
 import type { CallParts } from "./parts.js";
 import type { RegisteredAgent } from "./registered-agents.js";
 import type { Relay } from "./relay.js";
@@ -60,38 +56,17 @@ export interface CallPlan {
   readonly acceptedOutputModes?: readonly string[];
 }
 
-/** Callers choose their own context ids. This one differs for each owner, so that nobody can join another's conversation. */
-export function ownersContextId({ owner, contextId }: TaskRecord): string {
-  return idFrom(`${ownerKey(owner)} ${contextId}`);
-}
-
-/**
- * Gives a message the ids for another kind of server. Many refuse an id that is not a UUID, and keep a conversation by
- * its context id alone, whatever token they get. One that runs each message once keeps the id that it may have been sent.
- */
-function withUuids(record: TaskRecord, message: Message, { conventions, onceOnly }: AgentDescription): Message {
-  const { messageId, contextId, taskId } = message;
-  if (conventions) return message;
-  return {
-    ...message,
-    messageId: onceOnly || isId(messageId) ? messageId : idFrom(messageId),
-    // A follow-up has the context id that the agent itself gave.
-    contextId: taskId === "" ? ownersContextId(record) : contextId,
-  };
-}
-
 export class AgentCall {
   readonly #parts: CallParts;
   readonly #plan: CallPlan;
   readonly #name: string;
   readonly #callee: RegisteredAgent;
   readonly #remote: RemoteTask;
+  readonly #credentials: CallCredentials;
   readonly #files: CallFiles;
   #state: CallState;
   /** The scopes of the token that was sent with this run's last message. */
   #lastSentScopes: string | undefined;
-  /** Set once the owner's own token was found missing or expired. */
-  #renewal: Renewal | undefined;
 
   constructor(parts: CallParts, plan: CallPlan) {
     const { name, callee, skill } = plan;
@@ -101,7 +76,8 @@ export class AgentCall {
     this.#callee = callee;
     this.#state = parts.run.record.calls.get(name) ?? { agent: callee.entry.name, skill, sent: 0, scopes: [] };
     this.#remote = new RemoteTask(callee.connection, this.#state.taskId);
-    this.#files = new CallFiles(parts, callee, () => this.#requireCredentials());
+    this.#credentials = new CallCredentials(parts, callee, () => this.#state.scopes);
+    this.#files = new CallFiles(parts, callee, () => this.#credentials.require());
   }
 
   /** Resolves when the callee has completed. It parks this task while the callee waits, and throws if it ends otherwise. */
@@ -111,10 +87,10 @@ export class AgentCall {
       throw run.control.fail(
         `The skill has changed, and no longer fits this task's record of the call "${this.#name}"`,
       );
-    if (!this.#credentials()) this.#renewal = await renewOwner(run, run.record, run.context);
+    if (this.#credentials.areMissing) await this.#credentials.renew();
     run.control.throwIfOver();
     try {
-      await this.#dropStrongerRenewal();
+      await this.#credentials.dropStrongerRenewal();
       await (this.#state.taskId === undefined ? this.#send(await this.#files.send(this.#plan.first)) : this.#watch());
       for (let { task } = this.#remote; task && !this.#remote.reply; task = this.#remote.task) {
         if (this.#addScopes(withheldNeeds(task).scopes)) await this.#watch();
@@ -211,9 +187,9 @@ export class AgentCall {
     // An approval, or whatever another kind of server waits for, can arrive without a call from the owner, so watch the
     // callee.
     const watching = approvals.length > 0 || connectUrl !== undefined || words !== undefined;
-    if (watching) delegations.watch(run.record.id, this.#callee, task.id, task.status, this.#requireCredentials());
+    if (watching) delegations.watch(run.record.id, this.#callee, task.id, task.status, this.#credentials.require());
     const shortfall = {
-      decisionId: this.#auditShortfall(`the agent ${relayed.agent} needs more permission`),
+      decisionId: auditShortfall(run, `the agent ${relayed.agent} needs more permission`),
       pending: [],
       inputComplete: true,
       relayed: [relayed],
@@ -277,7 +253,7 @@ export class AgentCall {
   async #send(message: Message, tokenOnly = false): Promise<void> {
     const { run, delegations } = this.#parts;
     const { connection } = this.#callee;
-    this.#requireCredentials();
+    this.#credentials.require();
     this.#lastSentScopes = this.#state.scopes.join(" ");
     if (tokenOnly) return this.#follow((options) => this.#remote.send(message, options));
 
@@ -331,7 +307,7 @@ export class AgentCall {
     try {
       const { acceptedOutputModes } = this.#plan;
       const adapt: FollowOptions["adapt"] = (message, agent) => withUuids(run.record, message, agent);
-      const options = { ...this.#requireCredentials(), acceptedOutputModes, adapt, signal: stop.signal };
+      const options = { ...this.#credentials.require(), acceptedOutputModes, adapt, signal: stop.signal };
       for await (const event of open(options)) {
         if (first) received?.();
         first = false;
@@ -360,64 +336,12 @@ export class AgentCall {
     usage.ofCallee(this.#name, usageIn((reply ?? task)?.metadata));
   }
 
-  /**
-   * Returns the credentials for the call. If the user's token is needed but not available, parks the task and throws.
-   */
-  #requireCredentials(): CallOptions {
-    const { run, steps } = this.#parts;
-    const credentials = this.#credentials();
-    if (credentials) return credentials;
-    run.control.throwIfOver();
-    const decisionId = this.#auditShortfall("the user's token is not at hand");
-    // If the token expired during the call and the owner has this connection, the task is resumed at once.
-    const offered = this.#renewal ? this.#renewal.offered : offerFor(run, run.record);
-    throw steps.park({
-      kind: "proofs",
-      shortfall: { decisionId, pending: [], inputComplete: true, freshToken: true, offered },
-    });
-  }
-
-  #credentials(): { token?: TokenSource } | undefined {
-    const { run, delegations } = this.#parts;
-    const session = this.#renewal?.session ?? delegations.sessionOf(run.record.id);
-    // An exchange that names no scope may get all of the connection's, so name those that the task has.
-    const own = this.#renewal?.surplus?.length ? this.#callee.entry.scopes : [];
-    const scopes = own.filter((scope) => session?.caller.proofs.includes(`scope:${scope}`));
-    return run.callees?.credentials(this.#callee, session, [...new Set([...this.#state.scopes, ...scopes])]);
-  }
-
-  /** The issuer decides what an exchanged token holds. If it would give the task a new proof, the task waits for its owner. */
-  async #dropStrongerRenewal(): Promise<void> {
-    const { accounts, control, log, record, context } = this.#parts.run;
-    const { baseScopes } = this.#callee.entry;
-    const surplus = this.#renewal?.surplus?.filter((proof) => !baseScopes.some((scope) => proof === `scope:${scope}`));
-    const source = surplus?.length ? this.#credentials()?.token : undefined;
-    if (!surplus || !source) return;
-    const token = await source.get();
-    control.throwIfOver();
-    const proofs = accounts?.signIn?.proofsIn(token) ?? surplus;
-    const gained = surplus.filter((proof) => proofs.includes(proof));
-    if (gained.length === 0) return;
-    this.#renewal = {};
-    const reason = `the connection would give the callee ${gained.join(" and ")}, which the task does not have`;
-    const facts = { ...aboutTask(record), connection: accounts?.ownIssuer, reason };
-    log.audit(auditRecord("connection", "deny", record.owner, context, facts));
-  }
-
-  /** Audits why the task is about to park, and returns the decision's id. */
-  #auditShortfall(reason: string): string {
-    const { record, log, context } = this.#parts.run;
-    const decision = auditRecord("authorize", "needs", record.owner, context, { ...aboutTask(record), reason });
-    log.audit(decision);
-    return decision.id;
-  }
-
   /** A refusal becomes a `CallError`, which the skill may catch. A callee that does not answer ends the task. */
   #errorForSkill(error: unknown): unknown {
     const { run } = this.#parts;
     if (!(error instanceof WardenError) || run.control.isOver) return error;
     // The user's token may have expired during the call. If so, this parks the task to wait for a new one.
-    if (error.reason === "UNAUTHENTICATED") this.#requireCredentials();
+    if (error.reason === "UNAUTHENTICATED") this.#credentials.require();
     const { reason, details } = error;
     const { agent } = this.#state;
     if (reason === "UNAVAILABLE" && details.metadata?.cause === "issuer")

@@ -15,9 +15,10 @@ import type { AgentSkill } from "../../skill/model-loop.js";
 import type { CallRequest, CallResult } from "../../skill/task.js";
 import { attachmentOf, describeFiles, heldFile } from "../../task/attachments.js";
 import { attachmentPart } from "../../task/content.js";
-import { AgentCall, ownersContextId } from "./agent-call.js";
+import { AgentCall } from "./agent-call.js";
 import type { AnswerRule } from "./answers.js";
 import { describeCallError } from "./call-failure.js";
+import { contextIdFor } from "./callee-ids.js";
 import type { CallParts } from "./parts.js";
 import type { RegisteredAgent } from "./registered-agents.js";
 import { Relay } from "./relay.js";
@@ -143,11 +144,6 @@ function detailsOf(
   return Object.keys(details).length > 0 ? details : undefined;
 }
 
-/** Returns the context id to send to the callee. One that gets no token cannot tell owners apart by itself. */
-function contextIdFor({ entry }: RegisteredAgent, { record }: CallParts["run"]): string {
-  return entry.audience === undefined ? ownersContextId(record) : record.contextId;
-}
-
 function firstMessage(
   run: CallParts["run"],
   callee: RegisteredAgent,
@@ -163,7 +159,7 @@ function firstMessage(
   const message = userMessage([inputPart(input), ...attached], {
     skill,
     metadata,
-    contextId: contextIdFor(callee, run),
+    contextId: contextIdFor(callee, record),
   });
   return { ...message, metadata: { ...message.metadata, [depthKey]: depth } };
 }

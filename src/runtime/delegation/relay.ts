@@ -22,8 +22,7 @@ import { State } from "../../protocol/states.js";
 import type { Interrupted } from "../../skill/scope.js";
 import type { Skill } from "../../skill/skill.js";
 import { partOf } from "../../task/content.js";
-import type { Output } from "../run/output.js";
-import { brokenSchema } from "../run/output.js";
+import { brokenSchema, type Output } from "../run/output.js";
 import type { RunParts } from "../run/parts.js";
 import type { Steps } from "../run/steps.js";
 
