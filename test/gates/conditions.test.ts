@@ -180,7 +180,7 @@ test("targets that are asked for together count, and so do earlier turns", async
   });
 });
 
-test("when a date passes, open streams end, results and webhooks close, parked tasks are rejected and a ban begins", async () => {
+test("when a date passes, open streams end, results and webhooks close, a parked task is rejected on resuming, and a ban begins", async () => {
   const [ivy, tess] = await Promise.all([
     server.as("ivy", { groups: ["interns"], seconds: 200_000 }),
     server.as("tess", { seconds: 200_000 }),

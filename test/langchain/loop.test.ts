@@ -5,10 +5,13 @@ import { awaitAllCallbacks } from "@langchain/core/callbacks/promises";
 import { BaseChatModel } from "@langchain/core/language_models/chat_models";
 import { AIMessage, AIMessageChunk } from "@langchain/core/messages";
 import { ChatGenerationChunk } from "@langchain/core/outputs";
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { InMemoryTransport } from "@modelcontextprotocol/sdk/inMemory.js";
+import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { createAgent, tool, toolStrategy } from "langchain";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { agentTool, forTask, stepOf, textStream } from "../../src/langchain/index.js";
+import { agentTool, forTask, mcpTools, stepOf, textStream } from "../../src/langchain/index.js";
 import { freeze } from "../support/clock.js";
 import { order, orderTargets, startChat } from "../support/models.js";
 import { doc } from "../support/skills.js";
@@ -315,4 +318,23 @@ test("an answer that breaks off counts against the budget", async () => {
   const { sam } = await start("stream", [], { wrap, limits: { tokensPerDay: 100 } });
   expect((await sam.send("chat", "Write")).state).toBe("failed");
   await expect(sam.send("chat", "More")).rejects.toMatchObject({ reason: "RESOURCE_EXHAUSTED" });
+});
+
+test("of an MCP server's tools, only one with a rule is offered, and it runs behind the gate", async () => {
+  const reserved: string[] = [];
+  const server = new McpServer({ name: "shop", version: "1.0.0" });
+  server.registerTool("reserve", { inputSchema: { item: z.string() } }, ({ item }) => {
+    reserved.push(item);
+    return { content: [{ type: "text", text: "Reserved" }] };
+  });
+  server.registerTool("wipe", {}, () => ({ content: [] }));
+  const client = new Client({ name: "test", version: "1.0.0" });
+  const [near, far] = InMemoryTransport.createLinkedPair();
+  await Promise.all([server.connect(far), client.connect(near)]);
+  const script = [["gold", "salary"].map((item) => ({ tool: "reserve", input: { item } })), "Done."];
+  const more = (task) => mcpTools(task, client, { reserve: { targets: orderTargets } });
+  const { sam, cleo, model } = await start("invoke", script, { more });
+  const waiting = await sam.send("chat", "Buy");
+  expect([waiting.state, model.requests[0].tools, reserved]).toEqual(["auth-required", ["order", "reserve"], []]);
+  expect([(await cleo.approve(waiting)).state, reserved]).toEqual(["completed", ["gold"]]);
 });

@@ -208,6 +208,7 @@ test("diff and report review the issuers and the registry beside the policy", as
   expect(report.stdout.replaceAll("<wbr>", "")).toMatch(
     /issuers\.corp\.audience.*other.*agents\.legal\.classification.*restricted/s,
   );
+  expect(report.stdout.replaceAll("<wbr>", "")).toContain("when <code>amount &#62; 10,000</code>");
 });
 
 test("diff --config counts the live work that a change reaches, and replay sees attributes and holdings", async () => {
@@ -236,6 +237,11 @@ test("diff --config counts the live work that a change reaches, and replay sees 
     parked: { freed: { taskIds: [freed.id] }, rejected: { taskIds: [rejected.id] }, changed: { count: 0 } },
     requests: { opened: { count: 0 }, closed: { count: 2 } },
     results: { opened: { count: 0 }, closed: { taskIds: [tiny.id] } },
+  });
+  const undone = await warden(["policy", "diff", args[1], args[0], ...args.slice(2)]);
+  expect(JSON.parse(undone.stdout).liveWork.results).toMatchObject({
+    opened: { taskIds: [tiny.id] },
+    closed: { count: 0 },
   });
 
   const records = await site.audit();
