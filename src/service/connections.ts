@@ -59,7 +59,9 @@ export async function listConnections({ accounts, store }: Host, { caller }: Per
 export async function ownTask(host: Host, call: Person, name: string, id: string): Promise<TaskRecord> {
   const record = isId(id) ? await loadTask(host, id, accessDetail) : undefined;
   if (record && personKey(record.owner) === personKey(call.caller)) return record;
-  const facts = { ...(record && aboutTask(record)), reason: "the link is for a task that is not the caller's own" };
+  // The caller's tenant can read its audit records at the console, so they must say nothing of another tenant's task.
+  const about = record?.owner.tenant === call.caller.tenant ? aboutTask(record) : undefined;
+  const facts = { ...about, reason: "the link is for a task that is not the caller's own" };
   await host.store.commit({ audit: [decision(call, "deny", name, facts)] });
   throw new WardenError("NOT_FOUND", "This link is not for one of your tasks, so nothing was connected");
 }

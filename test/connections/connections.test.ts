@@ -27,6 +27,7 @@ const people: Record<string, Person> = {
   ...Object.fromEntries([...names, "abe", "bea", "wes"].map((name) => [name, {}])),
   zoe: { scopes: ["contracts.read", "contracts.write"] },
   xia: { scopes: ["contracts.write"] },
+  gwen: { tenant: "globex" },
   yan: { claims: { acr: "mfa" } },
 };
 const uri = "spiffe://acme.test/front";
@@ -196,6 +197,17 @@ test("a forwarded link connects nothing, whether it is the console's or the prov
   expect((await dan.browser.open("/connections/drive/start")).url).toBe(`${url}/connections/drive`);
   for (const each of [cat, dan]) expect((await each.browser.open("/connections")).text).not.toContain("Connected");
   expect(stateOf(await cat.get(task.id))).toBe("AUTH_REQUIRED");
+});
+
+test("a link to another tenant's task leaves nothing of that task in the visitor's audit log", async () => {
+  const task = await (await server.as("cat")).send("read");
+  const gwen = world.visitor();
+  await gwen.signIn("gwen");
+  expect(await gwen.open(statusData(task).connectUrl)).toMatchObject({ status: 404 });
+  const refusals = (await site.audit()).filter(({ tenant, kind }) => tenant === "globex" && kind === "connection");
+  expect(refusals.map(({ outcome, taskId, contextId, skill }) => [outcome, taskId, contextId, skill])).toEqual([
+    ["deny", undefined, undefined, undefined],
+  ]);
 });
 
 test("a callback counts once, for the person and the connection that it began with", async () => {
