@@ -9,7 +9,7 @@ import { attachmentsOf } from "../../task/attachments.js";
 import type { StepResult } from "../../task/entries.js";
 import { fullDetail, loadStepResults, loadTasks } from "../../task/loader.js";
 import type { TaskRecord } from "../../task/record.js";
-import { replayResult } from "../run/step-result.js";
+import { parseResult, replayResult } from "../run/step-result.js";
 import { type RecordedAnswer, toolStepName } from "./model-steps.js";
 import type { LoopParts } from "./parts.js";
 
@@ -69,7 +69,7 @@ async function loopTurns({ run }: LoopParts, task: TaskRecord): Promise<Turn[]> 
   const large = task.unloadedBytes > 0 ? await loadStepResults(run, task) : undefined;
   const resultOf = (step: string): StepResult | undefined => {
     const stored = task.steps.get(step)?.result;
-    return stored && (JSON.parse((stored.json ?? large?.get(stored.seq)) as string) as { result: StepResult }).result;
+    return stored && parseResult((stored.json ?? large?.get(stored.seq)) as string);
   };
   // Providers refuse a conversation in which a call has no result, so a call that did not finish gets one too.
   const toolTurn = (call: ToolCall, step: string): Turn => {

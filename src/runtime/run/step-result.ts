@@ -42,6 +42,11 @@ export function recordError(error: unknown): StepResult {
   };
 }
 
+/** Reads the result from a `stepped` entry, which a record keeps as text. */
+export function parseResult(entry: string): StepResult {
+  return (JSON.parse(entry) as { result: StepResult }).result;
+}
+
 /**
  * Returns the recorded value or throws the recorded error. The first run also gets its result this way, so the skill
  * cannot depend on anything that a replay would lack.

@@ -19,7 +19,7 @@ import type { Pause, StepState } from "./control.js";
 import type { RunParts } from "./parts.js";
 import { ReplayCheck } from "./replay-check.js";
 import { ReplayOrder } from "./replay-order.js";
-import { recordError, recordValue, replayResult } from "./step-result.js";
+import { parseResult, recordError, recordValue, replayResult } from "./step-result.js";
 
 type Parts = Pick<
   RunParts,
@@ -99,7 +99,7 @@ export class Steps {
 
   #takeResult({ seq, json = this.#loaded?.get(seq) }: StoredResult): StepResult {
     this.#loaded?.delete(seq);
-    return (JSON.parse(json as string) as { result: StepResult }).result;
+    return parseResult(json as string);
   }
 
   /** Parks the task, and returns what to throw. The steps around the call will run again, so they must be repeatable. */
