@@ -1,17 +1,17 @@
 /** Turns a conversation into the AI SDK's messages. */
 import type { ModelMessage, Tool, ToolResultPart } from "ai";
 import type { Turn } from "../skill/model-loop.js";
-import { asModelText } from "../skill/model-text.js";
+import { asModelText, linkedFileText } from "../skill/model-text.js";
 import type { Attachment } from "../skill/task.js";
 
 type Tools = Readonly<Record<string, Pick<Tool, "toModelOutput">>>;
 type UserPart = Exclude<Extract<ModelMessage, { role: "user" }>["content"], string>[number];
 
-/** A file's URL is given as text. Otherwise the SDK would fetch an address that the caller chose. */
-function filePart({ bytes, url, mediaType, filename }: Attachment): UserPart {
+function filePart(attachment: Attachment): UserPart {
+  const { bytes, mediaType, filename } = attachment;
   return bytes
     ? { type: "file", data: bytes, mediaType, filename: filename || undefined }
-    : { type: "text", text: `[A file of type ${mediaType} at ${url}]` };
+    : { type: "text", text: linkedFileText(attachment) };
 }
 
 async function resultPart({ call, output, isError }: Turn & { role: "tool" }, tools: Tools): Promise<ToolResultPart> {

@@ -1,12 +1,12 @@
 /** Turns a conversation into LangChain's messages. */
 import { AIMessage, type BaseMessage, type ContentBlock, HumanMessage, ToolMessage } from "@langchain/core/messages";
 import type { Turn } from "../skill/model-loop.js";
-import { asModelText } from "../skill/model-text.js";
+import { asModelText, linkedFileText } from "../skill/model-text.js";
 import type { Attachment } from "../skill/task.js";
 
-/** A file's URL is given as text, so that nothing fetches an address that the caller chose. */
-function fileBlock({ bytes, url, mediaType, filename }: Attachment): ContentBlock.Standard {
-  if (!bytes) return { type: "text", text: `[A file of type ${mediaType} at ${url}]` };
+function fileBlock(attachment: Attachment): ContentBlock.Standard {
+  const { bytes, mediaType, filename } = attachment;
+  if (!bytes) return { type: "text", text: linkedFileText(attachment) };
   const file = { data: Buffer.from(bytes).toString("base64"), mimeType: mediaType, metadata: { filename } };
   return mediaType.startsWith("image/") ? { type: "image", ...file } : { type: "file", ...file };
 }
