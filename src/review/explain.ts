@@ -48,6 +48,12 @@ export interface GateExplanation {
 }
 
 const maxMissesShown = 3;
+const tenantMiss = "the tenant is not";
+
+/** Whether the rule is written for a tenant other than the caller's. */
+export function isForAnotherTenant({ misses }: NearMiss): boolean {
+  return misses.some((miss) => miss.startsWith(tenantMiss));
+}
 
 export function explain(policy: Policy, request: ReviewRequest): GateExplanation {
   const { caller, approvals = [], deniesOnly, time, holds, ...asked } = request;
@@ -102,7 +108,7 @@ function missesOf(
   const lacks = (who: string, name: string): string =>
     `the ${who} ${isRole(name) ? "does not hold" : name.startsWith("group:") ? "is not in" : "is not"} ${name}`;
   return [
-    !covers(rule.tenant, tenant) && `the tenant is not ${rule.tenant}`,
+    !covers(rule.tenant, tenant) && `${tenantMiss} ${rule.tenant}`,
     !workloads.has(rule.workload) && lacks("workload", rule.workload),
     !users.has(rule.user) && lacks("user", rule.user),
     !covers(rule.object, object) && `${object} does not match ${rule.object}`,

@@ -6,7 +6,7 @@ import { WardenError } from "../../core/errors.js";
 import { isId } from "../../core/id.js";
 import type { Json } from "../../core/json.js";
 import type { Policy } from "../../policy/policy.js";
-import { explain, type GateExplanation } from "../../review/explain.js";
+import { explain, type GateExplanation, isForAnotherTenant } from "../../review/explain.js";
 import { requestsOfRecord } from "../../review/recorded.js";
 import { searchDecisions } from "../../service/console/decisions.js";
 import { facts, fields, labelOf } from "../html/fields.js";
@@ -84,7 +84,7 @@ function rulesOf({ rules, nearestMisses }: GateExplanation): Content {
     ),
     // Another tenant's rules are not this reader's to see.
     ...nearestMisses
-      .filter(({ misses }) => !misses.some((miss) => miss.startsWith("the tenant is not")))
+      .filter((miss) => !isForAnotherTenant(miss))
       .map(({ place, text, misses }) =>
         rule("Comes close", place, text, html`<small>But ${visible(misses.join(", and "))}.</small>`),
       ),
