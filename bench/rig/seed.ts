@@ -11,7 +11,7 @@ import { type Config, readConfig } from "../../src/server/config.js";
 import { loadAgent } from "../../src/server/load-agent.js";
 import { openAudit } from "../../src/server/open-audit.js";
 import type { LogEvent } from "../../src/store/events.js";
-import { readKeys } from "../../src/store/keys.js";
+import { readKeys } from "../../src/store/keys/keys.js";
 import { Store } from "../../src/store/store.js";
 import type { Entry } from "../../src/task/entries.js";
 import { changeState } from "../../src/task/lifecycle.js";

@@ -9,7 +9,7 @@ import { Sessions } from "../../src/console/sessions.js";
 import { freePort } from "../../src/dev/free-port.js";
 import { State } from "../../src/protocol/states.js";
 import { readConfig } from "../../src/server/config.js";
-import { readKeys } from "../../src/store/keys.js";
+import { readKeys } from "../../src/store/keys/keys.js";
 import { figure } from "../figures.js";
 import { inputOf, lineOf, opening, send } from "../load/calls.js";
 import { drive } from "../load/drive.js";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { readText } from "../core/text-file.js";
+import { readText } from "../core/config/text-file.js";
 import type { CheckResult } from "../doctor/result.js";
 import { count } from "../review/words/phrases.js";
 import { type ConfigFlag, configOption, jsonOption } from "./options.js";

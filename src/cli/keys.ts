@@ -7,14 +7,17 @@ import { addStoreKeys } from "./store-keys.js";
 
 type Flags = JsonFlag & ConfigFlag;
 
-type KeyFile = typeof import("../store/card-keys.js");
+type KeyFile = typeof import("../store/keys/card-keys.js");
 
 /** Prints the ids of the keys that `work` leaves in the configuration's keys folder. */
 async function withKeys(
   flags: Flags,
   work: (file: KeyFile, folder: string) => CardKey[] | Promise<CardKey[]>,
 ): Promise<void> {
-  const [{ readConfig }, file] = await Promise.all([import("../server/config.js"), import("../store/card-keys.js")]);
+  const [{ readConfig }, file] = await Promise.all([
+    import("../server/config.js"),
+    import("../store/keys/card-keys.js"),
+  ]);
   const keys = await work(file, readConfig(flags.config).keys);
   report(
     flags,

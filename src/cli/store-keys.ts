@@ -7,7 +7,7 @@ type Flags = JsonFlag & ConfigFlag;
 async function rotate(flags: Flags): Promise<void> {
   const [{ readStoreConfig }, { addKey }] = await Promise.all([
     import("../server/config.js"),
-    import("../store/keys.js"),
+    import("../store/keys/keys.js"),
   ]);
   const key = addKey(readStoreConfig(flags.config).keys).id.slice(0, 8);
   report(flags, { key }, () =>

@@ -1,10 +1,10 @@
 import { AgentClient } from "./agent-client.js";
+import { readSigner } from "./card/signer.js";
 import { Connection, type ConnectionSettings } from "./connection.js";
 import type { Credentials } from "./conversation.js";
+import { type TlsFiles, type TlsSource, watchTls } from "./links/tls-source.js";
 import { connectTo, type RegistryEntry, readRegistry } from "./registry.js";
-import { readSigner } from "./signer.js";
-import { type TlsFiles, type TlsSource, watchTls } from "./tls-source.js";
-import { type TokenSettings, Tokens } from "./tokens.js";
+import { type TokenSettings, Tokens } from "./tokens/tokens.js";
 import { withRetries } from "./tries.js";
 
 interface CredentialOptions {

@@ -18,15 +18,15 @@ import { type Conventions, conventionsOf } from "../protocol/conventions.js";
 import { type OperationName, operations } from "../protocol/operations.js";
 import { extensionsHeader } from "../protocol/versions.js";
 import { hasReason, namingPeer, Undelivered, undelivered, unreadable } from "./call-error.js";
-import { CardSource, cardUrlOf } from "./card-source.js";
+import { CardSource, cardUrlOf } from "./card/card-source.js";
 import { FileService } from "./files/file-service.js";
 import { filesOfferOf } from "./files/offer.js";
-import type { Binding, Headers } from "./link.js";
-import { Links } from "./links.js";
-import { offersOnlyV03, type Route, routesOf } from "./routes.js";
+import type { Binding, Headers } from "./links/link.js";
+import { Links } from "./links/links.js";
+import { offersOnlyV03, type Route, routesOf } from "./links/routes.js";
+import type { TlsSource } from "./links/tls-source.js";
 import { TimedOut, unlessAborted, unlessWithdrawn, withinTimeout } from "./timeouts.js";
-import type { TlsSource } from "./tls-source.js";
-import type { TokenSource } from "./tokens.js";
+import type { TokenSource } from "./tokens/tokens.js";
 
 export interface ConnectionSettings {
   /** The agent's base URL, or the URL of its card. */

@@ -8,13 +8,13 @@
 import { dirname, resolve } from "node:path";
 import type { JSONWebKeySet } from "jose";
 import { z } from "zod";
-import { flag, positiveNumber } from "../core/settings.js";
-import { readYaml } from "../core/yaml-file.js";
+import { flag, positiveNumber } from "../core/config/settings.js";
+import { readYaml } from "../core/config/yaml-file.js";
 import { readCas } from "../identity/pem-file.js";
 import { isLoopback } from "../network/addresses.js";
+import { readSigner } from "./card/signer.js";
 import { Connection, defaultTimeoutSeconds, defaultTries } from "./connection.js";
-import { readSigner } from "./signer.js";
-import { currentTls, type TlsSource } from "./tls-source.js";
+import { currentTls, type TlsSource } from "./links/tls-source.js";
 
 export interface RegistryEntry {
   readonly name: string;

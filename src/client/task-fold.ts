@@ -5,7 +5,7 @@ import type { Artifact, Message, Part, StreamResponse, Task, TaskStatus } from "
 import { joinTextParts, measureParts, textPart } from "../protocol/parts.js";
 import { isTerminal, State } from "../protocol/states.js";
 import { unreadable } from "./call-error.js";
-import { maxResponseBytes } from "./link.js";
+import { maxResponseBytes } from "./links/link.js";
 import { Turn } from "./turn.js";
 
 /**

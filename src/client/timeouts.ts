@@ -2,7 +2,7 @@
 
 import { WardenError } from "../core/errors.js";
 import { Undelivered } from "./call-error.js";
-import type { LinkCall } from "./link.js";
+import type { LinkCall } from "./links/link.js";
 
 const lingerMs = 100;
 

@@ -7,7 +7,7 @@ import { measureMessage, textOf, textPart } from "../protocol/parts.js";
 import { isTerminal, State } from "../protocol/states.js";
 import { areSentences, withoutThoughts, wordsOf } from "./answer-text.js";
 import { unreadable } from "./call-error.js";
-import { maxResponseBytes } from "./link.js";
+import { maxResponseBytes } from "./links/link.js";
 
 const keyOf = ({ messageId, parts }: Message): string => `${messageId} ${textOf(parts)}`;
 

@@ -7,12 +7,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { AuditRecord } from "../core/audit-record.js";
 import type { Caller } from "../core/caller.js";
-import { clock } from "../core/clock.js";
 import { newId } from "../core/id.js";
 import { personKey } from "../core/owner.js";
+import { clock } from "../core/time/clock.js";
 import type { Session } from "../identity/session.js";
-import type { AccountTokens, ConnectionRow } from "../store/connection-table.js";
 import type { Store } from "../store/store.js";
+import type { AccountTokens, ConnectionRow } from "../store/tables/connection-table.js";
 import type { Write } from "../store/write.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
 import { type Provider, ProviderError } from "./provider.js";

@@ -6,7 +6,7 @@ import { clientSecretAuth } from "../identity/client-secret.js";
 import { readCas } from "../identity/pem-file.js";
 import type { IssuerSettings } from "../identity/settings.js";
 import { type TlsFetch, tlsFetch } from "../identity/tls-fetch.js";
-import type { AccountTokens } from "../store/connection-table.js";
+import type { AccountTokens } from "../store/tables/connection-table.js";
 import { type Consent, lifetimeOf, type Provider, ProviderError } from "./provider.js";
 import type { ConnectionSettings } from "./settings.js";
 

@@ -1,8 +1,8 @@
 /** A service at which people have accounts. The real one speaks OAuth; `warden dev` and the test kit stand in for it. */
 
 import type { Caller } from "../core/caller.js";
-import { clock } from "../core/clock.js";
-import type { AccountTokens } from "../store/connection-table.js";
+import { clock } from "../core/time/clock.js";
+import type { AccountTokens } from "../store/tables/connection-table.js";
 
 /** One run of the authorization code flow. */
 export interface Consent {

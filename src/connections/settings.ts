@@ -1,7 +1,7 @@
 /** The schema of the `connections` section of `warden.yaml`. */
 
 import { z } from "zod";
-import { type PathSchema, yamlText } from "../core/settings.js";
+import { type PathSchema, yamlText } from "../core/config/settings.js";
 import type { IdentitySettings } from "../identity/settings.js";
 
 export interface ConnectionSettings {

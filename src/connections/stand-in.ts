@@ -1,7 +1,7 @@
 /** A provider for `warden dev` and the test kit. It reaches no service, and its tokens open nothing. */
 
 import { newId } from "../core/id.js";
-import type { AccountTokens } from "../store/connection-table.js";
+import type { AccountTokens } from "../store/tables/connection-table.js";
 import { type Consent, lifetimeOf, type Provider } from "./provider.js";
 
 export interface StandInSettings {

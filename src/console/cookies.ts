@@ -4,9 +4,9 @@ import { hkdfSync } from "node:crypto";
 import type { Context } from "hono";
 import { deleteCookie, getCookie, setCookie } from "hono/cookie";
 import { EncryptJWT, jwtDecrypt } from "jose";
-import { clock } from "../core/clock.js";
 import { digest } from "../core/id.js";
-import type { KeyRing, StoreKey } from "../store/key-ring.js";
+import { clock } from "../core/time/clock.js";
+import type { KeyRing, StoreKey } from "../store/keys/key-ring.js";
 
 /** Browsers keep 4096 bytes of a cookie, so a token with many groups is spread over several. */
 const pieceLength = 3800;

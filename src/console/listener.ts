@@ -6,7 +6,7 @@ import type { Http2ServerRequest, Http2ServerResponse } from "node:http2";
 import type { AddressInfo, Server } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import { bareHost } from "../core/bare-host.js";
-import { clock } from "../core/clock.js";
+import { clock } from "../core/time/clock.js";
 import type { Identity } from "../identity/identity.js";
 import { HttpConnections } from "../transport/http/connections.js";
 import { createHttpsServer } from "../transport/http/tls.js";

@@ -5,7 +5,7 @@
 
 import { randomBytes } from "node:crypto";
 import type { Context } from "hono";
-import { clock } from "../core/clock.js";
+import { clock } from "../core/time/clock.js";
 import type { Store } from "../store/store.js";
 import type { SealedCookies } from "./cookies.js";
 

@@ -1,7 +1,7 @@
 /** The schema of the `console` section of `warden.yaml`. */
 
 import { z } from "zod";
-import { positiveNumber, yamlText } from "../core/settings.js";
+import { positiveNumber, yamlText } from "../core/config/settings.js";
 import type { IdentitySettings } from "../identity/settings.js";
 
 export interface ConsoleSettings {

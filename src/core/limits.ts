@@ -1,7 +1,7 @@
 import { getHeapStatistics } from "node:v8";
 import { z } from "zod";
+import { positiveNumber } from "./config/settings.js";
 import { WardenError } from "./errors.js";
-import { positiveNumber } from "./settings.js";
 
 const mebibyte = 1024 * 1024;
 const hour = 3600;

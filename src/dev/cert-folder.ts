@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { FileError } from "../core/file-error.js";
+import { FileError } from "../core/config/file-error.js";
 import { digest } from "../core/id.js";
 import { lockOut } from "../store/sqlite/driver.js";
 

@@ -2,8 +2,8 @@
 
 import { existsSync } from "node:fs";
 import { z } from "zod";
-import { wrongType } from "../core/settings.js";
-import { readYaml } from "../core/yaml-file.js";
+import { wrongType } from "../core/config/settings.js";
+import { readYaml } from "../core/config/yaml-file.js";
 
 const workload = z.url(wrongType("must be a URI, such as spiffe://acme.test/sales"));
 

@@ -3,9 +3,9 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { Closers } from "../core/closers.js";
+import { watchFiles } from "../core/config/watch-files.js";
 import { messageOf } from "../core/errors.js";
-import { repeat } from "../core/repeat.js";
-import { watchFiles } from "../core/watch-files.js";
+import { repeat } from "../core/time/repeat.js";
 import type { Config } from "../server/config.js";
 import type { Agent } from "../skill/agent.js";
 import { onScreen } from "../telemetry/waterfall.js";

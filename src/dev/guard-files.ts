@@ -1,8 +1,8 @@
 /** The files that `warden init --guard` writes. The card is another party's text, so it reaches them only as YAML data. */
 import { readFileSync } from "node:fs";
 import { Document, visit } from "yaml";
+import { skillsOf } from "../client/card/discovery.js";
 import type { AgentDescription } from "../client/connection.js";
-import { skillsOf } from "../client/discovery.js";
 import { packageFile } from "../core/manifest.js";
 import { printable } from "../core/printable.js";
 import type { AgentSkill } from "../gen/lf/a2a/v1/a2a.js";

@@ -2,7 +2,7 @@
 import { dirname, resolve } from "node:path";
 import { stringify } from "yaml";
 import { z } from "zod";
-import { readYaml } from "../core/yaml-file.js";
+import { readYaml } from "../core/config/yaml-file.js";
 
 /** The raw registry entries, by agent name. The server validates them fully later. */
 export type Entries = Readonly<Record<string, Readonly<Record<string, unknown>>>>;

@@ -1,9 +1,9 @@
 /** Loads what `warden dev` serves: a configuration (which may be written for production), its agent, and dev.yaml. */
 
 import { dirname, join, resolve } from "node:path";
-import { unusableFile } from "../core/file-error.js";
+import { unusableFile } from "../core/config/file-error.js";
+import { readYaml } from "../core/config/yaml-file.js";
 import { packageFile } from "../core/manifest.js";
-import { readYaml } from "../core/yaml-file.js";
 import { isLoopback } from "../network/addresses.js";
 import { policyFileNames } from "../policy/files.js";
 import { loadPolicy } from "../policy/load.js";

@@ -1,7 +1,7 @@
 /** `warden init`: creates a new agent's folder from a starter. */
 import { mkdirSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { FileError } from "../core/file-error.js";
+import { FileError } from "../core/config/file-error.js";
 import { manifest } from "../core/manifest.js";
 import { packThisPackage, pathExists, provideLocalPackages } from "./own-package.js";
 import { type Starter, scriptsOf } from "./starters.js";

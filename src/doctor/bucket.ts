@@ -1,4 +1,4 @@
-import { withTimeout } from "../core/patient-timeout.js";
+import { withTimeout } from "../core/time/patient-timeout.js";
 import { loadS3 } from "../store/files/load-s3.js";
 import type { S3Location } from "../store/files/s3-location.js";
 import { type CheckResult, ok, runCheck } from "./result.js";

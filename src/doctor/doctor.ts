@@ -3,8 +3,8 @@
  * lock anything.
  */
 
+import { describeProblem } from "../core/config/file-error.js";
 import { approvalOf, isApproval } from "../core/decision.js";
-import { describeProblem } from "../core/file-error.js";
 import { loadPolicy } from "../policy/load.js";
 import type { Policy } from "../policy/policy.js";
 import { allRules } from "../policy/rule.js";

@@ -2,8 +2,8 @@
 import { decodeJwt } from "jose";
 import type { ServerMetadata } from "openid-client";
 import type { RegistryEntry } from "../client/registry.js";
-import { tokenExchangeGrant } from "../client/token-grants.js";
-import type { TokenSource } from "../client/tokens.js";
+import { tokenExchangeGrant } from "../client/tokens/token-grants.js";
+import type { TokenSource } from "../client/tokens/tokens.js";
 import type { Session } from "../identity/session.js";
 import { TokenVerifier } from "../identity/token-verifier.js";
 import type { Policy } from "../policy/policy.js";

@@ -2,8 +2,8 @@
 import { existsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Config } from "../server/config.js";
-import { cardKeysFile, readCardKeys } from "../store/card-keys.js";
-import { keyFile, readKeys } from "../store/keys.js";
+import { cardKeysFile, readCardKeys } from "../store/keys/card-keys.js";
+import { keyFile, readKeys } from "../store/keys/keys.js";
 import { openReadOnly, type StoreLocation } from "../store/location.js";
 import { checkOwner, checkStore, type StoreOwner } from "../store/migrations.js";
 import { databaseFixes, describeDatabase, inspectDatabase } from "./database.js";

@@ -1,9 +1,9 @@
 /** Who may decide an approval request, and whether an approval that was given still counts. */
 
 import type { Caller } from "../core/caller.js";
-import { clock } from "../core/clock.js";
 import { consoleWorkload } from "../core/console-workload.js";
 import { type Check, confirmation, missingProofs, type Outcome, outcomeOf, type Target } from "../core/decision.js";
+import { clock } from "../core/time/clock.js";
 import { everyApproval, type Policy } from "../policy/policy.js";
 import type { ApprovalRequest } from "../task/entries.js";
 import { plainTarget, targetKey } from "../task/grants.js";

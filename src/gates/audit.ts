@@ -3,9 +3,9 @@
 import { type Context, isValidTraceId, trace } from "@opentelemetry/api";
 import type { AuditKind, AuditRecord } from "../core/audit-record.js";
 import type { Caller } from "../core/caller.js";
-import { clock } from "../core/clock.js";
 import type { Check, Outcome } from "../core/decision.js";
 import { newId } from "../core/id.js";
+import { clock } from "../core/time/clock.js";
 import type { Policy } from "../policy/policy.js";
 import type { TaskRecord } from "../task/record.js";
 import { GateSpan } from "../telemetry/gate-span.js";

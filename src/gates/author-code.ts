@@ -1,7 +1,7 @@
 import { type Context, context } from "@opentelemetry/api";
 import { WardenError } from "../core/errors.js";
 import { newId } from "../core/id.js";
-import { withTimeout } from "../core/patient-timeout.js";
+import { withTimeout } from "../core/time/patient-timeout.js";
 import { outsideAnyRun } from "../skill/scope.js";
 import { markFailed } from "../telemetry/gate-span.js";
 import { traceIds } from "../telemetry/log.js";

@@ -1,6 +1,5 @@
 /** Checks one request at gate 2 or gate 3, using the approvals that were given for exactly that request. */
 
-import { clock } from "../core/clock.js";
 import {
   approvalOf,
   approvalProof,
@@ -17,6 +16,7 @@ import {
 } from "../core/decision.js";
 import { messageOf } from "../core/errors.js";
 import { groupBy } from "../core/get-or-add.js";
+import { clock } from "../core/time/clock.js";
 import type { Policy } from "../policy/policy.js";
 import type { Skill } from "../skill/skill.js";
 import { type ApprovalContent, type Grant, inputQuestion, type Pending } from "../task/entries.js";

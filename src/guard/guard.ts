@@ -4,12 +4,12 @@
  */
 
 import { z } from "zod";
+import { flag, positiveNumber, yamlText } from "../core/config/settings.js";
+import { readYaml } from "../core/config/yaml-file.js";
 import type { Target } from "../core/decision.js";
 import { looseName } from "../core/field-name.js";
 import { asJson, type JsonObject, pickKeys } from "../core/json.js";
 import { mapValues } from "../core/map-values.js";
-import { flag, positiveNumber, yamlText } from "../core/settings.js";
-import { readYaml } from "../core/yaml-file.js";
 import type { Part } from "../gen/lf/a2a/v1/a2a.js";
 import { asDataPart } from "../protocol/json-text.js";
 import { dataOf, fitsModes, isFile, mediaType, mediaTypeOf } from "../protocol/parts.js";

@@ -1,8 +1,8 @@
 import { decodeJwt, decodeProtectedHeader, type ProtectedHeaderParameters } from "jose";
 import type { Caller } from "../core/caller.js";
-import { clock } from "../core/clock.js";
 import { unauthenticated } from "../core/errors.js";
 import { deepFreeze, isJsonObject, type JsonObject } from "../core/json.js";
+import { clock } from "../core/time/clock.js";
 import { audiencesOf, callerOf } from "./claims.js";
 import type { IssuerKeys, SigningKey } from "./issuer-keys.js";
 import { type IssuerSettings, issuerKey } from "./settings.js";

@@ -1,10 +1,10 @@
 import { decodeJwt } from "jose";
 import type { Caller } from "../core/caller.js";
-import { clock } from "../core/clock.js";
 import { consoleWorkload } from "../core/console-workload.js";
 import { unauthenticated } from "../core/errors.js";
 import { deepFreeze, type JsonObject } from "../core/json.js";
 import { ownerKey } from "../core/owner.js";
+import { clock } from "../core/time/clock.js";
 import { inRanges, loopbackRanges } from "../network/addresses.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
 import type { AccessToken } from "./access-token.js";

@@ -1,9 +1,9 @@
 import type { Counter } from "@opentelemetry/api";
 import { compactVerify, type JWK, type ProtectedHeaderParameters } from "jose";
 import type { Logger } from "pino";
-import { clock } from "../core/clock.js";
 import { causesOf, unauthenticated, unavailable } from "../core/errors.js";
-import { withTimeout } from "../core/patient-timeout.js";
+import { clock } from "../core/time/clock.js";
+import { withTimeout } from "../core/time/patient-timeout.js";
 import { attribute } from "../telemetry/names.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
 import { fetchKeys, type PublishedKeys } from "./key-source.js";

@@ -1,5 +1,5 @@
-import { clock, every } from "../core/clock.js";
 import { unauthenticated } from "../core/errors.js";
+import { clock, every } from "../core/time/clock.js";
 
 const sweepMs = 250;
 

@@ -1,9 +1,9 @@
 /** Reads certificates, private keys and revocation lists from PEM or DER files. */
 
 import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
+import { FileError, unusableFile } from "../core/config/file-error.js";
+import { decodeText, readBytes } from "../core/config/text-file.js";
 import { messageOf } from "../core/errors.js";
-import { FileError, unusableFile } from "../core/file-error.js";
-import { decodeText, readBytes } from "../core/text-file.js";
 
 /** A DER file starts with a sequence tag and a long-form length. Valid UTF-8 text never starts with these bytes. */
 const isDer = (bytes: Buffer): boolean => bytes[0] === 0x30 && (bytes[1] ?? 0) > 0x80;

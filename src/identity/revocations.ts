@@ -1,5 +1,5 @@
 import { verify, type X509Certificate } from "node:crypto";
-import { unusableFile } from "../core/file-error.js";
+import { unusableFile } from "../core/config/file-error.js";
 import { type DerValue, derTags, derTime, derValue, derValues, signedPartOf } from "./der.js";
 import { readBlocks, requireCurrent } from "./pem-file.js";
 import { signatureAlgorithmOf } from "./signature-algorithm.js";

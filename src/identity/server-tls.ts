@@ -1,9 +1,9 @@
 import { constants } from "node:crypto";
 import { createSecureContext, type SecureContextOptions } from "node:tls";
 import type { ObservableResult } from "@opentelemetry/api";
+import { unusableFile } from "../core/config/file-error.js";
+import { watchFiles } from "../core/config/watch-files.js";
 import { messageOf } from "../core/errors.js";
-import { unusableFile } from "../core/file-error.js";
-import { watchFiles } from "../core/watch-files.js";
 import { attribute } from "../telemetry/names.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
 import { expiryOf, type OwnCertificate, readOwnCertificate } from "./pem-file.js";

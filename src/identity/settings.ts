@@ -1,7 +1,7 @@
 /** The schema of the `tls`, `issuers` and `identity` sections of `warden.yaml`. */
 
 import { z } from "zod";
-import { flag, type PathSchema, positiveNumber, yamlText } from "../core/settings.js";
+import { flag, type PathSchema, positiveNumber, yamlText } from "../core/config/settings.js";
 import { isAddressRange } from "../network/addresses.js";
 import type { ForwardingHeader } from "./forwarded-headers.js";
 import { isTenant } from "./names.js";

@@ -1,5 +1,5 @@
 import type { X509Certificate } from "node:crypto";
-import { unusableFile } from "../core/file-error.js";
+import { unusableFile } from "../core/config/file-error.js";
 import { getOrAdd } from "../core/get-or-add.js";
 import { claimsToBeCa } from "./der.js";
 import type { CertifiedPeer } from "./peer.js";

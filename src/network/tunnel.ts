@@ -5,7 +5,7 @@ import { connect, isIP, type Socket } from "node:net";
 import { connect as connectTls } from "node:tls";
 import { bareHost } from "../core/bare-host.js";
 import { causesOf } from "../core/errors.js";
-import { patientTimeout } from "../core/patient-timeout.js";
+import { patientTimeout } from "../core/time/patient-timeout.js";
 import { portOf } from "./addresses.js";
 import type { OutboundProxy } from "./proxy.js";
 

@@ -2,7 +2,7 @@
 
 import { ROOT_CONTEXT } from "@opentelemetry/api";
 import { auditRecord } from "../gates/audit.js";
-import type { ConnectionRow } from "../store/connection-table.js";
+import type { ConnectionRow } from "../store/tables/connection-table.js";
 import { type Operator, operatorName } from "./operator.js";
 import type { Subject } from "./select.js";
 

@@ -6,7 +6,7 @@ import type { AuditKind, AuditRecord } from "../core/audit-record.js";
 import type { Outcome } from "../core/decision.js";
 import { type AuditFacts, aboutTask, auditRecord } from "../gates/audit.js";
 import type { Config } from "../server/config.js";
-import { readKeys } from "../store/keys.js";
+import { readKeys } from "../store/keys/keys.js";
 import { Store } from "../store/store.js";
 import type { TaskRecord } from "../task/record.js";
 import { Metrics } from "../telemetry/metrics.js";

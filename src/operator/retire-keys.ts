@@ -1,7 +1,7 @@
 /** `warden keys store retire`: ends a rotation. It is safe to run again after an interruption. */
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { retireKeys } from "../store/keys.js";
+import { retireKeys } from "../store/keys/keys.js";
 import type { Operator } from "./operator.js";
 
 const pollMs = 200;

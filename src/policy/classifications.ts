@@ -1,4 +1,4 @@
-import type { Problem } from "../core/file-error.js";
+import type { Problem } from "../core/config/file-error.js";
 import { readRows } from "./rows.js";
 import { classificationsFile as file } from "./rule.js";
 

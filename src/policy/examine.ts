@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { FileError, type Problem } from "../core/file-error.js";
+import { FileError, type Problem } from "../core/config/file-error.js";
 import { checkExpectations, type PolicyExpectations } from "./expectations.js";
 import type { PolicyFiles } from "./files.js";
 import { parsePolicy } from "./parse.js";

@@ -1,5 +1,5 @@
+import type { Problem } from "../core/config/file-error.js";
 import { consoleWorkload } from "../core/console-workload.js";
-import type { Problem } from "../core/file-error.js";
 import { RoleGraph } from "./roles.js";
 import { allRules, any, issuerOf, noProof, type Place, type PolicySource } from "./rule.js";
 

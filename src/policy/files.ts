@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { FileError, type Problem } from "../core/file-error.js";
-import { readBytes } from "../core/text-file.js";
+import { FileError, type Problem } from "../core/config/file-error.js";
+import { readBytes } from "../core/config/text-file.js";
 import { modelFiles } from "./models.js";
 import { classificationsFile, rolesFile, ruleFiles } from "./rule.js";
 

@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import type { Counter } from "@opentelemetry/api";
-import { backgroundDelay, clock, every } from "../core/clock.js";
+import { watchFiles } from "../core/config/watch-files.js";
 import { messageOf } from "../core/errors.js";
-import { watchFiles } from "../core/watch-files.js";
+import { backgroundDelay, clock, every } from "../core/time/clock.js";
 import { attribute } from "../telemetry/names.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
 import type { PolicyExpectations } from "./expectations.js";

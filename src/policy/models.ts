@@ -1,6 +1,6 @@
-import type { Problem } from "../core/file-error.js";
+import type { Problem } from "../core/config/file-error.js";
+import { readText } from "../core/config/text-file.js";
 import { packageFile } from "../core/manifest.js";
-import { readText } from "../core/text-file.js";
 import type { GateName } from "./rule.js";
 
 export const modelFiles = { skill: "skills.conf", data: "data.conf" } as const;

@@ -1,5 +1,5 @@
-import { FileError, type Problem } from "../core/file-error.js";
-import { decodeText } from "../core/text-file.js";
+import { FileError, type Problem } from "../core/config/file-error.js";
+import { decodeText } from "../core/config/text-file.js";
 import { parseClassifications } from "./classifications.js";
 import type { PolicyFiles } from "./files.js";
 import { checkModel, modelFiles } from "./models.js";

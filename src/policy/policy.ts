@@ -1,8 +1,8 @@
 import { type Attributes, maxAttributes } from "../core/attributes.js";
 import type { Caller } from "../core/caller.js";
-import { clock } from "../core/clock.js";
 import { type Decision, deniedBecause, isApproval, isTokenProof, suffices, type Target } from "../core/decision.js";
-import { forEachInSlices } from "../core/time-slices.js";
+import { clock } from "../core/time/clock.js";
+import { forEachInSlices } from "../core/time/time-slices.js";
 import { applies, type Circumstances, type Held, type HeldTest, heldTest, namesUnkeptClaim } from "./condition.js";
 import { digestOf, type PolicyDigest } from "./digest.js";
 import { openEnforcer } from "./enforcer.js";

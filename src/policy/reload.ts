@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import { packageFile } from "../core/manifest.js";
-import { forEachInSlices } from "../core/time-slices.js";
+import { forEachInSlices } from "../core/time/time-slices.js";
 import { Policy } from "./policy.js";
 import type { ParsedPolicy, ReloadJob } from "./reload-thread.js";
 import type { RoleLink, Rule } from "./rule.js";

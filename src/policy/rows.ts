@@ -1,5 +1,5 @@
 import { parse } from "csv-parse/sync";
-import type { Problem } from "../core/file-error.js";
+import type { Problem } from "../core/config/file-error.js";
 import { type Column, characterError, valueError } from "./values.js";
 
 /** The format of one file's rows. */

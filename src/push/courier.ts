@@ -2,19 +2,19 @@
 
 import { SpanStatusCode, trace } from "@opentelemetry/api";
 import type { AuditRecord } from "../core/audit-record.js";
-import { clock } from "../core/clock.js";
 import { Lanes } from "../core/lanes.js";
 import { type Limits, memoryBytesOf } from "../core/limits.js";
 import { recentEntries } from "../core/recent-entries.js";
+import { clock } from "../core/time/clock.js";
 import type { StreamResponse } from "../gen/lf/a2a/v1/a2a.js";
 import { jsonCodec } from "../protocol/proto-json.js";
 import { isTerminal } from "../protocol/states.js";
 import { writeEvent } from "../protocol/v03/write.js";
 import type { LogEvent, LogPosition } from "../store/events.js";
-import type { KeyRing } from "../store/key-ring.js";
+import type { KeyRing } from "../store/keys/key-ring.js";
 import type { Store } from "../store/store.js";
+import { type Backlog, type DeliveryState, nameOf, type WebhookRow } from "../store/tables/webhook-table.js";
 import { BrokenLog } from "../store/task-reader.js";
-import { type Backlog, type DeliveryState, nameOf, type WebhookRow } from "../store/webhook-table.js";
 import { traceIds } from "../telemetry/log.js";
 import { attribute } from "../telemetry/names.js";
 import type { Telemetry } from "../telemetry/telemetry.js";

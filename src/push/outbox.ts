@@ -3,9 +3,9 @@
  * at its task. A periodic scan finds the rest: long retries, and work left by a restart or by another replica.
  */
 
-import { clock } from "../core/clock.js";
-import { repeat } from "../core/repeat.js";
-import { type Backlog, nameOf } from "../store/webhook-table.js";
+import { clock } from "../core/time/clock.js";
+import { repeat } from "../core/time/repeat.js";
+import { type Backlog, nameOf } from "../store/tables/webhook-table.js";
 import { gauge } from "../telemetry/metrics.js";
 import { Courier, type PushParts } from "./courier.js";
 import { Receivers } from "./receivers.js";

@@ -1,7 +1,7 @@
 /** Limits concurrent requests by URL, origin and registrant, so that one slow receiver cannot hold up the others. */
 import { digest } from "../core/id.js";
 import { Lanes } from "../core/lanes.js";
-import type { Backlog } from "../store/webhook-table.js";
+import type { Backlog } from "../store/tables/webhook-table.js";
 
 /** When this many webhooks are queued, further ones stay in the store until a later scan. */
 const maxWaiting = 10_000;

@@ -3,8 +3,8 @@
 import type { Caller } from "../core/caller.js";
 import type { AuthenticationInfo } from "../gen/lf/a2a/v1/a2a.js";
 import type { Version } from "../protocol/versions.js";
-import type { KeyRing } from "../store/key-ring.js";
-import { nameOf, type WebhookKey } from "../store/webhook-table.js";
+import type { KeyRing } from "../store/keys/key-ring.js";
+import { nameOf, type WebhookKey } from "../store/tables/webhook-table.js";
 
 export interface Registration {
   readonly url: string;

@@ -1,7 +1,7 @@
 import { type Context, context, propagation, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
 import { suppressTracing } from "@opentelemetry/core";
 import type { Dispatcher } from "undici";
-import { clock } from "../core/clock.js";
+import { clock } from "../core/time/clock.js";
 import { outboundDispatcher } from "../network/dispatcher.js";
 import { attribute } from "../telemetry/names.js";
 import type { Telemetry } from "../telemetry/telemetry.js";

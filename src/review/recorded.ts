@@ -5,9 +5,9 @@ import { createInterface } from "node:readline";
 import { z } from "zod";
 import type { AuditRecord } from "../core/audit-record.js";
 import type { Caller } from "../core/caller.js";
+import { FileError, unusableFile } from "../core/config/file-error.js";
 import { type Check, isReserved } from "../core/decision.js";
 import { messageOf } from "../core/errors.js";
-import { FileError, unusableFile } from "../core/file-error.js";
 import type { ReviewRequest } from "./request.js";
 
 export function callerOfRecord(record: AuditRecord): Caller | undefined {

@@ -2,10 +2,10 @@
 
 import { isDeepStrictEqual } from "node:util";
 import type { Context } from "@opentelemetry/api";
-import { clock } from "../core/clock.js";
 import { invalidField, taskNotFound, WardenError } from "../core/errors.js";
 import { newId } from "../core/id.js";
 import { messageKey, sameOwner } from "../core/owner.js";
+import { clock } from "../core/time/clock.js";
 import { auditRecord } from "../gates/audit.js";
 import { runAuthorCode } from "../gates/author-code.js";
 import { mayUseSkill } from "../gates/callers.js";

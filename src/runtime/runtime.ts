@@ -3,10 +3,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Context, ROOT_CONTEXT } from "@opentelemetry/api";
 import { hasReason } from "../client/call-error.js";
-import { clock } from "../core/clock.js";
 import { taskNotFound } from "../core/errors.js";
 import { deepFreeze } from "../core/json.js";
 import { memoryBytesOf } from "../core/limits.js";
+import { clock } from "../core/time/clock.js";
 import { type Admission, type GateResult, passGates } from "../gates/admission.js";
 import { aboutTask, DecisionRecorder } from "../gates/audit.js";
 import { prepareForApprovers, stillPending } from "../gates/authorization.js";

@@ -1,7 +1,7 @@
 /** Finds the uploads that a message names, and makes them a part of its task. */
 import type { Caller } from "../core/caller.js";
-import { clock } from "../core/clock.js";
 import { invalidField } from "../core/errors.js";
+import { clock } from "../core/time/clock.js";
 import { accessTo } from "../gates/access.js";
 import type { Message, Part } from "../gen/lf/a2a/v1/a2a.js";
 import { fileIdIn, urlOf } from "../protocol/files.js";

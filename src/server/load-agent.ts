@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
+import { FileError, unusableFile } from "../core/config/file-error.js";
+import { readBytes } from "../core/config/text-file.js";
 import { messageOf } from "../core/errors.js";
-import { FileError, unusableFile } from "../core/file-error.js";
-import { readBytes } from "../core/text-file.js";
 import { type Agent, defineAgent } from "../skill/agent.js";
 
 type Module = { default?: Agent & { default?: Agent } };

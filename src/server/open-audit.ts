@@ -1,7 +1,7 @@
 import type { Kysely } from "kysely";
 import { messageOf } from "../core/errors.js";
 import { AuditReader } from "../store/audit/reader.js";
-import { readKeys } from "../store/keys.js";
+import { readKeys } from "../store/keys/keys.js";
 import { openReadOnly, type StoreLocation } from "../store/location.js";
 import { checkStore } from "../store/migrations.js";
 import type { Tables } from "../store/schema.js";

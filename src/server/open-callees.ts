@@ -1,5 +1,5 @@
 import { type RegistryEntry, readRegistry } from "../client/registry.js";
-import { FileError } from "../core/file-error.js";
+import { FileError } from "../core/config/file-error.js";
 import { ServerTls } from "../identity/server-tls.js";
 import type { TlsCredentials } from "../identity/tls-fetch.js";
 import type { Policy } from "../policy/policy.js";

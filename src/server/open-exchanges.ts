@@ -1,6 +1,6 @@
 /** Sets up this server's OAuth client at each issuer, with which it exchanges its users' tokens. */
 import type { RegistryEntry } from "../client/registry.js";
-import { Tokens } from "../client/tokens.js";
+import { Tokens } from "../client/tokens/tokens.js";
 import { getOrAdd } from "../core/get-or-add.js";
 import { readCas } from "../identity/pem-file.js";
 import type { TlsCredentials } from "../identity/tls-fetch.js";

@@ -1,10 +1,10 @@
 /** Wires the parts together, and takes them apart in the opposite order. */
 
 import type { ConsoleAdditions } from "../console/console.js";
-import { backgroundDelay } from "../core/clock.js";
 import { Closers } from "../core/closers.js";
 import { messageOf } from "../core/errors.js";
-import { repeat } from "../core/repeat.js";
+import { backgroundDelay } from "../core/time/clock.js";
+import { repeat } from "../core/time/repeat.js";
 import { Identity } from "../identity/identity.js";
 import { LivePolicy } from "../policy/live-policy.js";
 import { filesPath } from "../protocol/files.js";
@@ -17,13 +17,13 @@ import { followStoreKeys } from "../runtime/upkeep/store-keys.js";
 import { Cards } from "../service/card.js";
 import type { Addresses } from "../service/card-content.js";
 import { Gateway } from "../service/gateway.js";
-import { Notifier } from "../service/notifier.js";
 import { Streams } from "../service/streams.js";
-import { Webhooks } from "../service/webhooks.js";
+import { Notifier } from "../service/webhooks/notifier.js";
+import { Webhooks } from "../service/webhooks/webhooks.js";
 import type { Agent } from "../skill/agent.js";
 import { containExceptions } from "../skill/scope.js";
 import type { FaultPoints } from "../store/fault-points.js";
-import { openKeys } from "../store/keys.js";
+import { openKeys } from "../store/keys/keys.js";
 import { Store } from "../store/store.js";
 import { withSafeErrors } from "../telemetry/log.js";
 import { Metrics, reportLoad } from "../telemetry/metrics.js";

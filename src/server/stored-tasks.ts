@@ -1,5 +1,5 @@
 import { messageOf } from "../core/errors.js";
-import { readKeys } from "../store/keys.js";
+import { readKeys } from "../store/keys/keys.js";
 import { openReadOnly } from "../store/location.js";
 import { checkStore } from "../store/migrations.js";
 import { TaskReader } from "../store/task-reader.js";

@@ -1,13 +1,13 @@
 /** Implements `warden.v1.ApprovalService`: listing, approving and rejecting approval requests. */
 
 import type { AuditRecord } from "../core/audit-record.js";
-import { clock } from "../core/clock.js";
 import type { Outcome } from "../core/decision.js";
 import { invalidField, permissionDenied, WardenError } from "../core/errors.js";
 import { isId } from "../core/id.js";
 import { type Json, measureJson } from "../core/json.js";
 import { personKey } from "../core/owner.js";
 import { describeData } from "../core/plain-data.js";
+import { clock } from "../core/time/clock.js";
 import { approvalView, lockedView } from "../gates/approval-view.js";
 import { approversSoFar, heldAtVerdict, judgeApprover } from "../gates/approvers.js";
 import { type AuditFacts, aboutTask, auditRecord } from "../gates/audit.js";

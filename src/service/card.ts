@@ -2,10 +2,10 @@
 
 import { createPublicKey } from "node:crypto";
 import { LRUCache } from "lru-cache";
-import { clock } from "../core/clock.js";
+import { watchFiles } from "../core/config/watch-files.js";
 import { getOrAdd } from "../core/get-or-add.js";
 import { digest } from "../core/id.js";
-import { watchFiles } from "../core/watch-files.js";
+import { clock } from "../core/time/clock.js";
 import { mayUseSkill } from "../gates/callers.js";
 import type { AgentCard } from "../gen/lf/a2a/v1/a2a.js";
 import { type CardKey, cardCodec, cardKeysPath, signCard } from "../protocol/card-signature.js";
@@ -14,7 +14,7 @@ import { withV03Fields } from "../protocol/v03/card.js";
 import type { Host } from "../runtime/host.js";
 import type { Extension } from "../skill/agent.js";
 import type { Skill } from "../skill/skill.js";
-import { cardKeysFile, openCardKeys, readCardKeys } from "../store/card-keys.js";
+import { cardKeysFile, openCardKeys, readCardKeys } from "../store/keys/card-keys.js";
 import type { Call } from "./call.js";
 import { type Addresses, type CardSettings, cardOf } from "./card-content.js";
 

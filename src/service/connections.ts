@@ -13,7 +13,7 @@ import { State } from "../protocol/states.js";
 import type { Host } from "../runtime/host.js";
 import type { Runtime } from "../runtime/runtime.js";
 import { retryOnConflict } from "../store/conflict.js";
-import type { AccountTokens } from "../store/connection-table.js";
+import type { AccountTokens } from "../store/tables/connection-table.js";
 import { changeState } from "../task/lifecycle.js";
 import { accessDetail, loadTask } from "../task/loader.js";
 import type { TaskRecord } from "../task/record.js";

@@ -1,8 +1,9 @@
 /** Uploads and downloads, behind the gates. Every binding that moves a file calls these two functions. */
-import { clock } from "../core/clock.js";
+
 import { permissionDenied, WardenError } from "../core/errors.js";
 import { isId } from "../core/id.js";
 import type { MaybePromise } from "../core/maybe-promise.js";
+import { clock } from "../core/time/clock.js";
 import { type AuditFacts, aboutTask, auditRecord } from "../gates/audit.js";
 import { type DownloadVerdict, judgeDownload, mayUpload } from "../gates/files.js";
 import type { Part } from "../gen/lf/a2a/v1/a2a.js";

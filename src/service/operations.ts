@@ -12,7 +12,7 @@ import { sendMessage, sendStreamingMessage } from "./send.js";
 import type { Streams } from "./streams.js";
 import { refuseIfBanned } from "./task-access.js";
 import { cancelTask, getTask, subscribeToTask } from "./tasks.js";
-import { requirePush, type Webhooks } from "./webhooks.js";
+import { requirePush, type Webhooks } from "./webhooks/webhooks.js";
 
 /** A streaming operation writes to the sink, and resolves when the stream is over. The others take no sink. */
 export type Handler<Name extends OperationName> = (

@@ -1,6 +1,6 @@
 import type { Limits } from "../core/limits.js";
 import { exhausted } from "../core/limits.js";
-import { patientTimeout } from "../core/patient-timeout.js";
+import { patientTimeout } from "../core/time/patient-timeout.js";
 import type { StreamResponse } from "../gen/lf/a2a/v1/a2a.js";
 import { measureParts } from "../protocol/parts.js";
 import { outOfMemory, type Reservation } from "../runtime/capacity/memory.js";

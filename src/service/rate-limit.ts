@@ -1,6 +1,6 @@
-import { clock } from "../core/clock.js";
 import { exhausted } from "../core/limits.js";
 import { recentEntries } from "../core/recent-entries.js";
+import { clock } from "../core/time/clock.js";
 
 /** A token bucket for each caller, holding one second's worth of calls. */
 export class RateLimit {

@@ -1,6 +1,6 @@
 import { ROOT_CONTEXT } from "@opentelemetry/api";
 import type { AuditKind, AuditRecord } from "../core/audit-record.js";
-import { every } from "../core/clock.js";
+import { every } from "../core/time/clock.js";
 import { auditRecord } from "../gates/audit.js";
 import type { Store } from "../store/store.js";
 

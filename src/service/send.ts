@@ -12,7 +12,7 @@ import { checkCount, checkedMessage, checkHistoryLength, checkId } from "./reque
 import { withImpliedSkill } from "./skill-address.js";
 import type { Streams } from "./streams.js";
 import { authorizeAccess, isOwnersFullView, refuseUnknown } from "./task-access.js";
-import { requirePush, type Webhooks } from "./webhooks.js";
+import { requirePush, type Webhooks } from "./webhooks/webhooks.js";
 
 interface Sending {
   readonly runtime: Runtime;

@@ -5,7 +5,7 @@
 
 import { unavailable } from "../core/errors.js";
 import { exhausted } from "../core/limits.js";
-import { forEachInSlices } from "../core/time-slices.js";
+import { forEachInSlices } from "../core/time/time-slices.js";
 import type { Access } from "../gates/access.js";
 import { isTerminal, State } from "../protocol/states.js";
 import { endsStream, type StreamKind } from "../protocol/stream-end.js";

@@ -8,7 +8,7 @@ import { Conflict } from "./conflict.js";
 import { type Batch, ConnectionLost, type Driver, type Refusal, type Replica } from "./driver.js";
 import { encodeEvents } from "./events.js";
 import { isDataError, plainFault } from "./fault.js";
-import type { KeyRing } from "./key-ring.js";
+import type { KeyRing } from "./keys/key-ring.js";
 import { operatorReplica, whileKeyIs } from "./operator-replica.js";
 import type { TaskReader } from "./task-reader.js";
 import { type EncodedWrite, type TaskChange, toBatch, type Write } from "./write.js";

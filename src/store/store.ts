@@ -6,14 +6,10 @@
  */
 
 import type { Telemetry } from "../telemetry/telemetry.js";
-import { ApprovalQueue } from "./approval-queue.js";
 import { AuditSearch } from "./audit/search.js";
 import { AuditTrimmer } from "./audit/trimmer.js";
-import { CancelRequests } from "./cancel-requests.js";
 import { Committer } from "./committer.js";
 import { Compaction } from "./compaction.js";
-import { ConnectionTable } from "./connection-table.js";
-import { People, SessionTable } from "./console-tables.js";
 import type { Driver, Replica } from "./driver.js";
 import { Expiry } from "./expiry.js";
 import { plainFault, read } from "./fault.js";
@@ -23,16 +19,20 @@ import { FileTable } from "./files/file-table.js";
 import { Files } from "./files/files.js";
 import type { S3Location } from "./files/s3-location.js";
 import { openShelves, type Shelves } from "./files/shelves.js";
-import type { KeyRing } from "./key-ring.js";
-import { KeyRotation } from "./key-rotation.js";
+import type { KeyRing } from "./keys/key-ring.js";
+import { KeyRotation } from "./keys/key-rotation.js";
 import { openDriver, openDriverBeside, type StoreLocation } from "./location.js";
 import { migrate, readKeyId, requireCurrentFormat, type StoreOwner } from "./migrations.js";
-import { NotificationTable } from "./notification-table.js";
 import { operatorReplica } from "./operator-replica.js";
+import { ApprovalQueue } from "./tables/approval-queue.js";
+import { CancelRequests } from "./tables/cancel-requests.js";
+import { ConnectionTable } from "./tables/connection-table.js";
+import { People, SessionTable } from "./tables/console-tables.js";
+import { NotificationTable } from "./tables/notification-table.js";
+import { TokenCounts } from "./tables/token-counts.js";
+import { WebhookTable } from "./tables/webhook-table.js";
 import { TaskLists } from "./task-lists.js";
 import { TaskReader } from "./task-reader.js";
-import { TokenCounts } from "./token-counts.js";
-import { WebhookTable } from "./webhook-table.js";
 import type { TaskChange, Write } from "./write.js";
 
 export interface StoreSettings {

@@ -4,10 +4,11 @@
  * A task is never stored as `SUBMITTED`: its first commit already has the gates' answer. Whenever a parked task is resumed,
  * the gates are asked again, so it may go to work, park again or be rejected.
  */
-import { clock } from "../core/clock.js";
+
 import { approvalOf, isApproval } from "../core/decision.js";
 import { newId } from "../core/id.js";
 import type { Limits } from "../core/limits.js";
+import { clock } from "../core/time/clock.js";
 import type { Message, Part, TaskState } from "../gen/lf/a2a/v1/a2a.js";
 import { State, stateName } from "../protocol/states.js";
 import type { ApprovalRequest, Pending, Relayed, Wait } from "./entries.js";

@@ -1,8 +1,8 @@
 /** Builds the log of a task that retries a failed one. It is a copy of the failed task's log, from which the skill replays. */
 
-import { clock } from "../core/clock.js";
 import { WardenError } from "../core/errors.js";
 import { retryKey } from "../core/owner.js";
+import { clock } from "../core/time/clock.js";
 import { State } from "../protocol/states.js";
 import { type LogEvent, RowKind } from "../store/events.js";
 import type { Entry } from "./entries.js";

@@ -5,7 +5,7 @@
 
 import { type Attributes, type Context, type Span, type SpanOptions, SpanStatusCode, trace } from "@opentelemetry/api";
 import type { AuditRecord } from "../core/audit-record.js";
-import { clock } from "../core/clock.js";
+import { clock } from "../core/time/clock.js";
 import type { TaskStatus } from "../gen/lf/a2a/v1/a2a.js";
 import { isParked, isTerminal, State, stateName } from "../protocol/states.js";
 import { placeInTrace } from "./home.js";

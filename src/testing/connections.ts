@@ -6,7 +6,7 @@ import { WardenError } from "../core/errors.js";
 import type { Runtime } from "../runtime/runtime.js";
 import type { Call } from "../service/call.js";
 import { connect, decline, ownTask, providerOf } from "../service/connections.js";
-import type { AccountTokens } from "../store/connection-table.js";
+import type { AccountTokens } from "../store/tables/connection-table.js";
 import type { TaskId, TestOptions } from "./types.js";
 
 /** The tokens expire at once, so that every use asks the provider, and a revocation is noticed. */

@@ -9,7 +9,7 @@ import { Streams } from "../service/streams.js";
 import { type Agent, defineAgent } from "../skill/agent.js";
 import { checkShape } from "../skill/shape.js";
 import { type AuditFilter, AuditReader } from "../store/audit/reader.js";
-import { deriveKey, KeyRing } from "../store/key-ring.js";
+import { deriveKey, KeyRing } from "../store/keys/key-ring.js";
 import { openInMemory } from "../store/sqlite/driver.js";
 import { Store } from "../store/store.js";
 import { Metrics } from "../telemetry/metrics.js";

@@ -6,8 +6,8 @@
  */
 import type { ServerResponse } from "node:http";
 import type { Http2ServerRequest, Http2ServerResponse, Http2Session } from "node:http2";
-import { clock } from "../core/clock.js";
 import type { Limits } from "../core/limits.js";
+import { clock } from "../core/time/clock.js";
 
 const retireAt = new WeakMap<object, number>();
 

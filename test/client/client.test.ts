@@ -9,7 +9,7 @@ import { core } from "@opentelemetry/sdk-node";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { connect, TaskError } from "../../src/client/index.js";
-import { bindings } from "../../src/client/link.js";
+import { bindings } from "../../src/client/links/link.js";
 import { collect } from "../support/caller.js";
 import { folder } from "../support/folder.js";
 import { startProxy } from "../support/proxy.js";

@@ -2,8 +2,8 @@
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { stringify } from "yaml";
+import { survey } from "../../src/client/card/discovery.js";
 import { Connection } from "../../src/client/connection.js";
-import { survey } from "../../src/client/discovery.js";
 import { connect } from "../../src/client/index.js";
 import { readRegistry } from "../../src/client/registry.js";
 import { readCard } from "../../src/protocol/card-reader.js";

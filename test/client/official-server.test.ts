@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { Undelivered } from "../../src/client/call-error.js";
 import { Connection } from "../../src/client/connection.js";
-import { bindings } from "../../src/client/link.js";
+import { bindings } from "../../src/client/links/link.js";
 import { artifactValues, inputPart, userMessage } from "../../src/client/messages.js";
 import { RemoteTask } from "../../src/client/remote-task.js";
 import { withRetries } from "../../src/client/tries.js";

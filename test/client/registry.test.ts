@@ -3,7 +3,7 @@ import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { stringify } from "yaml";
 import { Undelivered } from "../../src/client/call-error.js";
 import { connect } from "../../src/client/index.js";
-import { bindings } from "../../src/client/link.js";
+import { bindings } from "../../src/client/links/link.js";
 import { connectTo, readRegistry } from "../../src/client/registry.js";
 import { tlsFetch } from "../../src/identity/tls-fetch.js";
 import { warden } from "../support/command.js";

@@ -2,7 +2,7 @@ import { inspect } from "node:util";
 import { decodeJwt } from "jose";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { Undelivered } from "../../src/client/call-error.js";
-import { Tokens } from "../../src/client/tokens.js";
+import { Tokens } from "../../src/client/tokens/tokens.js";
 import { startProvider } from "../support/oidc.js";
 import { createWorld } from "../support/site.js";
 

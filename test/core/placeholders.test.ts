@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { readYaml } from "../../src/core/yaml-file.js";
+import { readYaml } from "../../src/core/config/yaml-file.js";
 import { readConfig, readStoreConfig } from "../../src/server/config.js";
 import { folder } from "../support/folder.js";
 

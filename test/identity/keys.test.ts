@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:https";
 import { exportJWK, generateKeyPair, SignJWT } from "jose";
 import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
-import { clock } from "../../src/core/clock.js";
+import { clock } from "../../src/core/time/clock.js";
 import { advance, freeze, timerStarted } from "../support/clock.js";
 import { openIdentity } from "../support/gate.js";
 import { createPki } from "../support/pki.js";

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
 import { parse, parseAllDocuments, stringify } from "yaml";
-import { cardKeysFile, openCardKeys } from "../../src/store/card-keys.js";
+import { cardKeysFile, openCardKeys } from "../../src/store/keys/card-keys.js";
 import { stateOf } from "../support/caller.js";
 import { projectRoot } from "../support/command.js";
 import { folder } from "../support/folder.js";

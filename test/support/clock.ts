@@ -13,7 +13,7 @@
  */
 import { AsyncResource } from "node:async_hooks";
 import { onTestFinished, vi } from "vitest";
-import { setClock, systemClock } from "../../src/core/clock.js";
+import { setClock, systemClock } from "../../src/core/time/clock.js";
 
 interface Timer {
   readonly ms: number;

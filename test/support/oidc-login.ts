@@ -1,6 +1,6 @@
 /** The part of the test provider at which people log in with a browser. */
 import { text } from "node:stream/consumers";
-import { clock } from "../../src/core/clock.js";
+import { clock } from "../../src/core/time/clock.js";
 
 export interface Person {
   name?: string;

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:https";
 import { decodeJwt, exportJWK, generateKeyPair, jwtVerify } from "jose";
 import Provider, { errors } from "oidc-provider";
-import { clock } from "../../src/core/clock.js";
+import { clock } from "../../src/core/time/clock.js";
 import { tlsFetch } from "../../src/identity/tls-fetch.js";
 import { interact, type Login, loginClaims, loginClient, loginScopes, loginSettings } from "./oidc-login.js";
 import type { Pki } from "./pki.js";

@@ -1,7 +1,7 @@
 import { onTestFinished } from "vitest";
 import { newId } from "../../src/core/id.js";
 import { RowKind } from "../../src/store/events.js";
-import { openKeys } from "../../src/store/keys.js";
+import { openKeys } from "../../src/store/keys/keys.js";
 import { Store } from "../../src/store/store.js";
 import { folder } from "./folder.js";
 import { quietTelemetry } from "./telemetry.js";

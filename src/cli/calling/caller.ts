@@ -1,7 +1,8 @@
 /** Builds a connection to an agent from the flags and the environment. */
+
+import { readSigner } from "../../client/card/signer.js";
 import { type CallOptions, Connection, type ConnectionSettings } from "../../client/connection.js";
-import { readSigner } from "../../client/signer.js";
-import { readTls } from "../../client/tls-source.js";
+import { readTls } from "../../client/links/tls-source.js";
 import type { TlsCredentials } from "../../identity/tls-fetch.js";
 import { UsageError } from "../output.js";
 import { type DevCredentials, readDevCaller } from "./dev-caller.js";
@@ -50,7 +51,9 @@ export async function withConnection(
   });
   const { issuer, clientId, audience } = defaults;
   const tokens =
-    issuer && clientId ? new (await import("../../client/tokens.js")).Tokens({ issuer, clientId, tls }) : undefined;
+    issuer && clientId
+      ? new (await import("../../client/tokens/tokens.js")).Tokens({ issuer, clientId, tls })
+      : undefined;
   // A token is often pasted with its "Bearer" prefix, or read from a file with a trailing newline.
   const token =
     tokens?.own({ audience, scopes: scopesOf(flags) }) ?? (given?.trim().replace(/^bearer +/i, "") || undefined);

@@ -1,6 +1,6 @@
-import { describeGaps } from "../../client/card-gaps.js";
+import { describeGaps } from "../../client/card/card-gaps.js";
+import { skillsOf } from "../../client/card/discovery.js";
 import type { AgentDescription } from "../../client/connection.js";
-import { skillsOf } from "../../client/discovery.js";
 import { isJsonObject, type JsonObject } from "../../core/json.js";
 import { printableLine } from "../../core/printable.js";
 import type { AgentCard, AgentSkill } from "../../gen/lf/a2a/v1/a2a.js";

@@ -1,8 +1,8 @@
 /** Implements `--as NAME`: reads the credentials that `warden dev` wrote in this folder. */
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import type { TlsFiles } from "../../client/tls-source.js";
-import { readText } from "../../core/text-file.js";
+import type { TlsFiles } from "../../client/links/tls-source.js";
+import { readText } from "../../core/config/text-file.js";
 import { UsageError } from "../output.js";
 
 export interface DevCredentials extends TlsFiles {

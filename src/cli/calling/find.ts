@@ -1,4 +1,4 @@
-import { type SearchResult, type SkillCriteria, survey } from "../../client/discovery.js";
+import { type SearchResult, type SkillCriteria, survey } from "../../client/card/discovery.js";
 import { type RegistryEntry, readRegistry } from "../../client/registry.js";
 import { printableLine } from "../../core/printable.js";
 import { exitCode, report, warn } from "../output.js";

@@ -1,12 +1,12 @@
 import { hasReason } from "../../client/call-error.js";
-import { skillsOf } from "../../client/discovery.js";
+import { skillsOf } from "../../client/card/discovery.js";
 import { outgoing, withFiles } from "../../client/files/attach.js";
 import { answerPart, userMessage } from "../../client/messages.js";
 import { type FollowOptions, RemoteTask } from "../../client/remote-task.js";
 import { awaitsApproval, questionOf } from "../../client/waits.js";
+import { readText } from "../../core/config/text-file.js";
 import { messageOf } from "../../core/errors.js";
 import type { Json } from "../../core/json.js";
-import { readText } from "../../core/text-file.js";
 import type { Part } from "../../gen/lf/a2a/v1/a2a.js";
 import { dataPart, fitsModes, mediaType, textPart } from "../../protocol/parts.js";
 import { State } from "../../protocol/states.js";

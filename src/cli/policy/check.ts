@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { type Command, Option } from "commander";
-import { describeProblem } from "../../core/file-error.js";
+import { describeProblem } from "../../core/config/file-error.js";
 import { type Finding, findingKinds } from "../../review/check/finding.js";
 import { count } from "../../review/words/phrases.js";
 import { example, exitCode, report } from "../output.js";

@@ -1,8 +1,8 @@
 /** Finds the configuration that belongs to a policy folder, on disk or in a git revision. */
 import { posix } from "node:path";
 import { parse } from "yaml";
+import { unusableFile } from "../../core/config/file-error.js";
 import { messageOf } from "../../core/errors.js";
-import { unusableFile } from "../../core/file-error.js";
 import { isJsonObject, type Json } from "../../core/json.js";
 import { type TrustSettings, trustSettingsOf } from "../../review/trust.js";
 

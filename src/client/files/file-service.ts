@@ -8,9 +8,9 @@ import { fileIdIn, isMediaType, type StoredFile } from "../../protocol/files.js"
 import { mediaType } from "../../protocol/parts.js";
 import { hasReason, invalidResponse } from "../call-error.js";
 import type { CallOptions } from "../connection.js";
-import { bodyText, connectionError, type HttpResponse, httpDispatcher } from "../http.js";
-import { httpError } from "../http-errors.js";
-import type { LinkTls } from "../link.js";
+import { bodyText, connectionError, type HttpResponse, httpDispatcher } from "../links/http.js";
+import { httpError } from "../links/http-errors.js";
+import type { LinkTls } from "../links/link.js";
 import { Tries, withRetries } from "../tries.js";
 
 /** Where an agent takes uploads, and how large a message it takes without them. */

@@ -1,5 +1,5 @@
 import type { AgentDescription } from "../connection.js";
-import { type RouteRules, routesOf } from "../routes.js";
+import { type RouteRules, routesOf } from "../links/routes.js";
 import type { FilesOffer } from "./file-service.js";
 
 /** Room for the request around the message, and for the status that ends its task. */

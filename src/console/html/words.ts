@@ -1,8 +1,8 @@
 /** Names, times, states and proofs, in words for people who have never seen a policy file. */
 
-import { clock } from "../../core/clock.js";
 import { approvalOf, confirmation, isApproval, type Outcome, type Target } from "../../core/decision.js";
 import type { Json } from "../../core/json.js";
+import { clock } from "../../core/time/clock.js";
 import type { TaskState } from "../../gen/lf/a2a/v1/a2a.js";
 import { State } from "../../protocol/states.js";
 import type { Agent } from "../../skill/agent.js";

@@ -2,9 +2,9 @@
 
 import { randomBytes } from "node:crypto";
 import { type Consent, ProviderError } from "../../connections/provider.js";
-import { clock } from "../../core/clock.js";
 import { digest } from "../../core/id.js";
 import { personKey } from "../../core/owner.js";
+import { clock } from "../../core/time/clock.js";
 import {
   type ConnectionOutline,
   connect,

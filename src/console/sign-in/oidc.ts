@@ -1,9 +1,9 @@
 /** Sign-in at the issuer: the authorization code flow with PKCE. */
 
 import * as oidc from "openid-client";
-import { clock } from "../../core/clock.js";
 import { causesOf, unavailable } from "../../core/errors.js";
 import { digest } from "../../core/id.js";
+import { clock } from "../../core/time/clock.js";
 import { clientSecretAuth } from "../../identity/client-secret.js";
 import { readCas } from "../../identity/pem-file.js";
 import type { IssuerSettings } from "../../identity/settings.js";

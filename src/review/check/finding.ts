@@ -1,4 +1,4 @@
-import type { Problem } from "../../core/file-error.js";
+import type { Problem } from "../../core/config/file-error.js";
 import type { Place } from "../../policy/rule.js";
 
 export const findingKinds = [

@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { describeProblem } from "../../core/file-error.js";
+import { describeProblem } from "../../core/config/file-error.js";
 import { isJsonObject, type Json } from "../../core/json.js";
 import type { SkillSummary } from "../agent-summary.js";
 import type { AccessListing } from "../who-can.js";

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
+import { FileError, type Problem, unusableFile } from "../../core/config/file-error.js";
 import type { Decision } from "../../core/decision.js";
-import { FileError, type Problem, unusableFile } from "../../core/file-error.js";
 import type { Policy } from "../../policy/policy.js";
 import { allRules, placeOf } from "../../policy/rule.js";
 import { decideApprover } from "../approver-access.js";

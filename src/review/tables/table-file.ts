@@ -2,11 +2,11 @@
 
 import { z } from "zod";
 import type { AttributeValue } from "../../core/attributes.js";
+import { FileError, type Problem } from "../../core/config/file-error.js";
+import { yamlText } from "../../core/config/settings.js";
+import { readYaml } from "../../core/config/yaml-file.js";
 import { isApproval } from "../../core/decision.js";
-import { FileError, type Problem } from "../../core/file-error.js";
 import { printableLine } from "../../core/printable.js";
-import { yamlText } from "../../core/settings.js";
-import { readYaml } from "../../core/yaml-file.js";
 import { parseTime } from "../../policy/parse-when.js";
 import type { Policy } from "../../policy/policy.js";
 import { type Kind, ofKind, proofError } from "../../policy/values.js";

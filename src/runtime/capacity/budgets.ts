@@ -1,7 +1,8 @@
 /** The daily budgets of language model tokens. They are counted in the store, so they hold across replicas. */
-import { clock } from "../../core/clock.js";
+
 import type { WardenError } from "../../core/errors.js";
 import { exhausted, type Limits } from "../../core/limits.js";
+import { clock } from "../../core/time/clock.js";
 import { asModelText } from "../../skill/model-text.js";
 import type { Query } from "../../store/driver.js";
 import type { TaskLog } from "../../task/log.js";

@@ -4,7 +4,7 @@
  */
 
 import type { CallOptions } from "../../client/connection.js";
-import type { TokenSource } from "../../client/tokens.js";
+import type { TokenSource } from "../../client/tokens/tokens.js";
 import { aboutTask, auditRecord } from "../../gates/audit.js";
 import { offerFor, type Renewal, renewOwner } from "./absent-owner.js";
 import type { CallParts } from "./parts.js";

@@ -1,10 +1,10 @@
 /** The agents that skills may call, and the tokens for calling them. */
 
 import type { Connection } from "../../client/connection.js";
+import type { TlsSource } from "../../client/links/tls-source.js";
 import { connectTo, type Registry, type RegistryEntry } from "../../client/registry.js";
-import type { TlsSource } from "../../client/tls-source.js";
-import type { TokenSource, Tokens } from "../../client/tokens.js";
-import { clock } from "../../core/clock.js";
+import type { TokenSource, Tokens } from "../../client/tokens/tokens.js";
+import { clock } from "../../core/time/clock.js";
 import type { Session } from "../../identity/session.js";
 
 export interface RegisteredAgent {

@@ -1,4 +1,4 @@
-import { clock } from "../../core/clock.js";
+import { clock } from "../../core/time/clock.js";
 import type { OwnedPosition, Position } from "../../store/task-reader.js";
 
 interface Suspect extends Position {

@@ -2,10 +2,10 @@
 
 import { ROOT_CONTEXT } from "@opentelemetry/api";
 import { hasReason } from "../../client/call-error.js";
-import { clock } from "../../core/clock.js";
 import { Lanes } from "../../core/lanes.js";
 import { recentEntries } from "../../core/recent-entries.js";
-import { repeat } from "../../core/repeat.js";
+import { clock } from "../../core/time/clock.js";
+import { repeat } from "../../core/time/repeat.js";
 import { aboutTask, auditRecord } from "../../gates/audit.js";
 import { notice } from "../../protocol/parts.js";
 import { isParked, isTerminal, State } from "../../protocol/states.js";

@@ -3,7 +3,7 @@
  * under new step names.
  */
 
-import { withTimeout } from "../../core/patient-timeout.js";
+import { withTimeout } from "../../core/time/patient-timeout.js";
 import { codeFingerprint } from "../../task/fingerprint.js";
 import type { TaskRecord } from "../../task/record.js";
 import type { RunParts } from "./parts.js";

@@ -4,7 +4,7 @@
  */
 import { type Context, context } from "@opentelemetry/api";
 import type { AuditRecord } from "../../core/audit-record.js";
-import { clock } from "../../core/clock.js";
+import { clock } from "../../core/time/clock.js";
 import type { Message } from "../../gen/lf/a2a/v1/a2a.js";
 import { State } from "../../protocol/states.js";
 import { hasHadOrphanException, logOnlyHandler, type SkillScope, scopes } from "../../skill/scope.js";

@@ -1,8 +1,8 @@
 import { context } from "@opentelemetry/api";
-import { clock } from "../../core/clock.js";
 import type { Check } from "../../core/decision.js";
 import { ownerKey } from "../../core/owner.js";
 import { UnsupportedValue } from "../../core/plain-data.js";
+import { clock } from "../../core/time/clock.js";
 import { aboutTask, auditRecord } from "../../gates/audit.js";
 import { recheckAfterPolicyChange } from "../../gates/during-run.js";
 import type { Message } from "../../gen/lf/a2a/v1/a2a.js";

@@ -1,7 +1,7 @@
 /** Compacts the logs of tasks that have ended or parked, soon after they do. It also goes through the tasks of format 1. */
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { WardenError } from "../../core/errors.js";
-import { repeat } from "../../core/repeat.js";
+import { repeat } from "../../core/time/repeat.js";
 import { State } from "../../protocol/states.js";
 import { ConnectionLost } from "../../store/driver.js";
 import { compactEvents, decodeEvents, type EventRow, type LogEvent, RowKind } from "../../store/events.js";

@@ -1,4 +1,4 @@
-import { repeat } from "../../core/repeat.js";
+import { repeat } from "../../core/time/repeat.js";
 import type { Host } from "../host.js";
 
 export const fileSweepMs = 60_000;

@@ -1,7 +1,7 @@
 /** Deletes the tasks and the audit records that are old enough. It runs only where the configuration asks for it. */
 
-import { clock } from "../../core/clock.js";
-import { repeat } from "../../core/repeat.js";
+import { clock } from "../../core/time/clock.js";
+import { repeat } from "../../core/time/repeat.js";
 import type { Position } from "../../store/task-reader.js";
 import type { Host } from "../host.js";
 import { deleteTasks, tasksAtOnce } from "./deletion.js";

@@ -1,8 +1,8 @@
 /** The background job that lets a running server take part in a rotation of the store's key. */
 
-import { repeat } from "../../core/repeat.js";
-import { watchFiles } from "../../core/watch-files.js";
-import { keyFile, readKeys } from "../../store/keys.js";
+import { watchFiles } from "../../core/config/watch-files.js";
+import { repeat } from "../../core/time/repeat.js";
+import { keyFile, readKeys } from "../../store/keys/keys.js";
 import type { Host } from "../host.js";
 
 const followMs = 500;

@@ -7,7 +7,7 @@
 import type { Caller } from "../../core/caller.js";
 import { personKey } from "../../core/owner.js";
 import { recentEntries } from "../../core/recent-entries.js";
-import { repeat } from "../../core/repeat.js";
+import { repeat } from "../../core/time/repeat.js";
 import { accessDetail, type LoaderHost, loadTask } from "../../task/loader.js";
 
 const passMs = 10 * 60_000;

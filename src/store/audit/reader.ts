@@ -2,7 +2,7 @@ import type { Kysely } from "kysely";
 import type { AuditRecord } from "../../core/audit-record.js";
 import type { Outcome } from "../../core/decision.js";
 import { firstIdAt } from "../../core/id.js";
-import type { KeyRing } from "../key-ring.js";
+import type { KeyRing } from "../keys/key-ring.js";
 import type { Tables } from "../schema.js";
 import type { ChainHead } from "./chain.js";
 import { Chains, pageSize } from "./chains.js";

@@ -1,7 +1,7 @@
 import { type Kysely, sql } from "kysely";
 import type { AuditRecord } from "../../core/audit-record.js";
 import type { Query } from "../driver.js";
-import type { KeyRing } from "../key-ring.js";
+import type { KeyRing } from "../keys/key-ring.js";
 import type { Tables } from "../schema.js";
 import { chainStart } from "./chain.js";
 import { type AuditRow, Chains } from "./chains.js";

@@ -1,5 +1,5 @@
 import type { AuditRecord } from "../../core/audit-record.js";
-import type { KeyRing } from "../key-ring.js";
+import type { KeyRing } from "../keys/key-ring.js";
 import { type ChainHead, chainStart, link } from "./chain.js";
 import type { AuditRow, Chains } from "./chains.js";
 import { type Checkpoint, sealOf } from "./checkpoint.js";

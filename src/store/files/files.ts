@@ -7,10 +7,10 @@
  */
 import { createHash } from "node:crypto";
 import type { Logger } from "pino";
-import { backgroundDelay, clock, every } from "../../core/clock.js";
 import { unavailable } from "../../core/errors.js";
 import { newId } from "../../core/id.js";
 import { Lanes } from "../../core/lanes.js";
+import { backgroundDelay, clock, every } from "../../core/time/clock.js";
 import type { Query } from "../driver.js";
 import type { FileRow, FileTable, WholeFile } from "./file-table.js";
 import { checkFileSize, type FileLimits, Quota } from "./quota.js";

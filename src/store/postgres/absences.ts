@@ -3,8 +3,9 @@
  * lose the row of a healthy replica, which writes it again as soon as it reconnects. If the others took over its tasks at
  * once, they would cut off steps that are still running. So a missing worker gets a whole lease to come back.
  */
-import { clock } from "../../core/clock.js";
+
 import { recentEntries } from "../../core/recent-entries.js";
+import { clock } from "../../core/time/clock.js";
 import { leaseMs } from "./settings.js";
 
 export class Absences {

@@ -4,7 +4,7 @@
  * programs borrow, and a client cannot tell for certain whether the pooler works that way.
  */
 import { createHash } from "node:crypto";
-import { repeat } from "../../core/repeat.js";
+import { repeat } from "../../core/time/repeat.js";
 import type { ReplicaListener, ReplicaNotice } from "../driver.js";
 import type { Session } from "./session.js";
 

@@ -5,8 +5,8 @@
  */
 import type pg from "pg";
 import type { Logger } from "pino";
-import { patientTimeout, withTimeout } from "../../core/patient-timeout.js";
-import { repeat } from "../../core/repeat.js";
+import { patientTimeout, withTimeout } from "../../core/time/patient-timeout.js";
+import { repeat } from "../../core/time/repeat.js";
 import { type Dialer, sessionId } from "./dialer.js";
 import { asSession, createPool, withSession } from "./pool.js";
 import { Session } from "./session.js";

@@ -15,7 +15,7 @@ import {
 } from "kysely";
 import { newId } from "../../core/id.js";
 import { packageFile } from "../../core/manifest.js";
-import { repeat } from "../../core/repeat.js";
+import { repeat } from "../../core/time/repeat.js";
 import type { Batch, Driver, Refusal } from "../driver.js";
 import type { Tables } from "../schema.js";
 import { batchWriter, type Reply, statementsOf } from "./batches.js";

@@ -1,7 +1,7 @@
 import { Metadata, type ServerInterceptingCallInterface, type StatusObject } from "@grpc/grpc-js";
 import { invalidField, unavailable } from "../../core/errors.js";
 import type { Limits } from "../../core/limits.js";
-import { patientTimeout } from "../../core/patient-timeout.js";
+import { patientTimeout } from "../../core/time/patient-timeout.js";
 import type { Peer } from "../../identity/peer.js";
 import type { Incoming, Reserve } from "../../service/call.js";
 import { tooSlow } from "../malformed-request.js";

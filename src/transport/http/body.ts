@@ -4,7 +4,7 @@ import { invalidField, messageOf, unavailable, WardenError } from "../../core/er
 import { structureBytesOf, unmeasuredRequestBytes } from "../../core/heap-size.js";
 import { maxDepth } from "../../core/json.js";
 import type { Limits } from "../../core/limits.js";
-import { patientTimeout } from "../../core/patient-timeout.js";
+import { patientTimeout } from "../../core/time/patient-timeout.js";
 import type { Reserve } from "../../service/call.js";
 import { MalformedRequest, tooSlow } from "../malformed-request.js";
 

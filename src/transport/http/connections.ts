@@ -1,7 +1,7 @@
 import type { Http2ServerRequest, ServerHttp2Session } from "node:http2";
 import { Server, type Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
-import { clock } from "../../core/clock.js";
+import { clock } from "../../core/time/clock.js";
 
 type Connection = ServerHttp2Session | Socket;
 

@@ -1,5 +1,5 @@
-import { every } from "../../core/clock.js";
 import type { JsonObject } from "../../core/json.js";
+import { every } from "../../core/time/clock.js";
 import type { HttpExchange } from "./exchange.js";
 
 /** The Python client gives up after five silent seconds. */

@@ -2,7 +2,7 @@ import type { Http2ServerRequest, Http2ServerResponse, OutgoingHttpHeaders } fro
 import type { WardenError } from "../../core/errors.js";
 import type { JsonObject } from "../../core/json.js";
 import type { Limits } from "../../core/limits.js";
-import { patientTimeout } from "../../core/patient-timeout.js";
+import { patientTimeout } from "../../core/time/patient-timeout.js";
 import type { Identity } from "../../identity/identity.js";
 import type { Incoming, Reserve } from "../../service/call.js";
 import { type BodyLimits, readJson } from "./body.js";

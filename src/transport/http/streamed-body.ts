@@ -1,6 +1,6 @@
 import type { Http2ServerRequest } from "node:http2";
 import { unavailable } from "../../core/errors.js";
-import { patientTimeout } from "../../core/patient-timeout.js";
+import { patientTimeout } from "../../core/time/patient-timeout.js";
 import { MalformedRequest } from "../malformed-request.js";
 
 function stalled(seconds: number): Error {

@@ -7,8 +7,8 @@ import {
   type ServerOptions,
 } from "node:http2";
 import type { TLSSocket } from "node:tls";
-import { clock } from "../../core/clock.js";
 import type { Limits } from "../../core/limits.js";
+import { clock } from "../../core/time/clock.js";
 import type { Identity } from "../../identity/identity.js";
 import type { Peer } from "../../identity/peer.js";
 import { countResets, resetLimits } from "../stream-resets.js";

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import pg from "pg";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Conflict } from "../../../src/store/conflict.js";
-import { openKeys } from "../../../src/store/keys.js";
+import { openKeys } from "../../../src/store/keys/keys.js";
 import { Store } from "../../../src/store/store.js";
 import { stateOf } from "../../support/caller.js";
 import { folder } from "../../support/folder.js";
