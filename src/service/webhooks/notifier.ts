@@ -11,6 +11,7 @@ import { backOffMs } from "../../push/courier.js";
 import { Sender } from "../../push/sender.js";
 import type { Host } from "../../runtime/host.js";
 import type { NotificationRow } from "../../store/tables/notification-table.js";
+import { approvalUrl } from "../../task/notices.js";
 import type { NotifyEntry } from "./notify-settings.js";
 
 type Parts = Pick<Host, "agent" | "consoleUrl" | "limits" | "store" | "telemetry">;
@@ -103,7 +104,7 @@ export class Notifier {
   /** Every word of the text comes from the agent's author or its operator, and none from a caller. */
   #contentOf({ role }: Receiver, { id, skill }: NotificationRow): object {
     const { agent, consoleUrl } = this.#host;
-    const url = consoleUrl && `${consoleUrl}/approvals/${id}`;
+    const url = consoleUrl && approvalUrl(consoleUrl, id);
     const where = url ? `Review it at ${url}` : `Its id is ${id}; see it with: warden approvals list`;
     return { text: `A request to ${agent.name} (${skill}) waits for approval by ${role}. ${where}`, url, role, id };
   }
