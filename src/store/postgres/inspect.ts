@@ -28,6 +28,11 @@ export async function inspectPostgres(url: string): Promise<Inspection> {
   const session = await new Session(new Dialer(address)).open();
   try {
     requirePrimary(session);
+    if (session.link.pooled) {
+      // A pooler in statement mode refuses `begin` and hangs up. If more were sent with it, the failed write could hide why.
+      await session.query("begin");
+      await session.query("rollback");
+    }
     const { fsync } = await checkDatabase(session);
     const { host, pooled, encrypted, schema: found } = session.link;
     const schema = found ?? schemaToCreate(address);
