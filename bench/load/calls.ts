@@ -10,7 +10,7 @@ import {
 } from "../../src/gen/lf/a2a/v1/a2a.js";
 import { State } from "../../src/protocol/states.js";
 import type { Rig } from "../rig/rig.js";
-import { documentOf, range } from "../rig/users.js";
+import { documentOf, range, userCount } from "../rig/users.js";
 import { chunkAt } from "../servers/work.js";
 import type { Operation } from "./drive.js";
 import type { GrpcClient, Line } from "./grpc.js";
@@ -65,6 +65,11 @@ export async function echo(client: GrpcClient, input: Input, line: Line, skill =
 
 export function echoCalls(rig: Rig, client: GrpcClient): Operation {
   return (n, lane) => echo(client, inputOf(n), lineOf(rig, n, lane));
+}
+
+/** Renumbers the calls so that each connection belongs to one user. Otherwise all 1,000 users share the connections. */
+export function oneUserEach(operation: Operation): Operation {
+  return (n, lane) => operation(n * userCount + lane, lane);
 }
 
 /** Each chunk must arrive in order, as an event of its own. */

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Rig } from "../rig/rig.js";
 import { type Server, serverName } from "../rig/server.js";
 import { range } from "../rig/users.js";
@@ -34,6 +35,27 @@ export async function drive(
     failed = true;
   });
   return latencies;
+}
+
+/**
+ * An open loop: call `n` is due at a fixed time, whether or not earlier ones have been answered. Its latency counts
+ * from that time, so a stall of the server, or of this process, shows in every call that it held up.
+ */
+export async function driveAtRate(
+  operation: Operation,
+  { perSecond, seconds, lanes }: { perSecond: number; seconds: number; lanes: number },
+): Promise<number[]> {
+  const start = performance.now();
+  const calls: Promise<number>[] = [];
+  for (let n = 0; n < perSecond * seconds; n++) {
+    const due = start + (n * 1000) / perSecond;
+    while (performance.now() < due) await sleep(1);
+    const call = operation(n, n % lanes).then(() => performance.now() - due);
+    // A failure is thrown below, once all calls have been made.
+    call.catch(() => {});
+    calls.push(call);
+  }
+  return Promise.all(calls);
 }
 
 export interface Cost {

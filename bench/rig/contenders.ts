@@ -17,8 +17,7 @@ export interface Ours extends Server {
 
 /** Writes a configuration with an empty store beside it. All is default but the rate limit and `settings`. */
 export function configure(rig: Rig, settings: object = {}): string {
-  const file = join(rig.newFolder(), "warden.yaml");
-  const config = {
+  return writeYaml(rig, "warden.yaml", {
     agent: packageFile("bench/dist/bench/servers/agent.js"),
     listen: { grpc: "127.0.0.1:0", https: "127.0.0.1:0" },
     tls: { cert: "../server.pem", key: "../server.key", clientCa: "../ca.pem" },
@@ -27,9 +26,7 @@ export function configure(rig: Rig, settings: object = {}): string {
     store: "sqlite:data/warden.db",
     limits: { callsPerSecond: 1_000_000 },
     ...settings,
-  };
-  writeFileSync(file, stringify(config));
-  return file;
+  });
 }
 
 export async function startOurs(
@@ -41,15 +38,17 @@ export async function startOurs(
   return { ...(await startServer(rig, serverName.ours, args)), configFile };
 }
 
-/** Writes a registry that lists `server` as the agent `callee`. */
-export function register(rig: Rig, { ports }: Server): string {
-  const file = join(rig.newFolder(), "registry.yaml");
-  const about = { team: "Benchmark", contact: "benchmark@acme.test", classification: "internal" };
-  writeFileSync(
-    file,
-    stringify({ agents: { callee: { url: `https://127.0.0.1:${ports.https}`, audience, ...about } } }),
-  );
+/** Writes a file into a new folder, as YAML, and returns its path. */
+export function writeYaml(rig: Rig, name: string, content: object): string {
+  const file = join(rig.newFolder(), name);
+  writeFileSync(file, stringify(content));
   return file;
+}
+
+/** Writes a registry that lists one agent, as `callee`. */
+export function register(rig: Rig, entry: { url: string; audience?: string }): string {
+  const about = { team: "Benchmark", contact: "benchmark@acme.test", classification: "internal" };
+  return writeYaml(rig, "registry.yaml", { agents: { callee: { ...entry, ...about } } });
 }
 
 export function startBare(rig: Rig): Promise<Server> {

@@ -1,21 +1,22 @@
 /** Our server beside the peers. */
 
 import { figure } from "../figures.js";
-import { echoCalls, streamCalls } from "../load/calls.js";
+import { echoCalls, oneUserEach, streamCalls } from "../load/calls.js";
 import { compare, Entrant, ratios } from "../load/compare.js";
 import { GrpcClient } from "../load/grpc.js";
 import { type HttpBinding, httpEchoCalls, v03EchoCalls } from "../load/http.js";
-import { atLeast, atMost, flat, type Report, type Run, under } from "../report.js";
+import { atLeast, atMost, flat, type Report, type Run } from "../report.js";
 import { configure, startAssembled, startBare, startOurs } from "../rig/contenders.js";
 import { startPostgres } from "../rig/postgres.js";
 import type { Rig } from "../rig/rig.js";
 import type { Server } from "../rig/server.js";
 import { checkGates, countEvidence } from "./evidence.js";
 
-const likeTheBareSdk = { unit: "×", must: atMost(1.25, "×"), aim: under(1, "×") };
+/** Before Node 24, tracing's async context costs a hook on every promise. */
+const likeTheBareSdk = { unit: "×", must: atMost(Number.parseInt(process.versions.node, 10) < 24 ? 1.25 : 1, "×") };
 
 export async function echoing(rig: Rig, work: string, server: Server): Promise<Entrant> {
-  return new Entrant(work, server, echoCalls(rig, await GrpcClient.open(rig, server)));
+  return new Entrant(work, server, oneUserEach(echoCalls(rig, await GrpcClient.open(rig, server))));
 }
 
 export async function blockingCalls(rig: Rig, report: Report): Promise<void> {
@@ -36,6 +37,18 @@ export async function blockingCalls(rig: Rig, report: Report): Promise<void> {
     must: atLeast(5, "×"),
     aim: atLeast(8, "×"),
   });
+  await countEvidence(report, work, server, ours.calls);
+}
+
+export async function crowdCalls(rig: Rig, report: Report): Promise<void> {
+  const work = "Blocking call from 1,000 users";
+  const calling = async (server: Server): Promise<Entrant> =>
+    new Entrant(work, server, echoCalls(rig, await GrpcClient.open(rig, server)));
+  const server = await startOurs(rig);
+  const [ours, bare] = [await calling(server), await calling(await startBare(rig))];
+  await compare(rig, [ours, bare]);
+  report.loads([ours, bare]);
+  report.goal({ work: `${work}, CPU against the bare SDK`, samples: ratios(ours.cpu, bare.cpu), ...likeTheBareSdk });
   await countEvidence(report, work, server, ours.calls);
 }
 
@@ -72,11 +85,30 @@ export async function streams(rig: Rig, report: Report): Promise<void> {
   await countEvidence(report, "Streams", server, ours.calls + long.calls);
 }
 
+export async function tokenStreams(rig: Rig, report: Report): Promise<void> {
+  const [answers, tokens] = rig.quick ? [2, 10] : [16, 500];
+  const work = `Answer of ${tokens} tokens, 10 ms apart`;
+  const answering = async (server: Server): Promise<Entrant> =>
+    new Entrant(work, server, streamCalls(rig, await GrpcClient.open(rig, server), tokens, "tokens"));
+  const server = await startOurs(rig);
+  const [ours, bare] = [await answering(server), await answering(await startBare(rig))];
+  const round = { inFlight: answers, calls: answers };
+  await compare(rig, [ours, bare], { warmUp: round, round, rounds: rig.quick ? 1 : 3 });
+  report.loads([ours, bare]);
+  report.goal({
+    work: `${answers} answers of ${tokens} tokens, times cheaper than the bare SDK`,
+    samples: ratios(bare.cpu, ours.cpu),
+    unit: "×",
+    must: atLeast(15, "×"),
+  });
+  await countEvidence(report, "Answers", server, ours.calls);
+}
+
 export function httpCalls(work: string, binding: HttpBinding): Run {
   return async (rig, report) => {
     const [server, peer] = [await startOurs(rig), await startBare(rig)];
-    const ours = new Entrant(work, server, await httpEchoCalls(rig, server, binding));
-    const bare = new Entrant(work, peer, await httpEchoCalls(rig, peer, binding));
+    const ours = new Entrant(work, server, oneUserEach(await httpEchoCalls(rig, server, binding)));
+    const bare = new Entrant(work, peer, oneUserEach(await httpEchoCalls(rig, peer, binding)));
     await compare(rig, [ours, bare]);
     report.loads([ours, bare]);
     report.goal({ work: `${work}, CPU against the bare SDK`, samples: ratios(ours.cpu, bare.cpu), ...likeTheBareSdk });
@@ -108,8 +140,7 @@ export async function postgresCalls(rig: Rig, report: Report): Promise<void> {
     work: `${work}, throughput against the assembled SDK`,
     samples: ratios(ours.throughput, assembled.throughput),
     unit: "×",
-    must: atLeast(3, "×"),
-    aim: atLeast(5, "×"),
+    must: atLeast(4, "×"),
   });
   await countEvidence(report, work, server, ours.calls);
 }

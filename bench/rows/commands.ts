@@ -12,7 +12,7 @@ import { register, startOurs, wardenCommand } from "../rig/contenders.js";
 import type { Rig } from "../rig/rig.js";
 import { mostTasks, seeded } from "../rig/seed.js";
 import { environment } from "../rig/server.js";
-import { workloads } from "../rig/users.js";
+import { audience, workloads } from "../rig/users.js";
 
 interface Timed extends Timing {
   /** Of its standard output. */
@@ -76,7 +76,7 @@ export async function commandStarts(rig: Rig, report: Report): Promise<void> {
     "--version": [],
     doctor: config,
     card: [],
-    find: ["--registry", register(rig, server)],
+    find: ["--registry", register(rig, { url: `https://127.0.0.1:${server.ports.https}`, audience })],
     send: ["--skill", "echo", "--data", JSON.stringify(inputOf(0))],
     "tasks list": [],
     "approvals list": [],

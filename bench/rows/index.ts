@@ -1,13 +1,16 @@
 import type { Run } from "../report.js";
-import { blockingCalls, httpCalls, postgresCalls, streams, v03Calls } from "./calls.js";
+import { blockingCalls, crowdCalls, httpCalls, postgresCalls, streams, tokenStreams, v03Calls } from "./calls.js";
 import { auditCommands, commandStarts } from "./commands.js";
 import { consolePages } from "./console.js";
 import { decisions, review } from "./decisions.js";
 import { largeFile } from "./files.js";
+import { guardedCalls } from "./guard.js";
 import * as journeys from "./journeys.js";
 import { reads, startUp } from "./large-store.js";
+import { loneCalls, steadyCalls } from "./latency.js";
 import { soak, subscriptions } from "./memory.js";
 import { modelLoops } from "./models.js";
+import { storedBytes } from "./stored.js";
 import * as strain from "./strain.js";
 
 export interface Row {
@@ -27,13 +30,18 @@ export const rows: Readonly<Record<string, Row>> = {
   },
   v03: { about: "an A2A 0.3 call, beside a 1.0 call on JSON-RPC", run: v03Calls },
   rest: { about: "a REST call, beside the bare SDK", byDefault: true, run: httpCalls("REST call", "HTTP+JSON") },
+  crowd: { about: "a gRPC call when 1,000 users share the connections, beside the bare SDK", run: crowdCalls },
+  lone: { about: "the time of a lone call, beside the bare SDK", run: loneCalls },
+  steady: { about: "latency at a fixed 1,000 calls a second", run: steadyCalls },
+  tokens: { about: "16 answers of 500 tokens that come 10 ms apart, beside the bare SDK", run: tokenStreams },
+  guard: { about: "a call through a guard, beside a plain call", run: guardedCalls },
+  stored: { about: "the bytes that a call leaves in the store", run: storedBytes },
   postgres: { about: "calls on PostgreSQL, beside the assembled SDK (needs initdb and postgres)", run: postgresCalls },
   reads: { about: "GetTask and ListTasks with 1,000,000 tasks stored", run: reads },
   console: { about: "the console's pages with 10,000 open requests and 1,000,000 tasks", run: consolePages },
   start: { about: "start to ready with 1,000,000 tasks stored", run: startUp },
   subscribers: { about: "memory with 10,000 subscriptions and 100,000 parked tasks", run: subscriptions },
   soak: { about: "memory over 500,000 calls", run: soak },
-  lone: { about: "a lone caller", run: journeys.loneCaller },
   token: { about: "first calls with a new token", run: journeys.newToken },
   document: { about: "calls on documents never seen before", run: journeys.newDocument },
   parts: { about: "parts of 1 MB", run: journeys.largeParts },

@@ -38,13 +38,6 @@ async function newLines({ issuer }: Rig, count: number, scope?: string): Promise
   return (n) => ({ lane: 0, token: tokens[n] as string });
 }
 
-export const loneCaller = served((rig, client) => ({
-  work: "A lone caller",
-  small: 100,
-  unit: "calls",
-  prepare: (calls) => oneByOne(calls, (n) => echo(client, inputOf(n, { document: documentOf(0) }), lineOf(rig, 0))),
-}));
-
 export const newToken = served((rig, client) => ({
   work: "First calls with a new token, one at a time",
   small: 100,
@@ -199,7 +192,8 @@ export const webhooks: Run = async (rig, report) => {
 };
 
 export const delegated: Run = async (rig, report) => {
-  const settings = { registry: register(rig, await startOurs(rig)), calls: { clients: { corp: { id: "server" } } } };
+  const url = `https://127.0.0.1:${(await startOurs(rig)).ports.https}`;
+  const settings = { registry: register(rig, { url, audience }), calls: { clients: { corp: { id: "server" } } } };
   const journey: Journey = (_, client) => ({
     work: "Delegated calls, one at a time (CPU and memory of the delegating server)",
     small: 30,

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { defineAgent, defineSkill, type Skill, type Task } from "a2a-warden";
 import { z } from "zod";
-import { chunks, targetOf } from "./work.js";
+import { streamers, targetOf } from "./work.js";
 
 const input = z.object({ document: z.string(), text: z.string(), count: z.number().optional() });
 const artifacts = { result: z.string() };
@@ -23,10 +23,6 @@ function skill(id: string, run: Run, classification?: string): Skill {
 
 const echo: Run = ({ text }, task) => task.artifact("result", text);
 
-async function* trickled(count: number): AsyncGenerator<string> {
-  for await (const chunk of chunks(count)) yield await sleep(1, chunk);
-}
-
 export default defineAgent({
   name: "Benchmark",
   description: "Does as little as it can.",
@@ -35,8 +31,9 @@ export default defineAgent({
     skill("echo", echo),
     skill("echo-confidential", echo, "confidential"),
     skill("echo-restricted", echo, "restricted"),
-    skill("stream", ({ count = 0 }, task) => task.artifact("result", chunks(count))),
-    skill("trickle", ({ count = 0 }, task) => task.artifact("result", trickled(count))),
+    ...Object.entries(streamers).map(([id, chunks]) =>
+      skill(id, ({ count = 0 }, task) => task.artifact("result", chunks(count))),
+    ),
     skill("converse", async ({ count = 1 }, task) => {
       let answer = "";
       for (let turn = 0; turn < count; turn++) answer = await task.ask(`turn-${turn}`, { prompt: "And then?" });

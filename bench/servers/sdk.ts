@@ -9,7 +9,7 @@ import { AgentEvent, type AgentExecutor } from "@a2a-js/sdk/server";
 import { A2AService } from "@a2a-js/sdk/server/grpc";
 import { Server, ServerCredentials, type UntypedServiceImplementation } from "@grpc/grpc-js";
 import express, { type RequestHandler } from "express";
-import { chunks } from "./work.js";
+import { streamers } from "./work.js";
 
 const paths = { GRPC: "", JSONRPC: "/rpc", "HTTP+JSON": "/rest" };
 
@@ -52,7 +52,8 @@ export const executor: AgentExecutor = {
     bus.publish(
       AgentEvent.task({ id: taskId, contextId, status, artifacts: [], history: [userMessage], metadata: undefined }),
     );
-    if (userMessage.metadata?.skillId === "stream") {
+    const chunks = streamers[userMessage.metadata?.skillId];
+    if (chunks) {
       let written = 0;
       for await (const chunk of chunks(count)) write(chunk, written > 0, ++written === count);
     } else {
