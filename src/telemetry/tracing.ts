@@ -3,25 +3,18 @@ import {
   type Context,
   context,
   createContextKey,
-  metrics,
   ProxyTracer,
   ProxyTracerProvider,
-  ROOT_CONTEXT,
   type Tracer,
   type TracerOptions,
   type TracerProvider,
   trace,
 } from "@opentelemetry/api";
-import {
-  BasicTracerProvider,
-  BatchSpanProcessor,
-  ConsoleSpanExporter,
-  type SpanExporter,
-  type SpanProcessor,
-} from "@opentelemetry/sdk-trace-base";
+import { BasicTracerProvider, type SpanProcessor } from "@opentelemetry/sdk-trace-base";
 import type { Logger } from "pino";
-import { loggingSpanExporter } from "./export-failures.js";
-import { exportersFor, otlpOptions, positive, protocolFor, resourceOf, type ServiceIdentity } from "./variables.js";
+import { LinkedContext } from "./linked-context.js";
+import { openSpanProcessors } from "./span-export.js";
+import { resourceOf, type ServiceIdentity } from "./variables.js";
 
 export interface Tracing {
   readonly provider: TracerProvider;
@@ -65,43 +58,10 @@ function routingProvider(): RoutingProvider | undefined {
   return registered instanceof RoutingProvider ? registered : undefined;
 }
 
-const exporters: Record<string, () => Promise<SpanExporter>> = {
-  otlp: async () => {
-    const { OTLPTraceExporter } = await protocolFor<
-      () => Promise<{ OTLPTraceExporter: new (options: object) => SpanExporter }>
-    >("TRACES", {
-      grpc: () => import("@opentelemetry/exporter-trace-otlp-grpc"),
-      "http/protobuf": () => import("@opentelemetry/exporter-trace-otlp-proto"),
-      "http/json": () => import("@opentelemetry/exporter-trace-otlp-http"),
-    })();
-    return new OTLPTraceExporter(otlpOptions("TRACES"));
-  },
-  zipkin: async () => new (await import("@opentelemetry/exporter-zipkin")).ZipkinExporter(),
-  console: async () => new ConsoleSpanExporter(),
-};
-
-/**
- * Only one batch is exported at a time, so the SDK's default sizes would drop spans at a few thousand calls a second.
- */
-function batched(exporter: SpanExporter): SpanProcessor {
-  const maxQueueSize = positive("OTEL_BSP_MAX_QUEUE_SIZE", 32_768);
-  const settings = {
-    maxQueueSize,
-    maxExportBatchSize: Math.min(maxQueueSize, positive("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 2048)),
-    // The delay is short because queued spans are lost if the process is killed.
-    scheduledDelayMillis: positive("OTEL_BSP_SCHEDULE_DELAY", 1000),
-    selfObsMeterProvider: metrics.getMeterProvider(),
-  };
-  return new BatchSpanProcessor(exporter, settings);
-}
-
 export async function startTracing(service: ServiceIdentity, log: Logger, watcher?: SpanProcessor): Promise<Tracing> {
   const routing = routingProvider();
   if (!routing) return { provider: trace.getTracerProvider(), close: async () => {} };
-  const opening = exportersFor("TRACES", exporters);
-  const spanProcessors = (await Promise.all(opening.map((open) => open()))).map((exporter) =>
-    batched(loggingSpanExporter(exporter, log)),
-  );
+  const spanProcessors = await openSpanProcessors(log);
   // Spans are created even without an exporter, because their ids go into the log, the audit log and outgoing calls.
   const provider = new BasicTracerProvider({
     resource: resourceOf(service),
@@ -110,7 +70,7 @@ export async function startTracing(service: ServiceIdentity, log: Logger, watche
   routing.servers.push(provider);
   return {
     provider,
-    root: ROOT_CONTEXT.setValue(providerKey, provider),
+    root: new LinkedContext(providerKey, provider),
     close(): Promise<void> {
       routing.servers.splice(routing.servers.indexOf(provider), 1);
       return provider.shutdown();
