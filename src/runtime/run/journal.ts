@@ -44,11 +44,15 @@ export class Journal {
     this.#writer.flushSoon();
   }
 
-  /** Commits in the background, unless the skill is so far ahead that it has to wait. */
-  keepUp(): Promise<void> | undefined {
+  /**
+   * Commits in the background, unless the skill is so far ahead that it has to wait. With `mayShare`, the commit may
+   * wait a few milliseconds for more tokens.
+   */
+  keepUp(mayShare = false): Promise<void> | undefined {
     const { waiting, uncommittedBytes } = this.#log;
     if (waiting >= maxUncommitted.events || uncommittedBytes > maxUncommitted.bytes) return this.commit();
-    this.commitSoon();
+    if (mayShare) this.#writer.flushShortly();
+    else this.commitSoon();
     return undefined;
   }
 

@@ -157,8 +157,16 @@ export class Output {
     const parts = artifact.parts.map((part, index) =>
       this.#asAccepted(artifact.artifactId, part, chunk.append || index > 0 ? "\n" : ""),
     );
+    // The first content of an artifact is shown at once, and so is its end.
+    const isMiddle = chunk.append && !chunk.last && this.#hasContent(artifact.artifactId);
     this.#add({ ...chunk, artifact: { ...artifact, parts } });
-    return this.#run.journal.keepUp();
+    return this.#run.journal.keepUp(isMiddle);
+  }
+
+  /** A model's stream may begin with empty texts. Only the first few parts are looked at, so that this stays quick. */
+  #hasContent(name: string): boolean {
+    const { parts = [] } = this.#run.record.artifacts.byName.get(name)?.artifact ?? {};
+    return parts.length > 16 || parts.some(({ content }) => content?.value !== "");
   }
 
   async #stream(

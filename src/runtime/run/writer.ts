@@ -3,6 +3,7 @@ import { Conflict } from "../../store/conflict.js";
 import type { Store } from "../../store/store.js";
 import type { Write } from "../../store/write.js";
 import type { TaskLog } from "../../task/log.js";
+import { afterSharedWait } from "./shared-wait.js";
 
 export const retryMs = 250;
 
@@ -21,6 +22,7 @@ export class RunWriter {
   #last: Promise<void> = Promise.resolve();
   #next: Promise<void> | undefined;
   #soon: NodeJS.Immediate | undefined;
+  #isWaiting = false;
   #abandoned = false;
 
   constructor(store: Store, log: TaskLog, listener: WriterListener) {
@@ -43,6 +45,16 @@ export class RunWriter {
   /** Commits in the background, together with whatever else this turn of the event loop adds. */
   flushSoon(): void {
     this.#soon ??= setImmediate(() => this.flush().catch(() => {}));
+  }
+
+  /** Commits in the background, after a short wait in which other runs' tokens may join the commit. */
+  flushShortly(): void {
+    if (this.#isWaiting) return;
+    this.#isWaiting = true;
+    afterSharedWait(() => {
+      this.#isWaiting = false;
+      this.flush().catch(() => {});
+    });
   }
 
   /** Commits the write that claims the task, in one attempt. No later write goes out unless it succeeds. */
