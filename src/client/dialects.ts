@@ -13,8 +13,10 @@ type Mended = Record<string, unknown>;
 type Mend = (json: Json, path: string) => Mended;
 
 /** Reads a field by its camelCase or its snake_case name, and removes the latter. Null means that it is not set. */
-function fieldsOf(json: unknown, path: string): Record<string, Json | undefined> {
-  const fields = Object.entries(readObject(json, path)).filter(([, value]) => value !== null);
+function fieldsOf(json: unknown, path: string): Readonly<Record<string, Json | undefined>> {
+  const object = readObject(json, path);
+  if (Object.keys(object).every((key) => object[key] !== null && !key.includes("_"))) return object;
+  const fields = Object.entries(object).filter(([, value]) => value !== null);
   return Object.fromEntries(fields.map(([key, value]) => [camelCase(key), value]));
 }
 

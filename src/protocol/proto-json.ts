@@ -9,6 +9,7 @@
 
 import { createFileRegistry, type DescField, type DescMessage } from "@bufbuild/protobuf";
 import { invalidField } from "../core/errors.js";
+import { getOrAdd } from "../core/get-or-add.js";
 import { type JsonObject, setKey } from "../core/json.js";
 import { readDescriptors } from "./descriptors.js";
 import { enumForm, type Form, readObject, readString, scalarForms, wellKnownForms } from "./proto-json-values.js";
@@ -137,10 +138,14 @@ function messageForm(type: DescMessage): Form {
   return { read: (json, path) => readMessage(fields, json, path), write: (message) => writeMessage(fields, message) };
 }
 
-/** The codec of a message such as `lf.a2a.v1.Task`. Make it once and keep it. */
+const codecs = new Map<string, JsonCodec<unknown>>();
+
+/** The codec of a message such as `lf.a2a.v1.Task`. */
 export function jsonCodec<Message>(typeName: string): JsonCodec<Message> {
-  const type = descriptors.getMessage(typeName);
-  if (!type) throw new Error(`There is no message ${typeName}`);
-  const { read, write } = messageForm(type);
-  return { toJson: write as JsonCodec<Message>["toJson"], fromJson: (json) => read(json, "") as Message };
+  return getOrAdd(codecs, typeName, () => {
+    const type = descriptors.getMessage(typeName);
+    if (!type) throw new Error(`There is no message ${typeName}`);
+    const { read, write } = messageForm(type);
+    return { toJson: write as JsonCodec<unknown>["toJson"], fromJson: (json) => read(json, "") };
+  }) as JsonCodec<Message>;
 }

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { errorKinds, type Reason, WardenError } from "../../core/errors.js";
 import { isReason } from "../call-error.js";
-import type { HttpResponse } from "./http.js";
+import type { HttpHead } from "./http.js";
 
 const lenient = <T>(schema: z.ZodType<T>): z.ZodType<T | undefined> => schema.optional().catch(undefined);
 
@@ -47,7 +47,7 @@ function byJsonRpcCode(code: number | undefined): string | undefined {
 }
 
 /** `error` is the `error` member of the response body, if there is one. */
-export function httpError(error: unknown, { statusCode, headers }: HttpResponse): WardenError {
+export function httpError(error: unknown, { statusCode, headers }: HttpHead): WardenError {
   const {
     code,
     status,

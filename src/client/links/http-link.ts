@@ -1,6 +1,5 @@
 /** The JSON-RPC and REST bindings. */
 
-import { createParser } from "eventsource-parser";
 import { messageOf, WardenError } from "../../core/errors.js";
 import { isJsonObject, type Json, type JsonObject } from "../../core/json.js";
 import { readCard } from "../../protocol/card-reader.js";
@@ -9,9 +8,10 @@ import { jsonCodec } from "../../protocol/proto-json.js";
 import { v03Methods } from "../../protocol/v03/methods.js";
 import { unreadable } from "../call-error.js";
 import { mendAnswer } from "../dialects.js";
-import { bodyText, connectionError, type HttpResponse, httpDispatcher, parseJson } from "./http.js";
+import { type HttpHead, httpDispatcher, parseJson } from "./http.js";
 import { httpError } from "./http-errors.js";
-import { type Link, type LinkTls, maxResponseBytes } from "./link.js";
+import { HttpExchange } from "./http-exchange.js";
+import type { Link, LinkTls } from "./link.js";
 import type { Route } from "./routes.js";
 
 interface HttpRequest {
@@ -41,38 +41,13 @@ function restRequest({ pathname }: URL, name: OperationName, { tenant, id, ...fi
   return { method, path: query ? `${whole}?${query}` : whole };
 }
 
-async function* eventsOf({ body }: HttpResponse): AsyncGenerator<string> {
-  const events: string[] = [];
-  const parser = createParser({
-    maxBufferSize: maxResponseBytes,
-    // Servers that grew out of a model's API end their streams with `[DONE]`, and some send named keep-alive events.
-    onEvent: ({ event, data }) => data && data !== "[DONE]" && event !== "ping" && events.push(data),
-    onError({ type }): void {
-      if (type === "max-buffer-size-exceeded") throw unreadable(`An event passes ${maxResponseBytes} bytes`);
-    },
-  });
-  const decoder = new TextDecoder();
-  for await (const chunk of body) {
-    parser.feed(decoder.decode(chunk, { stream: true }));
-    yield* events.splice(0);
-  }
-  // The body has ended properly, so a last event with no blank line after it is whole.
-  parser.feed("\n\n");
-  yield* events;
-}
-
 function readerOf(typeName: string): (json: Json) => unknown {
   if (typeName === "lf.a2a.v1.AgentCard") return readCard;
   const { fromJson } = jsonCodec(typeName);
   return (json) => fromJson(mendAnswer(typeName, json));
 }
 
-function parseResponse(
-  text: string,
-  response: HttpResponse,
-  read: (json: Json) => unknown,
-  isJsonRpc: boolean,
-): unknown {
+function parseResponse(text: string, response: HttpHead, read: (json: Json) => unknown, isJsonRpc: boolean): unknown {
   const refused = response.statusCode >= 300;
   let json: unknown;
   try {
@@ -93,6 +68,7 @@ function parseResponse(
 
 export function httpLink(route: Route, tls: LinkTls | undefined): Link {
   const { binding, url } = route;
+  const { origin } = url;
   const dispatcher = httpDispatcher(tls);
   const isJsonRpc = binding === "JSONRPC";
   return {
@@ -102,24 +78,12 @@ export function httpLink(route: Route, tls: LinkTls | undefined): Link {
       const json = jsonCodec<object>(requestType.typeName).toJson(request);
       const sent = isJsonRpc ? jsonRpcRequest(route, operation, json) : restRequest(url, operation, json);
       const read = readerOf(responseType.typeName);
-      const headers = {
-        ...given,
-        accept: streams ? "text/event-stream" : "application/json",
-        ...(sent.body && { "content-type": "application/json" }),
-      };
-      const abort = new AbortController();
-
-      async function* responses(): AsyncGenerator<unknown> {
-        try {
-          const response = await dispatcher.request({ origin: url.origin, ...sent, headers, signal: abort.signal });
-          const isStream = String(response.headers["content-type"]).startsWith("text/event-stream");
-          const texts = isStream ? eventsOf(response) : [await bodyText(response, maxResponseBytes)];
-          for await (const text of texts) yield parseResponse(text, response, read, isJsonRpc);
-        } catch (error) {
-          throw connectionError(url, error);
-        }
-      }
-      return { responses: responses(), cancel: () => abort.abort() };
+      const headers: Record<string, string> = Object.assign({}, given);
+      headers.accept = streams ? "text/event-stream" : "application/json";
+      if (sent.body) headers["content-type"] = "application/json";
+      const responses = new HttpExchange(url, (text, head) => parseResponse(text, head, read, isJsonRpc));
+      dispatcher.dispatch({ origin, method: sent.method, path: sent.path, body: sent.body, headers }, responses);
+      return { responses, cancel: () => responses.cancel() };
     },
   };
 }

@@ -6,6 +6,7 @@ import { causeOf, unreachable, unreadable } from "../call-error.js";
 import { connectMs, type LinkTls } from "./link.js";
 
 export type HttpResponse = Dispatcher.ResponseData;
+export type HttpHead = Pick<HttpResponse, "statusCode" | "headers">;
 
 export function httpDispatcher(tls: LinkTls | undefined): Dispatcher {
   return outboundDispatcher({
@@ -30,13 +31,31 @@ export function parseJson(text: string): unknown {
   }
 }
 
-export async function bodyText({ body }: HttpResponse, maxBytes: number): Promise<string> {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of body) {
-    bytes += chunk.length;
-    if (bytes > maxBytes) throw unreadable(`The answer is larger than ${maxBytes} bytes`);
-    chunks.push(chunk);
+const utf8 = new TextDecoder();
+
+/** Gathers a body, and throws as soon as it is too large. */
+export class WholeText {
+  readonly #maxBytes: number;
+  readonly #chunks: Buffer[] = [];
+  #bytes = 0;
+
+  constructor(maxBytes: number) {
+    this.#maxBytes = maxBytes;
   }
-  return new TextDecoder().decode(Buffer.concat(chunks));
+
+  add(chunk: Buffer): void {
+    this.#bytes += chunk.length;
+    if (this.#bytes > this.#maxBytes) throw unreadable(`The answer is larger than ${this.#maxBytes} bytes`);
+    this.#chunks.push(chunk);
+  }
+
+  get text(): string {
+    return utf8.decode(Buffer.concat(this.#chunks));
+  }
+}
+
+export async function bodyText({ body }: HttpResponse, maxBytes: number): Promise<string> {
+  const whole = new WholeText(maxBytes);
+  for await (const chunk of body) whole.add(chunk);
+  return whole.text;
 }
