@@ -76,21 +76,25 @@ async function commit(session: Session, batch: Batch): Promise<Refusal | undefin
 }
 
 /**
- * Sends the guards together, and then the rest, since a busy process is slow to see each answer.
+ * Sends all the statements together, the guards first, since a busy process is slow to see each answer.
  * `begin` and `commit` go alone: a statement must not follow the one, nor the other a statement, that failed.
  */
 async function write(session: Session, { statements, queries, auditHead }: Batch): Promise<Refusal | undefined> {
   const guards = statements.map((statement) =>
     statement.guard ? sendGuarded(session, statement, statement.guard) : [],
   );
-  const [headHolds, ...unchanged] = await Promise.all([!auditHead || endsChain(session, auditHead), ...guards]);
+  const checked = Promise.all([!auditHead || endsChain(session, auditHead), ...guards]);
+  const rest = Promise.all([
+    ...statements.flatMap((statement) => (statement.guard ? [] : send(session, statement))),
+    ...queries.map((query) => session.query(query.sql, query.parameters)),
+  ]);
+  // After a guard has refused, the rest may well fail. The refusal is then the cause to report.
+  await Promise.allSettled([checked, rest]);
+  const [headHolds, ...unchanged] = await checked;
   for (const [statement, rows] of unchanged.entries()) if (rows.length > 0) return { statement, rows };
   if (!headHolds) return "audit head";
   try {
-    await Promise.all([
-      ...statements.flatMap((statement) => (statement.guard ? [] : send(session, statement))),
-      ...queries.map((query) => session.query(query.sql, query.parameters)),
-    ]);
+    await rest;
   } catch (error) {
     // Another transaction was adding to the chain at the same moment.
     if ((error as pg.DatabaseError).constraint === "audit_pkey") return "audit head";
