@@ -131,6 +131,7 @@ function checkOf(
 
 export function checkRequest(policy: Policy, record: TaskRecord, request: GateRequest): Verdict {
   let checks = runChecks(policy, record, request, []);
+  if (outcomeOf(checks) === "allow") return allowed(record, checks, []);
   if (checks.some(({ lacksClaims }) => lacksClaims)) {
     const { gate, targets } = request;
     const pending: Pending = { ...request.bind(), gate, targets, needs: [], freshToken: true };
@@ -156,11 +157,14 @@ export function checkRequest(policy: Policy, record: TaskRecord, request: GateRe
       pending: { ...bound, gate: request.gate, targets: request.targets, needs },
     };
   }
-  const allowed = outcome === "allow" ? checks : [];
-  const grants = allowed.flatMap(({ target, approvals = [] }) =>
-    target ? [grantOf(target, [...record.owner.proofs, ...approvals])] : [],
-  );
-  return { outcome, checks, grants, approvers };
+  return outcome === "allow" ? allowed(record, checks, approvers) : { outcome, checks, grants: [], approvers };
+}
+
+function allowed({ owner }: TaskRecord, checks: readonly Check[], approvers: readonly string[]): Verdict {
+  const grants: Grant[] = [];
+  for (const { target, approvals = [] } of checks)
+    if (target) grants.push(grantOf(target, owner.proofs.concat(approvals)));
+  return { outcome: "allow", checks, grants, approvers };
 }
 
 /** Returns the proofs that these approvals add up to. Two people's approvals for finance make `approval:finance*2`. */

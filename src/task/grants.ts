@@ -21,7 +21,8 @@ export function plainTarget({ resource, action, classification, attributes: give
 }
 
 export function grantOf(target: Target, proofs: readonly string[]): Grant {
-  return { ...plainTarget(target), proofs };
+  // A spread that adds a key is slow in V8.
+  return Object.assign({}, plainTarget(target), { proofs });
 }
 
 /** The targets whose data a task may hold. Grants are added but never removed. */

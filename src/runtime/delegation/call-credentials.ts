@@ -39,6 +39,8 @@ export class CallCredentials {
   /** Tries to get a token through the owner's connection to the server's own issuer. */
   async renew(): Promise<void> {
     const { run } = this.#parts;
+    // The decision that allows the call must be stored before the owner's connection is used for it.
+    await run.journal.commit();
     this.#renewal = await renewOwner(run, run.record, run.context);
   }
 

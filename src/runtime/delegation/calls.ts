@@ -53,8 +53,12 @@ export async function call(parts: CallParts, name: string, request: GuardCall): 
   if (!callee) throw refuse("the agent is not in the registry");
   const message = firstMessage(run, callee, request);
   const details = (): object | undefined => detailsOf(run, message, request);
+  // A guard's new call without files sends nothing before its message. The commit that precedes the message can
+  // therefore carry the decision and the step's start too.
+  const sharesCommits = request.guard !== undefined && !request.files?.length && !record.steps.has(name);
+  if (sharesCommits) permissions.requireUncommitted(target, details, name);
   // A finished call sends nothing more. Its grant was judged again when the task resumed.
-  if (!record.steps.get(name)?.result) await permissions.require(target, details, name);
+  else if (!record.steps.get(name)?.result) await permissions.require(target, details, name);
 
   const converse = async (): Promise<string> => {
     // Check the classification only before the first message. After that, the callee is sent only the owner's own
@@ -86,7 +90,7 @@ export async function call(parts: CallParts, name: string, request: GuardCall): 
   };
   // The step may run again, because the call records each message before it is sent.
   const recorded = (await steps
-    .step(name, converse, { repeatable: true }, { agent: request.agent, skill: request.skill })
+    .step(name, converse, { repeatable: true, sharesCommits }, { agent: request.agent, skill: request.skill })
     .catch((error) => {
       // A guard's caller is told why the agent failed, in the agent's own words.
       const failure = request.guard && describeCallError(error);

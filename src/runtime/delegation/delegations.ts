@@ -39,10 +39,11 @@ export class Delegations {
   readonly #sessions = recentEntries<Session>(100_000);
   readonly #watches = new Map<string, AbortController>();
   /**
-   * Messages that are being sent. If a task ends during a send, the outcome is not in its record and is found only
-   * here.
+   * The outcome of each call's last send. If a task ends during a send, that is not in its record and is found only
+   * here. It is kept after the send, because the task's end may be committed just then.
    */
   readonly #sending = new Map<string, Promise<CallState>>();
+  readonly #sent = recentEntries<CallState>(100_000, lingerMs);
   /** The cancellations of callees that are in progress, by the id of the task that has ended. */
   readonly #canceling = new Map<string, Promise<void>>();
 
@@ -65,15 +66,16 @@ export class Delegations {
   sending(taskId: string, call: string): (state: CallState) => void {
     const key = `${taskId} ${call}`;
     let settle!: (state: CallState) => void;
-    const sent = new Promise<CallState>((resolve) => {
+    const sending = new Promise<CallState>((resolve) => {
       settle = resolve;
     });
-    this.#sending.set(key, sent);
-    // The task's end may be committed just after the send settles, and `#cancelAll` then still needs this entry.
-    void sent.then(() =>
-      setTimeout(() => this.#sending.get(key) === sent && this.#sending.delete(key), lingerMs).unref(),
-    );
-    return settle;
+    this.#sending.set(key, sending);
+    return (state) => {
+      settle(state);
+      if (this.#sending.get(key) !== sending) return;
+      this.#sending.delete(key);
+      this.#sent.set(key, state);
+    };
   }
 
   /** While this is true the sweeper leaves the task alone. */
@@ -116,6 +118,7 @@ export class Delegations {
     const session = this.#sessions.get(record.id);
     this.#sessions.delete(record.id);
     this.unwatch(record.id);
+    for (const [name, { ended }] of record.calls) if (ended) this.#sent.delete(`${record.id} ${name}`);
     if (record.unfinishedCalls.length === 0 || this.#canceling.has(record.id)) return;
     const forget = (): void => void setTimeout(() => this.#canceling.delete(record.id), lingerMs).unref();
     // If the store is unavailable, the task stays assigned to this worker, and a later sweep tries again.
@@ -132,7 +135,8 @@ export class Delegations {
     const { store } = this.#host;
     const audit: AuditRecord[] = [];
     const cancelOne = async ([name, recorded]: [string, CallState]): Promise<void> => {
-      const call = recorded.taskId ? recorded : ((await this.#sending.get(`${record.id} ${name}`)) ?? recorded);
+      const key = `${record.id} ${name}`;
+      const call = recorded.taskId ? recorded : await (this.#sending.get(key) ?? this.#sent.get(key) ?? recorded);
       await this.#cancel(record, call, session, context).catch((error) =>
         audit.push(this.#reportFailedCancel(record, call, error, context)),
       );

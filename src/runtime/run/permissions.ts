@@ -85,9 +85,16 @@ export class Permissions {
   }
 
   /** Like `authorize`, but it also accepts the server's reserved resources. An approval is valid only for `step`. */
-  require(target: Target, details: () => unknown, step: string): Promise<Authorization> {
+  async require(target: Target, details: () => unknown, step: string): Promise<Authorization> {
+    const authorization = this.requireUncommitted(target, details, step);
+    await this.#commit();
+    return authorization;
+  }
+
+  /** Like `require`, for code that commits the log itself before it acts on the answer. */
+  requireUncommitted(target: Target, details: () => unknown, step: string): Authorization {
     const turn = this.#judged.turnOf(() => [step, target, details()]);
-    return this.#ask([{ gate: "data", targets: [target], bind: () => this.#bind([target], details(), step) }], turn);
+    return this.#decide([{ gate: "data", targets: [target], bind: () => this.#bind([target], details(), step) }], turn);
   }
 
   /**
@@ -104,7 +111,8 @@ export class Permissions {
       control.checkMayBegin(this.#steps.frame);
       return this.#recordDecision("deny", checks, [], reason);
     }
-    await this.#ask([{ gate: "data", targets, bind: () => this.#bind(targets, details, step, step) }], turn, reason);
+    this.#decide([{ gate: "data", targets, bind: () => this.#bind(targets, details, step, step) }], turn, reason);
+    await this.#commit();
     return undefined;
   }
 
@@ -138,11 +146,12 @@ export class Permissions {
       ...(skill ? [request("skill", [])] : []),
       ...(targets.length > 0 ? [request("data", targets)] : []),
     ];
-    if (requests.length > 0)
-      await this.#ask(
-        requests,
-        this.#judged.turnOf(() => [question, call, passedOn]),
-      );
+    if (requests.length === 0) return;
+    this.#decide(
+      requests,
+      this.#judged.turnOf(() => [question, call, passedOn]),
+    );
+    await this.#commit();
   }
 
   /**
@@ -154,7 +163,7 @@ export class Permissions {
     else this.#run.control.checkMayBegin(this.#steps.frame);
   }
 
-  async #ask(requests: readonly GateRequest[], turn: Turn | undefined, reason?: string): Promise<Authorization> {
+  #decide(requests: readonly GateRequest[], turn: Turn | undefined, reason?: string): Authorization {
     const run = this.#run;
     const { frame } = this.#steps;
     this.#checkMayRequest();
@@ -180,7 +189,6 @@ export class Permissions {
       );
     const approvers = [...new Set(verdicts.flatMap((verdict) => verdict.approvers))];
     if (approvers.length > 0) this.#output.noteApprovalUsed();
-    await this.#commit();
     return { approvers };
   }
 

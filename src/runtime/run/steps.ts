@@ -47,6 +47,11 @@ export interface Frame extends StepState {
   readonly isTool?: boolean;
   /** For a call of a language model, what identifies the call on replay. */
   readonly request?: string;
+  /**
+   * Set for a guard's call, which is all that its skill does. The call commits the log before it sends anything, and the
+   * run ends right after it, so the step's start and result need no commits of their own.
+   */
+  readonly sharesCommits?: boolean;
   interrupted: boolean;
   returned: boolean;
   /** Open while its work runs. */
@@ -125,7 +130,7 @@ export class Steps {
   async step(
     name: string,
     work: (step: StepContext) => unknown,
-    { repeatable = false, request }: StepOptions & Pick<Frame, "request"> = {},
+    { repeatable = false, request, sharesCommits }: StepOptions & Pick<Frame, "request" | "sharesCommits"> = {},
     subject?: StepSubject,
   ): Promise<unknown> {
     const run = this.#run;
@@ -150,7 +155,16 @@ export class Steps {
     if (!outer && run.control.isDraining) throw this.park({ kind: "handover" });
     const isTool = subject && "tool" in subject;
     const hasEffects = !repeatable || (subject !== undefined && "agent" in subject);
-    const frame: Frame = { name, repeatable, outer, isTool, request, interrupted: false, returned: false };
+    const frame: Frame = {
+      name,
+      repeatable,
+      outer,
+      isTool,
+      request,
+      sharesCommits,
+      interrupted: false,
+      returned: false,
+    };
     return run.control.track(frame, async () => {
       if (!recorded && this.fit?.isBehind) await this.#checkFit(frame, hasEffects);
       return this.#perform(frame, work, subject);
@@ -169,11 +183,13 @@ export class Steps {
       progress: run.journal.progressReports,
       at: clock.now(),
     });
-    await run.journal.commit();
+    if (!frame.sharesCommits) await run.journal.commit();
 
     const span = WorkSpan.ofStep(run, run.record, run.log.redaction?.apply(name) ?? name, subject);
     frame.span = span;
-    const step = { signal: run.control.signal, idempotencyKey: `${this.#keyPrefix()}:${encodeURIComponent(name)}` };
+    // A call to another agent has a message id in place of the key, which is costly to make.
+    const idempotencyKey = subject && "agent" in subject ? "" : `${this.#keyPrefix()}:${encodeURIComponent(name)}`;
+    const step = { signal: run.control.signal, idempotencyKey };
     let outcome: { value: unknown } | { error: unknown };
     try {
       outcome = {
@@ -207,7 +223,7 @@ export class Steps {
     run.journal.checkMemory(3 * bytes);
     run.log.addEntry({ kind: "stepped", name, result, at: clock.now() });
     if (run.control.isStopping && !run.control.isGathering) run.journal.lateStep = name;
-    await run.journal.commit();
+    if (!frame.sharesCommits) await run.journal.commit();
     return replayResult(result, "error" in outcome ? outcome.error : undefined);
   }
 
