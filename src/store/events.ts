@@ -4,6 +4,7 @@ import type { Artifact, Part } from "../gen/lf/a2a/v1/a2a.js";
 import { type Chunk, type StoredEvent, StoredEvents } from "../gen/warden/store/v1/events.js";
 import { measureParts, textPart } from "../protocol/parts.js";
 import { encoderOf } from "../protocol/wire.js";
+import { inEntries } from "./abbreviations.js";
 
 /**
  * One event in a task's log. An `entry` is JSON that only the runtime reads. A chunk with `pieces` replaces a series of
@@ -114,7 +115,18 @@ function rowsOf(
 }
 
 const noPieces: number[] = [];
-const stored = (kind: LogEvent): StoredEvent => ({ kind, pieces: noPieces });
+/** A longer entry is mostly a skill's own data. It is stored whole, so that a row's size stays a fair measure of it. */
+const maxAbbreviatedLength = 1024;
+
+function stored(event: LogEvent): StoredEvent {
+  const isShortened = event.$case === "entry" && event.value.length <= maxAbbreviatedLength;
+  return { kind: isShortened ? { $case: "entry", value: inEntries.shorten(event.value) } : event, pieces: noPieces };
+}
+
+function eventOf({ kind, pieces }: StoredEvent): LogEvent {
+  if (kind?.$case === "entry" && kind.value.length <= maxAbbreviatedLength) kind.value = inEntries.expand(kind.value);
+  return (pieces.length > 0 ? { ...kind, pieces } : kind) as LogEvent;
+}
 
 /** The rows of one commit. `kinds` has the kind of each event. Most commits are small, and make one row. */
 export function encodeEvents(run: EventRun, kinds: readonly RowKind[]): EventRow[] {
@@ -175,9 +187,7 @@ function joinTexts(events: readonly LogEvent[]): StoredEvent[] {
 
 /** Decodes a row's events, leaving each long series of text chunks merged. That is enough to build a task's state. */
 export function decodeJoined(body: Uint8Array): LogEvent[] {
-  return StoredEvents.decode(body).events.map(
-    ({ kind, pieces }) => (pieces.length > 0 ? { ...kind, pieces } : kind) as LogEvent,
-  );
+  return StoredEvents.decode(body).events.map(eventOf);
 }
 
 /** A row's events as they were written, one for each number. */

@@ -73,6 +73,7 @@ export interface Tables {
   task_files: { task_id: string; file_id: string };
   /** The bytes of the files that are kept in the store. Blocks are numbered from 0, and all but the last are full. */
   file_blocks: { file_id: string; n: number; body: Uint8Array };
+  /** `body` is the record's JSON, with the phrases of `abbreviations.ts` shortened. The MAC covers the whole JSON. */
   audit: { chain: number; seq: number; id: string; task_id: string | null; body: string; mac: string };
   /** The console's sessions that have not ended. */
   sessions: { id: string; expires_at: number };

@@ -5,6 +5,7 @@
 import { createHmac, type KeyObject } from "node:crypto";
 import type { Kysely } from "kysely";
 import type { AuditRecord } from "../../core/audit-record.js";
+import { inAuditRecords } from "../abbreviations.js";
 import type { Tables } from "../schema.js";
 import { readCheckpoint } from "./checkpoint.js";
 
@@ -50,6 +51,11 @@ export async function chainHas(db: Kysely<Tables>, { chain, seq, mac }: ChainHea
   return (await found.executeTakeFirst()) !== undefined;
 }
 
+/** Reads the `body` of a row of the `audit` table. */
+export function parseRecord(body: string): AuditRecord {
+  return JSON.parse(inAuditRecords.expand(body));
+}
+
 /** The rows of the `audit` table for these records, and the head after them. */
 export function extendChain(
   key: KeyObject,
@@ -60,7 +66,7 @@ export function extendChain(
   const rows = records.map((record) => {
     const body = JSON.stringify(record);
     head = link(key, head, body);
-    return [head.chain, head.seq, record.id, record.taskId ?? null, body, head.mac];
+    return [head.chain, head.seq, record.id, record.taskId ?? null, inAuditRecords.shorten(body), head.mac];
   });
   return { rows, head };
 }

@@ -5,6 +5,7 @@
 import type { Kysely } from "kysely";
 import type { AuditRecord } from "../../core/audit-record.js";
 import type { Tables } from "../schema.js";
+import { parseRecord } from "./chain.js";
 import { type AuditRow, Chains } from "./chains.js";
 import { type ChainPlace, type Cursor, formatCursor } from "./cursor.js";
 
@@ -45,7 +46,7 @@ export class AuditFollower {
         other[1].id < one[1].id ? other : one,
       );
       this.#places.set(chain, { seq, id });
-      yield { ...(JSON.parse(body) as AuditRecord), cursor: formatCursor(this.#places) };
+      yield { ...parseRecord(body), cursor: formatCursor(this.#places) };
       await advance(rows);
     }
   }

@@ -4,7 +4,7 @@ import type { Outcome } from "../../core/decision.js";
 import { firstIdAt } from "../../core/id.js";
 import type { KeyRing } from "../keys/key-ring.js";
 import type { Tables } from "../schema.js";
-import type { ChainHead } from "./chain.js";
+import { type ChainHead, parseRecord } from "./chain.js";
 import { Chains, pageSize } from "./chains.js";
 import type { Cursor } from "./cursor.js";
 import { AuditFollower } from "./follower.js";
@@ -43,7 +43,7 @@ export class AuditReader {
     for (let after = filter.since ? firstIdAt(filter.since) : ""; ; ) {
       const rows = await query.where("id", ">", after).execute();
       for (const { id, body } of rows) {
-        const record = JSON.parse(body) as AuditRecord;
+        const record = parseRecord(body);
         if (matches(record, filter)) yield record;
         after = id;
       }

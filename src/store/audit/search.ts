@@ -5,6 +5,7 @@ import type { Outcome } from "../../core/decision.js";
 import { firstIdAt } from "../../core/id.js";
 import { read } from "../fault.js";
 import type { Tables } from "../schema.js";
+import { parseRecord } from "./chain.js";
 
 export interface AuditQuery {
   readonly tenant: string;
@@ -44,10 +45,10 @@ function matches(record: AuditRecord, { tenant, outcome, words = [] }: AuditQuer
   return words.every((word) => names.includes(lowerAscii(word)));
 }
 
-/** Returns `like` patterns that the lowered JSON of every matching record meets, so the database can skip the rest. */
+/** Returns `like` patterns that the lowered text of every matching record meets, so the database can skip the rest. */
 function patternsOf({ tenant, outcome, words = [] }: AuditQuery): string[] {
-  const inJson = words.map((word) => JSON.stringify(word).slice(1, -1));
-  const fragments = [...inJson, outcome && `"outcome":"${outcome}"`, JSON.stringify(tenant)];
+  // The names of the fields are left out, because they are stored abbreviated.
+  const fragments = [...words, outcome, tenant].map((word) => word && JSON.stringify(word).slice(1, -1));
   // The two databases lower other letters differently, so those match anything.
   const pattern = (fragment: string): string =>
     lowerAscii(fragment)
@@ -87,7 +88,7 @@ export class AuditSearch {
           .limit(4 * size),
       );
       for (const { body } of rows) {
-        const record = JSON.parse(body) as AuditRecord;
+        const record = parseRecord(body);
         if (!matches(record, query)) continue;
         if (records.length === size) return { records, next: records.at(-1)?.id };
         records.push(record);

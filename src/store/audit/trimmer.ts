@@ -1,9 +1,8 @@
 import { type Kysely, sql } from "kysely";
-import type { AuditRecord } from "../../core/audit-record.js";
 import type { Query } from "../driver.js";
 import type { KeyRing } from "../keys/key-ring.js";
 import type { Tables } from "../schema.js";
-import { chainStart } from "./chain.js";
+import { chainStart, parseRecord } from "./chain.js";
 import { type AuditRow, Chains } from "./chains.js";
 import { sealOf } from "./checkpoint.js";
 import { problemBeforeStart, problemWith } from "./verify.js";
@@ -46,7 +45,7 @@ export class AuditTrimmer {
       if (problem) break;
       head = row;
       if ("seal" in row) continue;
-      if (Date.parse((JSON.parse(row.body) as AuditRecord).time) >= time.getTime()) break;
+      if (Date.parse(parseRecord(row.body).time) >= time.getTime()) break;
       last = row;
       if (++records === recordsAtOnce) break;
     }

@@ -1,6 +1,6 @@
-import type { AuditRecord } from "../../core/audit-record.js";
+import { inAuditRecords } from "../abbreviations.js";
 import type { KeyRing } from "../keys/key-ring.js";
-import { type ChainHead, chainStart, link } from "./chain.js";
+import { type ChainHead, chainStart, link, parseRecord } from "./chain.js";
 import type { AuditRow, Chains } from "./chains.js";
 import { type Checkpoint, sealOf } from "./checkpoint.js";
 
@@ -23,14 +23,15 @@ export function problemWith(keys: KeyRing, before: ChainHead, row: AuditRow | Ch
     return isSealed ? undefined : `the checkpoint at record ${row.seq} is forged`;
   }
   if (row.seq !== before.seq + 1) return `records ${before.seq + 1} to ${row.seq - 1} were removed`;
-  const isSigned = keys.auditKeysFor(before.chain, row.seq).some((key) => link(key, before, row.body).mac === row.mac);
+  const text = inAuditRecords.expand(row.body);
+  const isSigned = keys.auditKeysFor(before.chain, row.seq).some((key) => link(key, before, text).mac === row.mac);
   if (!isSigned) return `record ${row.seq} was edited or moved`;
   const isRewritten = ({ chain, seq, mac }: ChainHead): boolean =>
     chain === before.chain && seq === row.seq && mac !== row.mac;
   if (keys.retired.some(({ heads }) => heads.some(isRewritten)))
     return `the records up to ${row.seq} were rewritten after their key was retired`;
   // Listing finds records by these columns, so a changed one could hide a record.
-  const { id, taskId = null } = JSON.parse(row.body) as AuditRecord;
+  const { id, taskId = null } = parseRecord(row.body);
   return id === row.id && taskId === row.task_id ? undefined : `record ${row.seq} was filed under another id`;
 }
 
