@@ -3,7 +3,7 @@ import type { Kysely } from "kysely";
 import type { ChainHead } from "./audit/chain.js";
 import type { Tables } from "./schema.js";
 
-/** A statement over many rows: `head`, a tuple for each row, then `tail`. */
+/** A statement over many rows: `head`, a tuple for each row, then `tail`. No two statements have the same `head`. */
 export interface Rows {
   readonly head: string;
   readonly tail: string;

@@ -1,8 +1,7 @@
 /** The thread that writes to SQLite, so that no call waits behind another's fsync. */
 import { parentPort, workerData } from "node:worker_threads";
 import Database from "better-sqlite3";
-import type { Batch } from "../driver.js";
-import { batchWriter } from "./batches.js";
+import { batchWriter, type Step } from "./batches.js";
 
 const db = new Database(workerData as string, { fileMustExist: true });
 db.pragma("synchronous = FULL");
@@ -13,8 +12,8 @@ db.pragma("secure_delete = ON");
 
 const commit = batchWriter(db);
 
-parentPort?.on("message", (batch: Batch | "close") => {
-  if (batch !== "close") return parentPort?.postMessage(commit(batch));
+parentPort?.on("message", (steps: Step[] | "close") => {
+  if (steps !== "close") return parentPort?.postMessage(commit(steps));
   db.close();
   parentPort?.close();
 });
