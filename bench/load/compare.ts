@@ -2,7 +2,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Rig } from "../rig/rig.js";
 import type { Server } from "../rig/server.js";
-import { distinctCalls } from "../rig/users.js";
 import { type Cost, costOf, drive, type Load, type Operation, profile } from "./drive.js";
 import { connectionCount } from "./grpc.js";
 
@@ -51,30 +50,23 @@ export class Entrant {
 }
 
 export interface Plan {
-  /** Calls that come before the warm-up. */
-  readonly toFillCaches?: number;
   readonly warmUp: Load;
   readonly round: Load;
   readonly rounds: number;
 }
 
-/** Every distinct call is made first, so that each server warms up and is measured with its caches full. */
+/** V8 goes on optimizing a server for about this many calls, on the same core. */
+const warmUpCalls = 15_000;
+
+/** The warm-up makes every distinct call too, so each server is measured with its caches full. */
 export function standardPlan({ quick }: Rig): Plan {
   const round = { inFlight: connectionCount, calls: connectionCount };
   if (quick) return { warmUp: round, round, rounds: 2 };
-  return {
-    toFillCaches: distinctCalls,
-    warmUp: { ...round, seconds: 4 },
-    round: { ...round, seconds: 1.5 },
-    rounds: 9,
-  };
+  return { warmUp: { ...round, calls: warmUpCalls }, round: { ...round, seconds: 1.5 }, rounds: 9 };
 }
 
 export async function compare(rig: Rig, entrants: readonly Entrant[], plan = standardPlan(rig)): Promise<void> {
-  for (const entrant of entrants) {
-    await entrant.run({ inFlight: plan.warmUp.inFlight, calls: plan.toFillCaches ?? 0 });
-    await entrant.run(plan.warmUp);
-  }
+  for (const entrant of entrants) await entrant.run(plan.warmUp);
   const latest = new Map<Server, Round>();
   const chargeLate = async (server: Server): Promise<void> => {
     const round = latest.get(server);

@@ -11,7 +11,7 @@ const folders = 996;
 const documentsPerUser = 2;
 
 /** This many calls in a row are all different; then they repeat. */
-export const distinctCalls = userCount * documentsPerUser;
+const distinctCalls = userCount * documentsPerUser;
 
 export const range = (length: number): number[] => Array.from({ length }, (_, index) => index);
 

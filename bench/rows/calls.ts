@@ -93,7 +93,8 @@ export async function tokenStreams(rig: Rig, report: Report): Promise<void> {
   const server = await startOurs(rig);
   const [ours, bare] = [await answering(server), await answering(await startBare(rig))];
   const round = { inFlight: answers, calls: answers };
-  await compare(rig, [ours, bare], { warmUp: round, round, rounds: rig.quick ? 1 : 3 });
+  const warmUp = { ...round, calls: 3 * answers };
+  await compare(rig, [ours, bare], { warmUp, round, rounds: rig.quick ? 1 : 5 });
   report.loads([ours, bare]);
   report.goal({
     work: `${answers} answers of ${tokens} tokens, times cheaper than the bare SDK`,

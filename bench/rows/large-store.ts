@@ -54,7 +54,9 @@ export async function reads(rig: Rig, report: Report): Promise<void> {
     served.push({ size, store, server, client: await GrpcClient.open(rig, server) });
   }
   // Reads ask about no more distinct documents than there are owners.
-  const plan = { ...standardPlan(rig), toFillCaches: rig.quick ? 0 : ownerCount };
+  const standard = standardPlan(rig);
+  // A page costs as much as ten calls, so this warm-up is bounded by time. Each owner calls at least once.
+  const plan = rig.quick ? standard : { ...standard, warmUp: { ...standard.round, calls: ownerCount, seconds: 6 } };
   for (const [work, readsOf] of Object.entries({ GetTask: getTask, "ListTasks page": listTasks })) {
     const [small, large] = served.map(
       ({ size, store, server, client }) =>

@@ -1,12 +1,13 @@
 /** How long a call takes on a server that is not saturated. */
-import { median, percentile } from "../figures.js";
+import { figure, median, percentile } from "../figures.js";
 import { echoCalls, oneUserEach } from "../load/calls.js";
 import { compare, type Entrant, ratios, standardPlan } from "../load/compare.js";
-import { drive, driveAtRate } from "../load/drive.js";
+import { drive, driveAtRate, type Operation } from "../load/drive.js";
 import { connectionCount, GrpcClient } from "../load/grpc.js";
 import { atMost, type Report, under } from "../report.js";
 import { startBare, startOurs } from "../rig/contenders.js";
 import type { Rig } from "../rig/rig.js";
+import type { Server } from "../rig/server.js";
 import { echoing } from "./calls.js";
 import { countEvidence } from "./evidence.js";
 
@@ -23,20 +24,31 @@ export async function loneCalls(rig: Rig, report: Report): Promise<void> {
   await countEvidence(report, work, server, ours.calls);
 }
 
+interface Steady {
+  readonly server: Server;
+  readonly calls: Operation;
+  readonly warmUpCalls: number;
+  /** The latencies of each round, in milliseconds. */
+  readonly rounds: number[][];
+}
+
+/** The bare SDK gets the same load, because its figures show what the machine itself adds. */
 export async function steadyCalls(rig: Rig, report: Report): Promise<void> {
-  const server = await startOurs(rig);
-  const calls = oneUserEach(echoCalls(rig, await GrpcClient.open(rig, server)));
   const load = { perSecond: rig.quick ? 50 : 1000, seconds: rig.quick ? 1 : 10, lanes: connectionCount };
-  const warmUp = await drive(calls, standardPlan(rig).warmUp);
-  const rounds: number[][] = [];
-  while (rounds.length < (rig.quick ? 1 : 5)) rounds.push(await driveAtRate(calls, load));
-  const work = `At a fixed ${load.perSecond} calls a second`;
-  for (const [name, share] of [
-    ["p50", 0.5],
-    ["p99", 0.99],
-  ] as const) {
-    const samples = rounds.map((latencies) => percentile(latencies, share));
-    report.goal({ work: `${work}, ${name}`, samples, unit: " ms", must: under(10, " ms") });
+  const work = `At a fixed ${figure(load.perSecond)} calls a second`;
+  const warmUp = async (server: Server): Promise<Steady> => {
+    const calls = oneUserEach(echoCalls(rig, await GrpcClient.open(rig, server)));
+    return { server, calls, warmUpCalls: (await drive(calls, standardPlan(rig).warmUp)).length, rounds: [] };
+  };
+  const server = await startOurs(rig);
+  const [ours, bare] = [await warmUp(server), await warmUp(await startBare(rig))];
+  while (ours.rounds.length < (rig.quick ? 1 : 3))
+    for (const { calls, rounds } of [ours, bare]) rounds.push(await driveAtRate(calls, load));
+  const at = ({ rounds }: Steady, share: number): number[] => rounds.map((latencies) => percentile(latencies, share));
+  report.goal({ work: `${work}, p99`, samples: at(ours, 0.99), unit: " ms", must: under(10, " ms") });
+  for (const each of [ours, bare]) {
+    report.timing(`${work}, ${each.server.name}`, { size: "p50", milliseconds: at(each, 0.5) });
+    report.timing("", { size: "p99", milliseconds: at(each, 0.99) });
   }
-  await countEvidence(report, work, server, warmUp.length + rounds.flat().length);
+  await countEvidence(report, work, server, ours.warmUpCalls + ours.rounds.flat().length);
 }

@@ -26,6 +26,6 @@ export async function storedBytes(rig: Rig, report: Report): Promise<void> {
     work: `${work} (${listed.join(", ")})`,
     samples: [parts.reduce((sum, { bytes }) => sum + bytes, 0)],
     unit: " B",
-    must: atMost(2000, " B"),
+    must: atMost(1700, " B"),
   });
 }
