@@ -112,8 +112,8 @@ export async function createWorld(providerOptions?: Parameters<typeof startProvi
       },
 
       /** Serves `agent` in this process. */
-      async serve(agent, telemetry = quietTelemetry()) {
-        const server = await serve(readConfig(configFile), { agent, telemetry });
+      async serve(agent, telemetry = quietTelemetry(), faults = undefined) {
+        const server = await serve(readConfig(configFile), { agent, telemetry, faults });
         closers.push(server.close);
         return { ...reachable(server.ports), logs: telemetry.logs, close: server.close };
       },

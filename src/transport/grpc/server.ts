@@ -6,7 +6,13 @@ import { HealthImplementation } from "grpc-health-check";
 import { invalidField, messageOf, WardenError } from "../../core/errors.js";
 import { structureBytesOf, unmeasuredRequestBytes } from "../../core/heap-size.js";
 import type { Limits } from "../../core/limits.js";
-import { A2AServiceService, SendMessageResponse, StreamResponse } from "../../gen/lf/a2a/v1/a2a.js";
+import {
+  A2AServiceService,
+  ListTasksResponse,
+  SendMessageResponse,
+  StreamResponse,
+  Task,
+} from "../../gen/lf/a2a/v1/a2a.js";
 import { ApprovalServiceService } from "../../gen/warden/v1/approvals.js";
 import type { Identity } from "../../identity/identity.js";
 import type { OperationName, RequestOf } from "../../protocol/operations.js";
@@ -34,11 +40,13 @@ type Method = MethodDefinition<RequestOf<OperationName>, unknown>;
 const services = { "lf.a2a.v1.A2AService": A2AServiceService, "warden.v1.ApprovalService": ApprovalServiceService };
 const ok = { code: status.OK, details: "OK" };
 
-/** Faster encoders for the most common responses. The generated encoders allocate a new writer for each message. */
+/** Faster encoders for the most common responses. */
 const encoders: Partial<Record<OperationName, (response: never) => Uint8Array>> = {
   sendMessage: encoderOf(SendMessageResponse),
   sendStreamingMessage: encoderOf(StreamResponse),
   subscribeToTask: encoderOf(StreamResponse),
+  getTask: encoderOf(Task),
+  listTasks: encoderOf(ListTasksResponse),
 };
 
 const asBuffer = ({ buffer, byteOffset, length }: Uint8Array): Buffer => Buffer.from(buffer, byteOffset, length);
