@@ -2,6 +2,7 @@
 
 import { type Kysely, sql } from "kysely";
 import type { AuditRecord } from "../../core/audit-record.js";
+import { parseRecord } from "../audit/chain.js";
 import type { Query } from "../driver.js";
 import { read } from "../fault.js";
 import type { Tables } from "../schema.js";
@@ -72,7 +73,7 @@ export class People {
   async anyVerdictOn(approvalId: string): Promise<AuditRecord | undefined> {
     const query = this.#db.selectFrom("verdicts").innerJoin("audit", "audit.id", "verdicts.id").select("audit.body");
     const [row] = await read(query.where("approval_id", "=", approvalId).limit(1));
-    return row && (JSON.parse(row.body) as AuditRecord);
+    return row && parseRecord(row.body);
   }
 
   /** Returns the audit records of the person's verdicts, newest first. */
@@ -85,6 +86,6 @@ export class People {
     if (before !== undefined) query = query.where("verdicts.id", "<", before);
     if (approvalId !== undefined) query = query.where("approval_id", "=", approvalId);
     const rows = await read(query.where("person", "=", person).orderBy("verdicts.id", "desc").limit(size));
-    return rows.map(({ body }) => JSON.parse(body) as AuditRecord);
+    return rows.map(({ body }) => parseRecord(body));
   }
 }
