@@ -35,32 +35,35 @@ export class Abbreviations {
   }
 }
 
-/** No phrase holds any part of a value that the audit log is searched for, so the database can still find those. */
+/**
+ * The audit log is searched in SQL for names, for a tenant in its quotes, and for a record's `"outcome":"…"`. So no phrase
+ * holds any part of those.
+ */
 export const inAuditRecords = new Abbreviations([
   '{"id":"',
   '","time":"',
-  'Z","kind":"invoke","outcome":"',
-  'Z","kind":"authorize","outcome":"',
-  '","tenant":"',
-  '","user":"',
-  '","groups":[',
+  'Z","kind":"invoke",',
+  'Z","kind":"authorize",',
+  ',"tenant":',
+  ',"user":"',
+  ',"groups":[',
   '],"proofs":[],"actors":[],"workload":"',
   '],"proofs":[',
   '],"actors":[',
   '],"workload":"',
-  '","client":"',
-  '","emailDigest":"',
-  '","taskId":"',
-  '","contextId":"',
-  '","skill":"',
-  '","checks":[{"gate":"skill","outcome":"allow","needs":[],"rules":["skills.csv:',
-  '","checks":[{"gate":"data","target":{"resource":"',
+  ',"client":"',
+  ',"emailDigest":"',
+  ',"taskId":"',
+  ',"contextId":"',
+  ',"skill":"',
+  ',"checks":[{"gate":"skill","outcome":"allow","needs":[],"rules":["skills.csv:',
+  ',"checks":[{"gate":"data","target":{"resource":"',
   '"]},{"gate":"data","target":{"resource":"',
   '","action":"read","classification":"',
   '","classification":"',
   '"},"outcome":"allow","needs":[],"rules":["data.csv:',
   '"]}],"policyHash":"',
-  '","traceId":"',
+  ',"traceId":"',
 ]);
 
 export const inEntries = new Abbreviations([

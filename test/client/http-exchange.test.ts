@@ -2,25 +2,28 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { httpLink } from "../../src/client/links/http-link.js";
 
 const event = (text) => `data: ${JSON.stringify({ result: { message: { messageId: "m", parts: [{ text }] } } })}\n\n`;
 const textOf = ({ value }) => value.payload.value.parts[0].content.value;
 
-async function call(answer, type = "text/event-stream") {
+async function call(answer, { type = "text/event-stream", status = 200, headers = {}, isProxy = false } = {}) {
   const seen = { requests: 0, closed: false };
   const server = createServer((request, response) => {
     seen.requests++;
     request.resume();
     response.on("close", () => (seen.closed = true));
     response.writeEarlyHints({ link: "</a>; rel=preload" });
-    answer(response.writeHead(200, { "content-type": type }));
+    answer(response.writeHead(status, { "content-type": type, ...headers }));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
-  const url = new URL(`http://127.0.0.1:${server.address().port}`);
+  const origin = `http://127.0.0.1:${server.address().port}`;
+  if (isProxy) vi.stubEnv("http_proxy", origin);
+  const url = new URL(isProxy ? "http://agent.test" : origin);
   const link = httpLink({ binding: "JSONRPC", url, version: "1.0", tenant: "" }, undefined);
   onTestFinished(() => {
+    vi.unstubAllEnvs();
     link.close();
     server.close().closeAllConnections();
   });
@@ -56,9 +59,28 @@ test("the events before a break are delivered, and then the break is an error", 
 });
 
 test.each(["application/json", "text/event-stream"])("an endless %s answer is refused and cut off", async (type) => {
-  const { responses, seen } = await call(flood("x".repeat(1_000_000), 200, { count: 0 }), type);
+  const { responses, seen } = await call(flood("x".repeat(1_000_000), 200, { count: 0 }), { type });
   await expect(responses.next()).rejects.toMatchObject({ reason: "INVALID_AGENT_RESPONSE" });
   await expect.poll(() => seen.closed).toBe(true);
+});
+
+test("a proxy's endless request for a login is cut off", async () => {
+  const sent = { count: 0 };
+  const { responses, seen } = await call(flood("x".repeat(1_000_000), 200, sent), { status: 407, isProxy: true });
+  await expect(responses.next()).rejects.toMatchObject({ reason: "UNAVAILABLE" });
+  await expect.poll(() => seen.closed).toBe(true);
+  expect(sent.count).toBeLessThan(100);
+});
+
+test("a stream of a stated length is whole, even if its connection closes before it is consumed", async () => {
+  const body = event("x".repeat(70_000));
+  const answer = (response) => {
+    const { socket } = response;
+    response.end(body, () => socket.end());
+  };
+  const { responses } = await call(answer, { headers: { "content-length": body.length } });
+  await sleep(200);
+  expect([(await responses.next()).done, (await responses.next()).done]).toEqual([false, true]);
 });
 
 test("a cancel closes an open stream, and keeps a request that has no connection yet from being sent", async () => {

@@ -46,6 +46,7 @@ export class HttpExchange implements Dispatcher.DispatchHandler, AsyncIterator<u
   #controller: Dispatcher.DispatchController | undefined;
   #head: HttpHead | undefined;
   #reader: BodyReader | undefined;
+  #bytesToCome = 0;
   readonly #unread: string[] = [];
   #unreadCharacters = 0;
   #ending: { readonly error?: unknown } | undefined;
@@ -94,13 +95,16 @@ export class HttpExchange implements Dispatcher.DispatchHandler, AsyncIterator<u
     };
     const isStream = String(headers["content-type"]).startsWith("text/event-stream");
     this.#head = { statusCode, headers };
+    this.#bytesToCome = Number(headers["content-length"] ?? Number.POSITIVE_INFINITY);
     this.#reader = isStream ? eventReader(found) : wholeReader(found);
   }
 
   /** If this or `onResponseEnd` throws, undici closes the connection and calls `onResponseError`. */
   onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
     this.#reader?.feed(chunk);
-    if (this.#unreadCharacters > maxUnreadCharacters) controller.pause();
+    this.#bytesToCome -= chunk.length;
+    // A connection that closed during a pause after the last byte would count as broken.
+    if (this.#unreadCharacters > maxUnreadCharacters && this.#bytesToCome !== 0) controller.pause();
   }
 
   onResponseEnd(): void {
@@ -110,6 +114,8 @@ export class HttpExchange implements Dispatcher.DispatchHandler, AsyncIterator<u
 
   onResponseError(_controller: unknown, error: Error): void {
     this.#end({ error });
+    // When a proxy asks for a login, undici reports the error but goes on reading the proxy's answer.
+    this.#controller?.abort(error);
   }
 
   #end(ending: { readonly error?: unknown }): void {

@@ -251,7 +251,7 @@ export class AgentCall {
    * is not recorded and may safely arrive more than once.
    */
   async #send(message: Message, tokenOnly = false): Promise<void> {
-    const { run, delegations } = this.#parts;
+    const { run, steps, delegations } = this.#parts;
     const { connection } = this.#callee;
     this.#credentials.require();
     this.#lastSentScopes = this.#state.scopes.join(" ");
@@ -269,10 +269,15 @@ export class AgentCall {
     const settled = delegations.sending(run.record.id, this.#name);
     const before = this.#state;
     this.#updateState({ unconfirmed: true });
-    await run.journal.commit().catch((error) => {
+    try {
+      await run.journal.commit();
+      // The commit may have waited long for the store, and the policy may have changed meanwhile.
+      steps.checkStillAllowed();
+    } catch (error) {
+      this.#updateState({ unconfirmed: before.unconfirmed });
       settled(before);
       throw error;
-    });
+    }
     try {
       await this.#follow(
         (options) => this.#remote.send({ ...message, messageId }, { ...options, withdrawn: run.control.signal }),

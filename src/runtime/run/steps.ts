@@ -150,8 +150,7 @@ export class Steps {
       return replayResult(this.#takeResult(recorded.result));
     }
     if (recorded && !repeatable && !recorded.redo) throw run.control.fail(unknownOutcome(name));
-    const objections = recheckAfterPolicyChange(run.policies.current, run.record, run.admission);
-    if (objections.length > 0) throw this.#stopForPolicy(objections);
+    this.checkStillAllowed();
     if (!outer && run.control.isDraining) throw this.park({ kind: "handover" });
     const isTool = subject && "tool" in subject;
     const hasEffects = !repeatable || (subject !== undefined && "agent" in subject);
@@ -169,6 +168,13 @@ export class Steps {
       if (!recorded && this.fit?.isBehind) await this.#checkFit(frame, hasEffects);
       return this.#perform(frame, work, subject);
     });
+  }
+
+  /** Stops the run, and throws, if the policy has changed and no longer allows what the task was granted. */
+  checkStillAllowed(): void {
+    const { policies, record, admission } = this.#run;
+    const objections = recheckAfterPolicyChange(policies.current, record, admission);
+    if (objections.length > 0) throw this.#stopForPolicy(objections);
   }
 
   async #perform(frame: Frame, work: (step: StepContext) => unknown, subject?: StepSubject): Promise<unknown> {

@@ -47,8 +47,8 @@ function matches(record: AuditRecord, { tenant, outcome, words = [] }: AuditQuer
 
 /** Returns `like` patterns that the lowered text of every matching record meets, so the database can skip the rest. */
 function patternsOf({ tenant, outcome, words = [] }: AuditQuery): string[] {
-  // The names of the fields are left out, because they are stored abbreviated.
-  const fragments = [...words, outcome, tenant].map((word) => word && JSON.stringify(word).slice(1, -1));
+  const inJson = words.map((word) => JSON.stringify(word).slice(1, -1));
+  const fragments = [...inJson, outcome && `"outcome":"${outcome}"`, JSON.stringify(tenant)];
   // The two databases lower other letters differently, so those match anything.
   const pattern = (fragment: string): string =>
     lowerAscii(fragment)

@@ -6,6 +6,7 @@ import { readGuard } from "../../../src/guard/guard.js";
 import { artifactOf, collect, message, stateOf } from "../../support/caller.js";
 import { createChainWorld } from "../../support/chain.js";
 import { becomes, startScriptedAgent, writes } from "../../support/scripted-agent.js";
+import { policy } from "../../support/site.js";
 import { agentOf, latches, skill } from "../../support/skills.js";
 
 const world = await createChainWorld();
@@ -44,7 +45,8 @@ test("the first token is committed at once, and later ones wait for each other b
   expect(committedAt.get("a") - laterAt).toBeGreaterThan(15);
 });
 
-test("a guard sends nothing until its decision, its step and its message are stored, all in one commit", async () => {
+/** Makes a call through a guard, and resolves when the commit of its decision is waiting. */
+async function heldCall() {
   const guard = {
     guards: "plain",
     name: "G",
@@ -61,12 +63,31 @@ test("a guard sends nothing until its decision, its step and its message are sto
     held.push(kindsIn(write));
     await latch.wait("commit");
   };
+  plain.messages.length = 0;
   const server = await site.serve(readGuard(join(site.path, "guard.yaml")), undefined, { beforeCommit });
   const sending = (await server.as("sam")).send("work");
-  await expect.poll(() => held).toEqual([["granted", "step", "call"]]);
+  await expect.poll(() => held.length).toBe(1);
+  const release = () => {
+    latch.open("commit");
+    return sending;
+  };
+  return { site, server, held, release };
+}
+
+test("a guard sends nothing until its decision, its step and its message are stored, all in one commit", async () => {
+  const { held, release } = await heldCall();
   await sleep(100);
-  expect(plain.messages).toEqual([]);
-  latch.open("commit");
-  const task = await sending;
+  expect([held, plain.messages]).toEqual([[["granted", "step", "call"]], []]);
+  const task = await release();
   expect([stateOf(task), artifactOf(task, "result"), plain.messages.length]).toEqual(["COMPLETED", "done", 1]);
+});
+
+test.each([
+  ["revokes the call", "", "REJECTED", 0],
+  ["still allows it", "p, acme, *, *, agents/*, call, public, allow, -\n", "COMPLETED", 1],
+])("a policy that %s while that commit waits is obeyed", async (_how, rule, state, sent) => {
+  const { site, server, release } = await heldCall();
+  site.writePolicy("data", policy.data + rule);
+  await expect.poll(() => server.logs.map(({ msg }) => msg)).toContain("The changed policy is in force");
+  expect([stateOf(await release()), plain.messages.length]).toEqual([state, sent]);
 });

@@ -25,6 +25,9 @@ test.each(storeKinds)(
       const { records, next } = await store.auditSearch.page({ tenant: "acme", words: [text], before }, 25);
       return [records.map(({ id }) => id), ...(next ? await pages(text, next) : [])];
     }
+    expect(await store.auditSearch.page({ tenant: "" }, 25)).toMatchObject({ records: [] });
+    // Every record has this tenant's name inside its user's, and that must not shorten the search.
+    expect((await store.auditSearch.page({ tenant: "corp" }, 25)).next < audit[1000].id).toBe(true);
     expect(await pages("first")).toEqual([[], [audit[0].id]]);
     const rare = audit.filter(({ user, tenant }) => user === "user:corp/rare" && tenant === "acme");
     expect((await pages("RARE")).flat()).toEqual(rare.map(({ id }) => id).reverse());
