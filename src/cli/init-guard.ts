@@ -20,6 +20,6 @@ export function initGuard(dir: string, url: string, flags: CallerFlags): Promise
     if (kept.length > 0) lines.push("Your .gitignore is unchanged. Add certs/, data/ and tls/: they hold keys.", "");
     lines.push("List in guard.yaml the data that each skill can reach. Then:");
     if (resolve(dir) !== resolve()) lines.push(`  cd ${shellQuote(dir)}`);
-    say([...lines, `  ${ownCommand()} dev`].join("\n"));
+    say([...lines, `  ${ownCommand(dir)} dev`].join("\n"));
   });
 }

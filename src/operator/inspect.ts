@@ -74,10 +74,15 @@ export async function inspectTask(db: Kysely<Tables>, id: string): Promise<Inspe
   const lines = await readLog(tasks, record);
   if (head && record.seq < head.seq)
     lines.push({ kind: "error", text: `the log is damaged after event ${record.seq}`, at: head.status_at });
+  // A run's decision comes before the work that it allows, though both may have the same millisecond.
+  const permissions: typeof lines = [];
   for await (const decision of new AuditReader(db).list({ taskId: id })) {
     if (decision.kind === "erase")
       throw new WardenError("TASK_NOT_FOUND", `The task was erased at ${decision.time} (decision ${decision.id})`);
-    lines.push({ ...describeDecision(decision), at: Date.parse(decision.time) });
+    (decision.kind === "authorize" ? permissions : lines).push({
+      ...describeDecision(decision),
+      at: Date.parse(decision.time),
+    });
   }
   if (!head || !record.opened) throw taskNotFound();
 
@@ -92,7 +97,7 @@ export async function inspectTask(db: Kysely<Tables>, id: string): Promise<Inspe
     traceId: opened.trace?.split("-")[1],
     retryOf: opened.retry?.of,
     retriedAs: await tasks.taskOfMessage(retryKey(id)),
-    timeline: lines
+    timeline: [...permissions, ...lines]
       .sort((one, other) => one.at - other.at)
       .map(({ at, kind, text }) => ({ time: new Date(at).toISOString(), kind, text })),
   };

@@ -1,6 +1,6 @@
 /** `warden init --guard`, and `warden doctor` on the entry that it writes. */
 import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { z } from "zod";
@@ -12,7 +12,7 @@ import { loadPolicy } from "../../src/policy/load.js";
 import { readCard } from "../../src/protocol/card-reader.js";
 import { expectationsOf, readConfig } from "../../src/server/config.js";
 import { createChainWorld } from "../support/chain.js";
-import { warden } from "../support/command.js";
+import { warden, wardenCommand } from "../support/command.js";
 import { startDev } from "../support/dev.js";
 import { folder } from "../support/folder.js";
 import { agentOf, skill } from "../support/skills.js";
@@ -64,6 +64,12 @@ test("it copies the schemas of an a2a-warden agent, and writes nothing for one t
     properties: { count: { minimum: 1 } },
   });
 }, 120_000);
+
+test("the next command that it prints works in the new folder", async () => {
+  const place = join(folder(), "guard");
+  const { stdout } = await warden(["init", place, "--guard", old.url]);
+  expect(resolve(place, /node (\S+) dev/.exec(stdout)[1])).toBe(wardenCommand);
+});
 
 test("doctor finds a required extension that the registry does not name", async () => {
   const { configFile } = world.caller({ without: old, with: { ...old, extensions: ["urn:test:billing"] } });
