@@ -57,6 +57,7 @@ export interface Plan {
 
 /** V8 goes on optimizing a server for about this many calls, on the same core. */
 const warmUpCalls = 15_000;
+const warmUpTurnCalls = 1000;
 
 /** The warm-up makes every distinct call too, so each server is measured with its caches full. */
 export function standardPlan({ quick }: Rig): Plan {
@@ -65,8 +66,15 @@ export function standardPlan({ quick }: Rig): Plan {
   return { warmUp: { ...round, calls: warmUpCalls }, round: { ...round, seconds: 1.5 }, rounds: 9 };
 }
 
+/** The servers take turns here too, because V8 drops the optimized code of one that has long been idle. */
+async function warmUp(entrants: readonly Entrant[], { inFlight, calls, seconds = 0 }: Load): Promise<void> {
+  const turns = Math.ceil(calls / warmUpTurnCalls);
+  for (let turn = 0; turn < turns; turn++)
+    for (const entrant of entrants) await entrant.run({ inFlight, calls: calls / turns, seconds: seconds / turns });
+}
+
 export async function compare(rig: Rig, entrants: readonly Entrant[], plan = standardPlan(rig)): Promise<void> {
-  for (const entrant of entrants) await entrant.run(plan.warmUp);
+  await warmUp(entrants, plan.warmUp);
   const latest = new Map<Server, Round>();
   const chargeLate = async (server: Server): Promise<void> => {
     const round = latest.get(server);
