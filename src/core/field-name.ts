@@ -8,5 +8,5 @@ export function looseName(field: string): string {
 
 /** Turns a snake_case name into camelCase, and leaves any other name as it is. */
 export function camelCase(field: string): string {
-  return field.includes("_") ? field.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase()) : field;
+  return field.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase());
 }

@@ -32,7 +32,7 @@ const spansEncodedTogether = 64;
 /**
  * Encodes spans soon after they end. The queue then holds a few bytes in place of many objects that the garbage collector
  * would have to move, and no call waits while a whole batch is encoded. Encoding a few dozen in a row keeps the encoder
- * in the processor's cache.
+ * in the CPU's cache.
  */
 class EncodingProcessor extends BatchSpanProcessor {
   readonly #fresh: QueuedSpan[] = [];

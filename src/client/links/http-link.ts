@@ -9,8 +9,8 @@ import { v03Methods } from "../../protocol/v03/methods.js";
 import { unreadable } from "../call-error.js";
 import { mendAnswer } from "../dialects.js";
 import { type HttpHead, httpDispatcher, parseJson } from "./http.js";
+import { HttpCall } from "./http-call.js";
 import { httpError } from "./http-errors.js";
-import { HttpExchange } from "./http-exchange.js";
 import type { Link, LinkTls } from "./link.js";
 import type { Route } from "./routes.js";
 
@@ -81,7 +81,7 @@ export function httpLink(route: Route, tls: LinkTls | undefined): Link {
       const headers: Record<string, string> = Object.assign({}, given);
       headers.accept = streams ? "text/event-stream" : "application/json";
       if (sent.body) headers["content-type"] = "application/json";
-      const responses = new HttpExchange(url, (text, head) => parseResponse(text, head, read, isJsonRpc));
+      const responses = new HttpCall(url, (text, head) => parseResponse(text, head, read, isJsonRpc));
       dispatcher.dispatch({ origin, method: sent.method, path: sent.path, body: sent.body, headers }, responses);
       return { responses, cancel: () => responses.cancel() };
     },

@@ -39,10 +39,11 @@ export class Delegations {
   readonly #sessions = recentEntries<Session>(100_000);
   readonly #watches = new Map<string, AbortController>();
   /**
-   * The outcome of each call's last send. If a task ends during a send, that is not in its record and is found only
-   * here. It is kept after the send, because the task's end may be committed just then.
+   * Messages that are being sent. If a task ends during a send, the outcome is not in its record and is found only
+   * here.
    */
   readonly #sending = new Map<string, Promise<CallState>>();
+  /** The outcomes of sends that have just finished, because the task's end may be committed a moment later. */
   readonly #sent = recentEntries<CallState>(100_000, lingerMs);
   /** The cancellations of callees that are in progress, by the id of the task that has ended. */
   readonly #canceling = new Map<string, Promise<void>>();

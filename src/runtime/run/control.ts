@@ -85,10 +85,6 @@ export class RunControl {
     return this.#gathering;
   }
 
-  get hasSignal(): boolean {
-    return this.#abort !== undefined;
-  }
-
   /** Aborts when the run is over. It is made on demand, because most runs never look at it and it is not cheap. */
   get signal(): AbortSignal {
     this.#abort ??= new AbortController();

@@ -225,8 +225,7 @@ export class Run {
     this.#scope.owner.current = logOnlyHandler(this.#start.host.telemetry.log, { taskId: this.log.record.id });
     // The abort signal's listeners are the skill's code, so they must run in the skill's scope, no matter who ends the
     // run.
-    if (this.#control.hasSignal) scopes.run(this.#scope, () => this.#control.markOver());
-    else this.#control.markOver();
+    scopes.run(this.#scope, () => this.#control.markOver());
   }
 
   #release(committed: TaskRecord | undefined): void {

@@ -1,6 +1,7 @@
+import type { AuditRecord } from "../../core/audit-record.js";
 import { inAuditRecords } from "../abbreviations.js";
 import type { KeyRing } from "../keys/key-ring.js";
-import { type ChainHead, chainStart, link, parseRecord } from "./chain.js";
+import { type ChainHead, chainStart, link } from "./chain.js";
 import type { AuditRow, Chains } from "./chains.js";
 import { type Checkpoint, sealOf } from "./checkpoint.js";
 
@@ -31,7 +32,7 @@ export function problemWith(keys: KeyRing, before: ChainHead, row: AuditRow | Ch
   if (keys.retired.some(({ heads }) => heads.some(isRewritten)))
     return `the records up to ${row.seq} were rewritten after their key was retired`;
   // Listing finds records by these columns, so a changed one could hide a record.
-  const { id, taskId = null } = parseRecord(row.body);
+  const { id, taskId = null } = JSON.parse(text) as AuditRecord;
   return id === row.id && taskId === row.task_id ? undefined : `record ${row.seq} was filed under another id`;
 }
 

@@ -7,7 +7,7 @@ import type { Batch, Refusal } from "../driver.js";
  * A statement to run once for each row. `guarded` is its number in the batch, if it must change every row. It is a
  * tuple because it crosses to another thread, and copying an object costs several times as much.
  */
-export type Step = readonly [sql: string, rows: readonly (readonly unknown[])[], guarded?: number];
+export type BoundStatement = readonly [sql: string, rows: readonly (readonly unknown[])[], guarded?: number];
 
 /** It is undefined if the transaction was stored. */
 export type Reply = Refusal | { readonly error: string } | undefined;
@@ -15,16 +15,16 @@ export type Reply = Refusal | { readonly error: string } | undefined;
 /** The statement for one row, by the `head` of the statement for many. */
 const singles = new Map<string, string>();
 
-export function stepsOf({ statements, queries }: Batch): Step[] {
-  const steps: Step[] = [];
+export function bindStatements({ statements, queries }: Batch): BoundStatement[] {
+  const bound: BoundStatement[] = [];
   for (const [index, { head, tail, single, rows, guard }] of statements.entries()) {
     const [first] = rows;
     if (!first) continue;
     const sql = single ?? getOrAdd(singles, head, () => `${head} (${first.map(() => "?")}) ${tail}`);
-    steps.push(guard ? [sql, rows, index] : [sql, rows]);
+    bound.push(guard ? [sql, rows, index] : [sql, rows]);
   }
-  for (const { sql, parameters } of queries) steps.push([sql, [parameters]]);
-  return steps;
+  for (const { sql, parameters } of queries) bound.push([sql, [parameters]]);
+  return bound;
 }
 
 /** Prepares each statement once, since preparing costs more than most runs. */
@@ -32,13 +32,13 @@ export function statementsOf(db: Database): LRUCache<string, Statement> {
   return new LRUCache<string, Statement>({ max: 200, memoMethod: (sql) => db.prepare(sql) });
 }
 
-/** Returns the function that runs steps in one transaction. */
-export function batchWriter(db: Database): (steps: readonly Step[]) => Reply {
+/** Returns the function that runs statements in one transaction. */
+export function batchWriter(db: Database): (bound: readonly BoundStatement[]) => Reply {
   const statements = statementsOf(db);
   const [begin, commit] = [db.prepare("begin immediate"), db.prepare("commit")];
 
-  function write(steps: readonly Step[]): Refusal | undefined {
-    for (const [sql, rows, guarded] of steps) {
+  function write(bound: readonly BoundStatement[]): Refusal | undefined {
+    for (const [sql, rows, guarded] of bound) {
       const prepared = statements.memo(sql);
       const unchanged: number[] = [];
       for (const [index, row] of rows.entries()) if (prepared.run(row).changes === 0) unchanged.push(index);
@@ -47,10 +47,10 @@ export function batchWriter(db: Database): (steps: readonly Step[]) => Reply {
     return undefined;
   }
 
-  return (steps) => {
+  return (bound) => {
     try {
       begin.run();
-      const refusal = write(steps);
+      const refusal = write(bound);
       if (!refusal) commit.run();
       return refusal;
     } catch (error) {

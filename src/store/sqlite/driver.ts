@@ -18,7 +18,7 @@ import { packageFile } from "../../core/manifest.js";
 import { repeat } from "../../core/time/repeat.js";
 import type { Batch, Driver, Refusal } from "../driver.js";
 import type { Tables } from "../schema.js";
-import { batchWriter, type Reply, statementsOf, stepsOf } from "./batches.js";
+import { batchWriter, bindStatements, type Reply, statementsOf } from "./batches.js";
 
 /** How often a server's streams look for changes that an operator's command has made. */
 const reviewMs = 2000;
@@ -107,7 +107,7 @@ export function openInMemory(): Driver {
 
 function writerIn(database: Database.Database): Pick<Driver, "commit" | "close"> {
   const write = batchWriter(database);
-  return { commit: async (batch) => refusalOf(write(stepsOf(batch))), close: async () => {} };
+  return { commit: async (batch) => refusalOf(write(bindStatements(batch))), close: async () => {} };
 }
 
 function refusalOf(reply: Reply): Refusal | undefined {
@@ -183,7 +183,7 @@ function startWriter(file: string): Pick<Driver, "commit" | "close"> {
   return {
     commit: (batch: Batch) =>
       new Promise<Reply>((resolve) => {
-        thread.postMessage(stepsOf(batch));
+        thread.postMessage(bindStatements(batch));
         waiting.push(resolve);
       }).then(refusalOf),
     close: () => new Promise((resolve) => thread.once("exit", () => resolve()).postMessage("close")),

@@ -1,7 +1,7 @@
 /** The thread that writes to SQLite, so that no call waits behind another's fsync. */
 import { parentPort, workerData } from "node:worker_threads";
 import Database from "better-sqlite3";
-import { batchWriter, type Step } from "./batches.js";
+import { type BoundStatement, batchWriter } from "./batches.js";
 
 const db = new Database(workerData as string, { fileMustExist: true });
 db.pragma("synchronous = FULL");
@@ -12,8 +12,8 @@ db.pragma("secure_delete = ON");
 
 const commit = batchWriter(db);
 
-parentPort?.on("message", (steps: Step[] | "close") => {
-  if (steps !== "close") return parentPort?.postMessage(commit(steps));
+parentPort?.on("message", (bound: BoundStatement[] | "close") => {
+  if (bound !== "close") return parentPort?.postMessage(commit(bound));
   db.close();
   parentPort?.close();
 });

@@ -40,7 +40,7 @@ function eventReader(found: (text: string) => void): BodyReader {
 const maxUnreadCharacters = 64 * 1024;
 
 /** Iterates over the one answer, or over a stream's events. Only one `next` may be waiting at a time. */
-export class HttpExchange implements Dispatcher.DispatchHandler, AsyncIterator<unknown> {
+export class HttpCall implements Dispatcher.DispatchHandler, AsyncIterator<unknown> {
   readonly #url: URL;
   readonly #parse: (text: string, head: HttpHead) => unknown;
   #controller: Dispatcher.DispatchController | undefined;
